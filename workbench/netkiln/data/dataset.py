@@ -1,0 +1,94 @@
+"""What the rest of netkiln knows of any data: three parts, and the preprocessing that made arrays of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Task = Literal["classes", "numbers"]
+
+
+class Preprocessing(ABC):
+    """The fitted way from raw values to a network's arrays and back. A model keeps it and saves it."""
+
+    task: Task
+    input_shape: tuple[int, ...]  # of one encoded row
+    input_names: list[str]  # a label for each encoded feature; empty where there are none, as for images
+    target_names: list[str]
+    classes: list[Any]  # the label of each class index; empty for numbers
+
+    @property
+    def outputs(self) -> int:
+        """How many units a last layer needs."""
+        return len(self.classes if self.task == "classes" else self.target_names)
+
+    @abstractmethod
+    def encode_inputs(self, raw: Any) -> NDArray[Any]:
+        """Network inputs, one row for each raw row, from a path, a DataFrame or an array."""
+
+    @abstractmethod
+    def encode_targets(self, raw: Any) -> NDArray[Any]:
+        """Class indices (rows,) or scaled numbers (rows, targets), from raw labels or values."""
+
+    @abstractmethod
+    def decode_numbers(self, scaled: NDArray[Any]) -> NDArray[Any]:
+        """Scaled numbers (rows, targets) in their original units."""
+
+    @abstractmethod
+    def read(self, source: Any) -> Any:
+        """Raw rows from a path, read with the saved reading options. Rows already in memory pass through."""
+
+    @abstractmethod
+    def predictions(
+        self, raw: Any, outputs: NDArray[Any], *, probabilities: bool, keep: Sequence[str]
+    ) -> "DataFrame":
+        """The table that `predict` returns. `outputs` are probabilities (rows, classes) or scaled numbers."""
+
+    @abstractmethod
+    def describe(self) -> list[str]:
+        """Lines for a person: the inputs that are expected, and what is predicted."""
+
+    @abstractmethod
+    def to_config(self) -> dict[str, Any]:
+        """Everything, as data that JSON can hold. `data.preprocessing_from_config` is the reverse."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """The encoded rows of the training, validation or test part."""
+
+    x: NDArray[Any]
+    y: NDArray[Any]
+    raw: Any  # the same rows as they came, ready for `model.predict`
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+
+@dataclass(frozen=True, repr=False)
+class Dataset(ABC):
+    """Data that is ready for `model.fit`."""
+
+    name: str
+    train: Part
+    validation: Part
+    test: Part
+    preprocessing: Preprocessing
+    report: list[str]  # what was guessed, skipped or filled, in words
+
+    @property
+    def task(self) -> Task:
+        return self.preprocessing.task
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return self.preprocessing.input_shape
+
+    @abstractmethod
+    def encoded_with(self, preprocessing: Preprocessing) -> "Dataset":
+        """The same parts under a preprocessing that was fitted earlier; itself if that is the one it has."""

@@ -1,0 +1,195 @@
+"""Classes that declare their options once, as fields. Checks, forms, reprs and saved descriptions all follow."""
+
+import dataclasses
+import functools
+import inspect
+import math
+import numbers
+import types
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Generic, Literal, Self, TypeVar, dataclass_transform
+
+import numpy as np
+
+from netkiln.errors import OptionError, unknown
+
+T = TypeVar("T")
+REQUIRED: Any = dataclasses.MISSING
+Kind = Literal["flag", "integer", "number", "text", "choice", "custom"]
+_KINDS: dict[Any, Kind] = {bool: "flag", int: "integer", float: "number", str: "text"}
+
+
+class Registry(Generic[T]):
+    """Things of one kind, by name, in the order of their definition."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self._entries: dict[str, T] = {}
+
+    def add(self, entry: T, name: str | None = None) -> T:
+        """Registers `entry` under its own name, or replaces the one that has it. Works as a decorator."""
+        self._entries[name or entry.__name__] = entry  # type: ignore[attr-defined]
+        return entry
+
+    def __getitem__(self, name: object) -> T:
+        if not isinstance(name, str) or name not in self._entries:
+            raise OptionError(unknown(self.kind, name, self._entries))
+        return self._entries[name]
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+
+@dataclasses.dataclass(frozen=True)
+class Option:
+    """One declared option: all that is needed to check a value and to draw a form field for it."""
+
+    name: str
+    kind: Kind
+    default: Any = dataclasses.field(default_factory=lambda: REQUIRED)
+    help: str = ""
+    optional: bool = False  # None is allowed
+    positional: bool = False
+    advanced: bool = False  # a form folds it away
+    suggested: Any = None  # what a form starts with where there is no default
+    choices: Registry[Any] | tuple[str, ...] = ()
+    minimum: float | None = None
+    maximum: float | None = None
+    above: float | None = None
+    below: float | None = None
+    convert: Callable[[Any], Any] | None = None  # checks a "custom" value and returns its normal form
+
+    def check(self, value: Any, owner: str) -> Any:
+        """Returns `value` as plain data, or raises an error that says what `owner` wanted."""
+        if value is None and self.optional:
+            return None
+        try:
+            return self._checked(value.item() if isinstance(value, np.generic) else value)
+        except OptionError as error:
+            raise OptionError(f"{owner}, option {self.name}: {error}") from None
+
+    def _checked(self, value: Any) -> Any:
+        if self.convert:
+            return self.convert(value)
+        if self.kind == "choice":
+            if not isinstance(value, str) or value not in self.choices:
+                raise OptionError(unknown(getattr(self.choices, "kind", "choice"), value, self.choices))
+            return value
+        wanted, words = {
+            "flag": (bool, "True or False"),
+            "integer": (numbers.Integral, "a whole number"),
+            "number": (numbers.Real, "a number"),
+            "text": (str, "text"),
+        }[self.kind]
+        if not isinstance(value, wanted) or isinstance(value, bool) != (self.kind == "flag"):
+            raise OptionError(f"it must be {words}, but is {value!r}.")
+        if self.kind in ("integer", "number"):
+            self._check_bounds(value)
+        return float(typing.cast(float, value)) if self.kind == "number" else value
+
+    def _check_bounds(self, value: Any) -> None:
+        if not -math.inf < value < math.inf:
+            raise OptionError(f"it must be finite, but is {value!r}.")
+        for bound, words, holds in (
+            (self.minimum, "at least", lambda bound: value >= bound),
+            (self.maximum, "at most", lambda bound: value <= bound),
+            (self.above, "above", lambda bound: value > bound),
+            (self.below, "below", lambda bound: value < bound),
+        ):
+            if bound is not None and not holds(bound):  # type: ignore[no-untyped-call]
+                raise OptionError(f"it must be {words} {bound:,}, but is {value!r}.")
+
+
+def option(default: Any = REQUIRED, help: str = "", **details: Any) -> Any:
+    """A field with more to say than its type and default; `details` are those of `Option`."""
+    return dataclasses.field(default=default, metadata={"help": help, **details})
+
+
+@functools.cache
+def options_of(cls: type) -> tuple[Option, ...]:
+    """The options that a `Declared` class declares, its own before those that it inherits."""
+    hints = typing.get_type_hints(cls)
+    depth = {name: i for i, base in enumerate(cls.__mro__) for name in inspect.get_annotations(base)}
+    fields = sorted(dataclasses.fields(cls), key=lambda field: (bool(field.kw_only), depth[field.name]))
+    return tuple(_option(cls, field, hints[field.name]) for field in fields)
+
+
+def _option(cls: type, field: dataclasses.Field[Any], hint: Any) -> Option:
+    members = typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
+    details = {"optional": type(None) in members, "positional": not field.kw_only, **field.metadata}
+    if typing.get_origin(members[0]) is Literal:
+        details["choices"] = typing.get_args(members[0])
+    kind = "choice" if "choices" in details else "custom" if "convert" in details else _KINDS.get(members[0])
+    if kind is None:
+        raise OptionError(f"{cls.__name__}.{field.name} is a {hint}, but an option is a bool, int, float or str.")
+    return Option(field.name, details.pop("kind", kind), field.default, **details)
+
+
+@dataclass_transform(field_specifiers=(option,), eq_default=False)
+class Declared:
+    """The base of layers, optimizers and the like. Annotated fields are options, checked whenever they are set."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, repr=False, eq=False)
+        cls.__init__ = _with_clear_errors(cls.__init__)  # type: ignore[method-assign]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        for each in options_of(type(self)):
+            if each.name == name:
+                value = each.check(value, type(self).__name__)
+        super().__setattr__(name, value)
+
+    def options(self) -> dict[str, Any]:
+        """Every option's value."""
+        return {each.name: getattr(self, each.name) for each in options_of(type(self))}
+
+    def replace(self, **changes: Any) -> Self:
+        """A fresh object with the same options but for `changes`."""
+        return type(self)(**{**self.options(), **changes})
+
+    def to_config(self) -> dict[str, Any]:
+        """The type's name and the options, as data that JSON can hold."""
+        return {"type": type(self).__name__, **{name: _plain(value) for name, value in self.options().items()}}
+
+    def __repr__(self) -> str:
+        words = []
+        for each in options_of(type(self)):
+            value = getattr(self, each.name)
+            if each.default is REQUIRED and each.positional:
+                words.append(repr(value))
+            elif value != each.default:
+                words.append(f"{each.name}={value!r}")
+        return f"{type(self).__name__}({', '.join(words)})"
+
+
+def from_config(config: Any, registry: Registry[type[T]]) -> T:
+    """The reverse of `Declared.to_config`. Only a registered class is ever made."""
+    if not isinstance(config, Mapping) or "type" not in config:
+        raise OptionError(f"{config!r:.80} does not describe any {registry.kind}.")
+    return registry[config["type"]](**{name: value for name, value in config.items() if name != "type"})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Declared):
+        return value.to_config()
+    return [_plain(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def _with_clear_errors(init: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(init)
+    def checked(self: Declared, /, *args: Any, **kwargs: Any) -> None:
+        names = [each.name for each in options_of(type(self))]
+        for name in kwargs:
+            if name not in names:
+                raise OptionError(unknown(f"option of {type(self).__name__}", name, names))
+        try:
+            inspect.signature(init).bind(self, *args, **kwargs)
+        except TypeError as error:
+            raise OptionError(f"{type(self).__name__}: {error}. Its options are {', '.join(names)}.") from None
+        init(self, *args, **kwargs)
+
+    return checked
