@@ -44,9 +44,7 @@ class Preprocessing(ABC):
         """Raw rows from a path, read with the saved reading options. Rows already in memory pass through."""
 
     @abstractmethod
-    def predictions(
-        self, raw: Any, outputs: NDArray[Any], *, probabilities: bool, keep: Sequence[str]
-    ) -> "DataFrame":
+    def predictions(self, raw: Any, outputs: NDArray[Any], *, probabilities: bool, keep: Sequence[str]) -> "DataFrame":
         """The table that `predict` returns. `outputs` are probabilities (rows, classes) or scaled numbers."""
 
     @abstractmethod
@@ -62,7 +60,7 @@ class Preprocessing(ABC):
 class Part:
     """The encoded rows of the training, validation or test part."""
 
-    x: NDArray[Any]
+    x: Any  # an array, or rows left on disk: `shape`, `dtype`, `len`, and indexing by a slice or an index array
     y: NDArray[Any]
     raw: Any  # the same rows as they came, ready for `model.predict`
 
@@ -89,6 +87,20 @@ class Dataset(ABC):
     def input_shape(self) -> tuple[int, ...]:
         return self.preprocessing.input_shape
 
+    @property
+    def augments(self) -> bool:
+        """Whether `augmented` changes anything."""
+        return False
+
+    def augmented(self, x: NDArray[Any], seed: int) -> NDArray[Any]:
+        """Training rows `x` with random variations that depend on `seed` alone. `x` itself is not changed."""
+        return x
+
     @abstractmethod
     def encoded_with(self, preprocessing: Preprocessing) -> "Dataset":
         """The same parts under a preprocessing that was fitted earlier; itself if that is the one it has."""
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self.train):,} training, {len(self.validation):,} validation and {len(self.test):,} test rows"
+        lines = [*self.preprocessing.describe(), *(f"- {line}" for line in self.report)]
+        return "\n  ".join([f"{self.name}: {sizes}", *lines])

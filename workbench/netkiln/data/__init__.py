@@ -1,0 +1,31 @@
+"""Data that is ready to train on: raw values go in, and predictions come out in the original units."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from netkiln.data.dataset import Dataset
+from netkiln.data.dataset import Part as Part
+from netkiln.data.dataset import Preprocessing as Preprocessing
+from netkiln.data.restore import preprocessing_from_config as preprocessing_from_config
+from netkiln.data.samples import SAMPLES as SAMPLES
+from netkiln.data.samples import sample
+from netkiln.data.writing import write_csv as write_csv
+
+if TYPE_CHECKING:
+    from netkiln.data.reader import read_table
+    from netkiln.data.table_dataset import table
+
+__all__ = ["Dataset", "read_table", "sample", "table"]
+
+# These need pandas, which a script that only predicts from arrays should not wait for.
+_LAZY = {"read_table": "reader", "table": "table_dataset"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

@@ -1,0 +1,26 @@
+"""The stated limits on data. docs/data.md lists them."""
+
+import os
+
+from netkiln.errors import TooLargeError
+
+MAX_CATEGORIES = 1_000  # in one input column
+MAX_CLASSES = 10_000
+MAX_COLUMNS = 20_000
+MAX_IMAGE_SIDE = 2_048  # of the images that a network gets
+MAX_FILE_PIXELS = 150_000_000  # of one image file
+
+
+def memory_allowance() -> int:
+    """The most bytes that one table or array may take: half of this computer's memory."""
+    if not hasattr(os, "sysconf"):
+        return 8 << 30
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
+
+
+def check_fits(size: int, what: str, way_out: str) -> None:
+    if size > memory_allowance():
+        raise TooLargeError(
+            f"{what} would take {size / 1e9:,.1f} GB, but the limit is half of this computer's memory, "
+            f"{memory_allowance() / 1e9:,.1f} GB. {way_out}"
+        )

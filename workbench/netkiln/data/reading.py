@@ -1,0 +1,96 @@
+"""How to read a table: the options that the user gave, and what the training file turned out to be like."""
+
+import codecs
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from netkiln.errors import OptionError, unknown
+from netkiln.options import Declared, option
+
+KINDS = ("number", "category", "date")
+
+
+def _separator(value: Any) -> str:
+    if not isinstance(value, str) or len(value) != 1 or value in '"\r\n\0':
+        raise OptionError(f"it must be one character, or ' ' for any run of blanks, but is {value!r}.")
+    return value
+
+
+def _encoding(value: Any) -> str:
+    try:
+        "".encode(value)
+        return codecs.lookup(value).name
+    except (LookupError, TypeError, ValueError):
+        raise OptionError(f"it must name a text encoding such as 'utf-8' or 'cp1252', but is {value!r}.") from None
+
+
+def _names(value: Any) -> list[str]:
+    names = list(value) if np.iterable(value) and not isinstance(value, str) else []
+    if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise OptionError(f"it must be a list of different column names, but is {value!r:.200}.")
+    return [str(name) for name in names]
+
+
+def _marks(value: Any) -> list[Any]:
+    given = list(value) if isinstance(value, list | tuple | set | np.ndarray) else [value]
+    marks = [mark.item() if isinstance(mark, np.generic) else mark for mark in given]
+    if not all(isinstance(mark, str) or (type(mark) in (int, float) and not abs(mark) > 1e308) for mark in marks):
+        raise OptionError(f"it must be a finite number or text, or a list of them, but is {value!r:.200}.")
+    return [mark for mark in marks if isinstance(mark, str) or not math.isnan(mark)]
+
+
+def _missing(value: Any) -> Any:
+    return {str(name): _marks(marks) for name, marks in value.items()} if isinstance(value, Mapping) else _marks(value)
+
+
+def _text_by_column(value: Any) -> dict[str, str]:
+    if not isinstance(value, Mapping) or not all(isinstance(each, str) for each in value.values()):
+        raise OptionError(f"it must be a dictionary from column names to text, but is {value!r:.200}.")
+    return {str(name): each for name, each in value.items()}
+
+
+def _kinds(value: Any) -> dict[str, str]:
+    kinds = _text_by_column(value)
+    for kind in kinds.values():
+        if kind not in KINDS:
+            raise OptionError(unknown("kind of column", kind, KINDS))
+    return kinds
+
+
+class Reading(Declared):
+    """The reading options. What is None is guessed from the file."""
+
+    separator: str | None = option(None, "The character between cells; ' ' is any run of blanks", convert=_separator)
+    decimal: Literal[".", ","] | None = option(None, "The decimal mark; the other one separates thousands")
+    encoding: str | None = option(None, "The text encoding, such as cp1252", convert=_encoding)
+    sheet: str | None = option(None, "The name of the workbook's sheet")
+    skip: int | None = option(None, "How many lines lie above the table", minimum=0)
+    header: bool | None = option(None, "Whether the table's first row holds the column names")
+    footer: int | None = option(None, "How many rows at the end are not data", minimum=0)
+    names: list[str] | None = option(None, "A name for each column", convert=_names)
+    missing: Any | None = option(None, "Values that mean missing, for all columns or by column", convert=_missing)
+    usual_missing: bool = option(True, "Whether NA, null, ? and the like mean missing")
+    dayfirst: bool | None = option(None, "Whether 01/02/2024 is 1 February")
+    join_times: bool = option(True, "Whether a column of times is added to the dates on its left")
+    kinds: dict[str, str] | None = option(None, "number, category or date, by column", convert=_kinds)
+
+    def marks(self, column: str) -> list[Any]:
+        """The user's own marks for a missing value in `column`."""
+        return self.missing.get(column, []) if isinstance(self.missing, dict) else self.missing or []
+
+
+class Precedent(Declared):
+    """What a file was like. The training file's settles what a later, perhaps one-row, file leaves open."""
+
+    columns: list[str] = option(convert=_names)  # all of them, in the file's order
+    header: bool = True
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    dayfirst: bool | None = None
+    times: dict[str, str] | None = option(None, convert=_text_by_column)  # each date column's column of times
+    units: dict[str, str] | None = option(None, convert=_text_by_column)
+    kinds: dict[str, str] | None = option(None, convert=_kinds)  # of the columns that the model uses
+    targets: list[str] | None = option(None, convert=_names)

@@ -1,0 +1,56 @@
+"""What was guessed, skipped or filled while data was read, in words."""
+
+import inspect
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+
+from netkiln.errors import NetkilnWarning
+
+
+@dataclass
+class Report:
+    """All the `lines`, and among them the `doubts`: the things that could make a result wrong."""
+
+    lines: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+
+    def note(self, line: str) -> None:
+        self.lines.append(line)
+
+    def doubt(self, line: str) -> None:
+        self.lines.append(line)
+        self.doubts.append(line)
+
+    def include(self, other: "Report", prefix: str = "") -> None:
+        self.lines += [prefix + line for line in other.lines]
+        self.doubts += [prefix + line for line in other.doubts]
+
+    def warn(self) -> None:
+        """Issues each doubt as a warning that points at the caller's own code."""
+        level, frame = 1, inspect.currentframe()
+        while frame and frame.f_globals.get("__name__", "").startswith("netkiln."):
+            level, frame = level + 1, frame.f_back
+        for line in self.doubts:
+            warnings.warn(line, NetkilnWarning, stacklevel=level)
+
+
+def count(number: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Iterable[object], total: int, most: int = 8) -> str:
+    """The first few of `total` items, and how many more there are."""
+    return ", ".join(map(str, islice(items, most))) + (f" and {total - most:,} more" if total > most else "")
+
+
+def quoted(items: Iterable[object], most: int = 8) -> str:
+    """`listed`, with text in quotes and cut short."""
+    every = list(items)
+    return listed(map(short, every), len(every), most)
+
+
+def short(value: object) -> str:
+    return repr(value[:57] + "..." if isinstance(value, str) and len(value) > 60 else value)

@@ -1,0 +1,16 @@
+"""Brings back a preprocessing from its saved description."""
+
+from collections.abc import Callable
+from typing import Any
+
+from netkiln.data.dataset import Preprocessing
+from netkiln.data.saved import Saved
+from netkiln.data.table_preprocessing import TablePreprocessing
+
+_TYPES: dict[str, Callable[[Saved], Preprocessing]] = {"table": TablePreprocessing.restore}
+
+
+def preprocessing_from_config(config: Any) -> Preprocessing:
+    """The reverse of `Preprocessing.to_config`. Anything else raises `FormatError`."""
+    saved = Saved(config)
+    return _TYPES[saved.text("type", _TYPES)](saved)

@@ -1,0 +1,98 @@
+"""Decides which of a table's columns are inputs, and how each is encoded."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from netkiln.data.inputs import PERIOD, Categorical, Input, Measured
+from netkiln.data.labels import Labels, loose
+from netkiln.data.limits import MAX_CATEGORIES
+from netkiln.data.report import Report, quoted
+from netkiln.errors import DataError, TooLargeError
+
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^id[\W_]|^unnamed: \d+$)|[a-z](Id|ID)$")
+_ROW_NUMBER = "it numbers the rows"
+
+
+@dataclass(frozen=True)
+class Column:
+    """What a table's column is, and what became of it."""
+
+    name: str
+    role: Literal["input", "target", "left out"]
+    kind: str  # number, category, date or period
+    gaps: int
+    reason: str = ""  # why it is left out
+
+
+def kind_of(name: str, column: pd.Series, declared: dict[str, str]) -> str:
+    if name in declared:
+        return declared[name]
+    if column.dtype.kind == "M":
+        return "date"
+    if column.dtype.kind in "iufm":
+        return "category" if column.dtype.kind in "iu" and _IDENTIFIER_NAME.search(name) else "number"
+    head = column.head(1000).dropna().astype(str)
+    if len(head) > 3 and head.nunique() > len(head) / 2 and head.str.match(PERIOD).all():
+        return "period"
+    return "category"
+
+
+def unusable(frame: pd.DataFrame, training: pd.DataFrame, kinds: dict[str, str]) -> dict[str, str]:
+    """Those of the columns in `kinds` that a network cannot learn from, each with the reason."""
+    reasons = {name: _flaw(training[name], kind) for name, kind in kinds.items()}
+    counters = [name for name in kinds if not reasons[name] and _counts_rows(frame[name])]
+    if len(counters) < sum(not reason for reason in reasons.values()):  # alone, it is the x of a curve
+        reasons |= dict.fromkeys(counters, _ROW_NUMBER)
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def _flaw(column: pd.Series, kind: str) -> str:
+    filled = column.dropna()
+    if filled.empty:
+        return "it is empty in the training rows"
+    if kind != "category":
+        return "it is constant in the training rows" if filled.min() == filled.max() else ""
+    distinct = filled.nunique()
+    if distinct == 1 and len(filled) == len(column):
+        return "it is constant in the training rows"
+    if (distinct == len(filled) > 4) or (distinct > 20 and distinct > len(filled) / 2):
+        words = filled.head(200).astype(str).str.count(r"\s+").mean() + 1
+        return "it is free text" if words > 3 else "it is an identifier: its values hardly repeat"
+    if distinct > MAX_CATEGORIES:
+        return f"it has {distinct:,} categories, and the limit is {MAX_CATEGORIES:,}"
+    return ""
+
+
+def _counts_rows(column: pd.Series) -> bool:
+    if column.dtype.kind not in "iuf" or len(column) < 5 or column.hasnans or column.iloc[0] not in (0, 1):
+        return False
+    return bool((np.diff(column.to_numpy()) == 1).all())
+
+
+def fit_input(name: str, kind: str, column: pd.Series, report: Report) -> Input:
+    """The encoding of one column, from its training rows."""
+    if column.isna().all():
+        raise DataError(f"Column {name!r} is empty in the training rows, so it cannot be an input. Leave it out.")
+    if kind != "category":
+        return Measured.fit(name, kind, column)
+    if (distinct := column.nunique()) > MAX_CATEGORIES:
+        raise TooLargeError(
+            f"Column {name!r} has {distinct:,} categories, but the limit is {MAX_CATEGORIES:,}. "
+            "Leave it out of inputs, or merge its rare categories."
+        )
+    doubt_spellings(name, Labels.of(column), report)
+    return Categorical.fit(name, column)
+
+
+def doubt_spellings(name: str, labels: Labels, report: Report) -> None:
+    """Says so if labels differ only as "Male" and "male" do. Single letters are often meant to."""
+    spellings: dict[object, list[str]] = {}
+    for value in labels.values:
+        if isinstance(value, str) and len(value) > 1:
+            spellings.setdefault(loose(value), []).append(value)
+    if alike := [value for values in spellings.values() if len(values) > 1 for value in values]:
+        report.doubt(f"Column {name!r} has values that look alike and are kept apart: {quoted(alike)}.")

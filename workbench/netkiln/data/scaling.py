@@ -1,0 +1,56 @@
+"""Standardisation: each feature to mean 0 and standard deviation 1."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netkiln.data.saved import Saved
+from netkiln.errors import DataError
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """One mean and scale for each entry of the last axis. The maths is float64, so a large offset loses nothing."""
+
+    mean: NDArray[np.float64]
+    scale: NDArray[np.float64]
+
+    @classmethod
+    def fit(cls, chunks: Iterable[NDArray[Any]], what: str) -> Self:
+        """Fits in one pass over `chunks` of rows, merging their moments. NaN is passed over."""
+        seen = mean = squares = np.zeros(1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for chunk in chunks:
+                rows = np.asarray(chunk, np.float64).reshape(-1, chunk.shape[-1])
+                known = ~np.isnan(rows)
+                added = known.sum(axis=0)
+                centre = np.where(known, rows, 0).sum(axis=0) / np.maximum(added, 1)
+                share = added / np.maximum(seen + added, 1)
+                spread = np.square(np.where(known, rows - centre, 0)).sum(axis=0)
+                squares = squares + spread + seen * share * (centre - mean) * (centre - mean)
+                mean, seen = mean + (centre - mean) * share, seen + added
+        deviation = np.sqrt(squares / np.maximum(seen, 1))
+        if not np.isfinite(deviation).all():
+            raise DataError(f"{what} holds numbers that are infinite or too large to scale. Remove or rescale them.")
+        # The deviation of a constant is rounding error, which must not be blown up to 1.
+        return cls(mean, np.where(deviation > 4 * np.spacing(np.abs(mean)), deviation, 1.0))
+
+    def apply(self, values: NDArray[Any]) -> NDArray[np.float32]:
+        with np.errstate(over="ignore"):
+            scaled = (values - self.mean) / self.scale
+        return np.clip(scaled, -_FLOAT32_MAX, _FLOAT32_MAX, out=scaled).astype(np.float32)
+
+    def undo(self, scaled: NDArray[Any]) -> NDArray[np.float64]:
+        return scaled * self.scale + self.mean
+
+    def to_config(self) -> dict[str, Any]:
+        return {"mean": self.mean.tolist(), "scale": self.scale.tolist()}
+
+    @classmethod
+    def restore(cls, saved: Saved, length: int) -> Self:
+        return cls(saved.numbers("mean", length), saved.numbers("scale", length, positive=True))

@@ -1,0 +1,214 @@
+"""`table`: a file or a DataFrame, split and encoded for training."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netkiln.data.dataset import Dataset, Part, Preprocessing, Task
+from netkiln.data.inputs import numbers_in
+from netkiln.data.labels import GAP, UNSEEN, Labels, positions
+from netkiln.data.reader import read, read_like
+from netkiln.data.reading import Precedent, Reading
+from netkiln.data.report import Report, count, listed, quoted
+from netkiln.data.roles import Column, doubt_spellings, fit_input, kind_of, unusable
+from netkiln.data.splits import DEFAULT_SPLIT, Rows, Splitter
+from netkiln.data.table_preprocessing import TablePreprocessing
+from netkiln.data.targets import Targets, check_task, task_of_numbers
+from netkiln.errors import DataError, OptionError, unknown
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class TableDataset(Dataset):
+    frame: pd.DataFrame  # every row and column of the source, as read
+    columns: list[Column]
+
+    def encoded_with(self, preprocessing: Preprocessing) -> Dataset:
+        if preprocessing is self.preprocessing or preprocessing.to_config() == self.preprocessing.to_config():
+            return self
+        if not isinstance(preprocessing, TablePreprocessing):
+            raise DataError(f"{self.name} is a table, but the model was fitted on other data. Build a new model.")
+        train, validation, test = (
+            Part(preprocessing.encode_inputs(part.raw), preprocessing.encode_targets(part.raw), part.raw)
+            for part in (self.train, self.validation, self.test)
+        )
+        return dataclasses.replace(self, train=train, validation=validation, test=test, preprocessing=preprocessing)
+
+
+def table(
+    source: str | os.PathLike[str] | pd.DataFrame,
+    *,
+    target: str | Sequence[str],
+    inputs: Sequence[str] | None = None,
+    task: Task | None = None,
+    split: Sequence[float] = DEFAULT_SPLIT,
+    seed: int | None = 0,
+    test: str | os.PathLike[str] | pd.DataFrame | None = None,
+    group: str | None = None,
+    **reading: Any,
+) -> TableDataset:
+    """Makes a table ready for `model.fit`. Scaling, fill values and categories come from the training part alone.
+
+    `target` names the column to predict, or several columns of numbers. `inputs` defaults to every other column that
+    a network can learn from. `task` is "classes" or "numbers". `split` gives the shares of training, validation and
+    test; `test` is a separate source for the last, and rows with the same value in the `group` column stay together.
+    The other options are those of `read_table`. The result's `report` says what was guessed, skipped or filled.
+    """
+    report, options = Report(), Reading(**reading)
+    check_task(task)
+    splitter = Splitter(split, seed, report, separate_test=test is not None)
+    frame, precedent = read(source, options, report)
+    names = _find(target, frame, "target")
+    chosen = None if inputs is None else _find(inputs, frame, "inputs")
+    groups = [] if group is None else _find(group, frame, "group")
+    if both := [name for name in names if name in (chosen or [])]:
+        raise OptionError(f"{quoted(both)} cannot be both a target and an input. Take it out of inputs.")
+
+    labelled = _with_target(frame, names, report)
+    task = _task(labelled, names, task, options, report)
+    classes = Labels.of(labelled[names[0]]).codes if task == "classes" else None
+    parts = [
+        labelled.take(rows) for rows in splitter.divide(len(labelled), classes=classes, groups=_ids(labelled, groups))
+    ]
+    targets = _fit_targets(parts[0], names, task, report)
+    columns = _roles(frame, parts[0], names, chosen, groups, options, precedent)
+    fitted = {
+        each.name: fit_input(each.name, each.kind, parts[0][each.name], report)
+        for each in columns
+        if each.role == "input"
+    }
+    preprocessing = TablePreprocessing([fitted[name] for name in chosen or fitted], targets, options, precedent)
+    _report_columns(columns, chosen is None, report)
+
+    if test is not None:
+        own = Report()
+        rows = read_like(test, options, preprocessing.precedent, [*fitted, *names], own)
+        parts[2] = _with_target(rows, names, own)
+        report.include(own, "Test source: ")
+    train, validation, held_out = (
+        _encode(rows, name, preprocessing, report)
+        for rows, name in zip(parts, ("Training", "Validation", "Test"), strict=True)
+    )
+    report.warn()
+    name = Path(source).name if isinstance(source, str | os.PathLike) else "table"
+    return TableDataset(name, train, validation, held_out, preprocessing, report.lines, frame, columns)
+
+
+def _find(wanted: Any, frame: pd.DataFrame, option: str) -> list[str]:
+    names = [str(name) for name in (wanted if pd.api.types.is_list_like(wanted) else [wanted])]
+    if not names:
+        raise OptionError(f"{option} needs at least one column name. The choices are: {quoted(frame.columns, 30)}.")
+    found = positions(names, list(frame.columns))
+    if UNSEEN in found:
+        raise OptionError(f"{option}: {unknown('column', names[found.index(UNSEEN)], frame.columns)}")
+    return list(frame.columns[list(dict.fromkeys(found))])
+
+
+def _with_target(frame: pd.DataFrame, names: list[str], report: Report) -> pd.DataFrame:
+    gaps = frame[names].isna().any(axis=1).to_numpy()
+    if gaps.all():
+        raise DataError(f"No row has a value for the target {quoted(names)}. Choose another target.")
+    if not gaps.any():
+        return frame
+    report.note(f"Left out {count(int(gaps.sum()), 'row')} with no value for the target {quoted(names)}.")
+    return frame[~gaps]
+
+
+def _task(frame: pd.DataFrame, names: list[str], task: Task | None, reading: Reading, report: Report) -> Task:
+    if len(names) > 1 and task == "classes":
+        raise OptionError(f"A model predicts one column of classes, but target names {len(names)}. Choose one.")
+    for name in names:
+        column = frame[name]
+        if column.dtype.kind in "mM":
+            raise DataError(f"The target {name!r} holds dates or times, but must be classes or numbers.")
+        if column.dtype.kind in "biuf":
+            continue
+        if task == "numbers" or len(names) > 1:
+            raise DataError(
+                f"The target {name!r} must be numbers, but holds text such as {column.iloc[0]!r:.60}. Predict it alone "
+                f"as classes, or pass kinds={{{name!r}: 'number'}} to take what is not a number as missing."
+            )
+        if task is None and len(column) > 20 and column.nunique() > 0.9 * len(column):
+            raise DataError(
+                f"The target {name!r} holds text that hardly repeats, such as {column.iloc[0]!r:.60}, so there are no "
+                "classes to learn. Choose another target."
+            )
+    if task or len(names) > 1:
+        return task or "numbers"
+    column = frame[names[0]]
+    if (reading.kinds or {}).get(names[0]) == "number":
+        return "numbers"
+    return task_of_numbers(names[0], numbers_in(column), report) if column.dtype.kind in "iuf" else "classes"
+
+
+def _ids(frame: pd.DataFrame, groups: list[str]) -> Rows | None:
+    """A number for each row's group. A row with none is a group of its own."""
+    if not groups:
+        return None
+    ids = frame.groupby(groups, sort=False, observed=True).ngroup().fillna(GAP).to_numpy(np.intp)
+    return np.where(ids == GAP, -1 - np.arange(len(ids)), ids)
+
+
+def _fit_targets(training: pd.DataFrame, names: list[str], task: Task, report: Report) -> Targets:
+    if task == "numbers":
+        return Targets.of_numbers(names, np.column_stack([numbers_in(training[name]) for name in names]))
+    labels = Labels.of(training[names[0]])
+    doubt_spellings(names[0], labels, report)
+    return Targets.of_classes(names[0], labels)
+
+
+def _roles(
+    frame: pd.DataFrame,
+    training: pd.DataFrame,
+    targets: list[str],
+    chosen: list[str] | None,
+    groups: list[str],
+    reading: Reading,
+    precedent: Precedent,
+) -> list[Column]:
+    kinds = {name: kind_of(name, frame[name], reading.kinds or {}) for name in frame.columns}
+    others = [name for name in kinds if name not in targets]
+    if chosen is None:
+        reasons = dict.fromkeys(groups, "it holds the groups")
+        reasons |= {time: f"its times are part of {date!r}" for date, time in (precedent.times or {}).items()}
+        reasons |= unusable(frame, training, {name: kinds[name] for name in others if name not in reasons})
+    else:
+        reasons = dict.fromkeys(set(others) - set(chosen), "it is not among the inputs")
+    if all(name in reasons for name in others):
+        why = listed((f"{name!r} is left out, as {reasons[name]}" for name in others), len(others))
+        way_out = "Name the columns to use with inputs=" if others else "If it has more, pass separator="
+        raise DataError(f"No column is left as an input: {why or 'the table has only the target'}. {way_out}.")
+    gaps = frame.isna().sum()
+    return [
+        Column(name, "target", kind, int(gaps[name]))
+        if name in targets
+        else Column(name, "left out" if name in reasons else "input", kind, int(gaps[name]), reasons.get(name, ""))
+        for name, kind in kinds.items()
+    ]
+
+
+def _report_columns(columns: list[Column], guessed: bool, report: Report) -> None:
+    for each in columns:
+        if guessed and each.reason:
+            report.note(f"Column {each.name!r} is left out, as {each.reason}. Name it in inputs= to use it.")
+    if gaps := [f"{each.name!r} ({each.gaps:,})" for each in columns if each.role == "input" and each.gaps]:
+        report.note(f"Gaps are filled from the training rows in {listed(gaps, len(gaps), 20)}.")
+
+
+def _encode(rows: pd.DataFrame, part: str, preprocessing: TablePreprocessing, report: Report) -> Part:
+    own = Report()
+    if preprocessing.task == "classes":
+        labels = Labels.of(rows[preprocessing.target_names[0]])
+        if (unseen := labels.among(preprocessing.classes) == UNSEEN).any():
+            own.doubt(
+                f"Left out {count(int(unseen.sum()), 'row')} of classes that training does not have: "
+                f"{quoted(labels[unseen].present())}. Scores on this part do not count them."
+            )
+            rows = rows[~unseen]
+    x = preprocessing.encode_columns(rows, own, expect_gaps=True)
+    report.include(own, f"{part} part: ")
+    return Part(x, preprocessing.targets_in(rows), rows)

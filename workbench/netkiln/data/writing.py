@@ -1,0 +1,58 @@
+"""Writes predictions as CSV that is safe to open in a spreadsheet."""
+
+import os
+import re
+import secrets
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from netkiln.errors import FileError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+# A spreadsheet that splits at semicolons or tabs starts a new cell after one, so those places count as starts too.
+_FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def write_csv(frame: "DataFrame", destination: str | os.PathLike[str] | TextIO) -> None:
+    """Writes to a text stream, or to a path, which is replaced only once all is written. A named index is included."""
+    if frame.index.name is not None and frame.index.name not in frame.columns:
+        frame = frame.reset_index()
+    safe = frame.set_axis([_inert(name) for name in frame.columns], axis=1)
+    for i, dtype in enumerate(frame.dtypes):
+        if dtype.kind not in "biufmM":
+            safe.isetitem(i, frame.iloc[:, i].astype(object).map(_inert, na_action="ignore"))
+    if not isinstance(destination, str | os.PathLike):
+        safe.to_csv(destination, index=False, lineterminator="\n")
+        return
+    try:
+        _replace(Path(destination).expanduser(), safe)
+    except OSError as error:
+        raise FileError(f"Cannot write {os.fspath(destination)}: {error.strerror or error}.") from None
+
+
+def _inert(value: Any) -> str:
+    text = str(value).replace("\r\n", "\n").replace("\r", "\n")
+    return text if _NUMBER.fullmatch(text) else _FORMULA_START.sub(r"\1'", text)
+
+
+def _replace(path: Path, frame: "DataFrame") -> None:
+    if path.exists() and not path.is_file():  # a pipe or a device is written to, never replaced
+        with path.open("w", encoding="utf-8", newline="") as stream:
+            frame.to_csv(stream, index=False, lineterminator="\n")
+        return
+    path = path.resolve()
+    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("x", encoding="utf-8", newline="") as stream:
+            if path.exists():
+                shutil.copymode(path, draft)
+            frame.to_csv(stream, index=False, lineterminator="\n")
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
