@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from netkiln.data.inputs import PERIOD, Categorical, Input, Measured
+from netkiln.data.inputs import PERIOD, Categorical, Input, Measured, numbers_in
 from netkiln.data.labels import Labels, loose
 from netkiln.data.limits import MAX_CATEGORIES
 from netkiln.data.report import Report, quoted
@@ -34,7 +34,7 @@ def kind_of(name: str, column: pd.Series, declared: dict[str, str]) -> str:
     if column.dtype.kind == "M":
         return "date"
     if column.dtype.kind in "iufm":
-        return "category" if column.dtype.kind in "iu" and _IDENTIFIER_NAME.search(name) else "number"
+        return "category" if _IDENTIFIER_NAME.search(name) and not (numbers_in(column) % 1 > 0).any() else "number"
     head = column.head(1000).dropna().astype(str)
     if len(head) > 3 and head.nunique() > len(head) / 2 and head.str.match(PERIOD).all():
         return "period"

@@ -61,7 +61,8 @@ def table(
     report, options = Report(), Reading(**reading)
     check_task(task)
     splitter = Splitter(split, seed, report, separate_test=test is not None)
-    frame, precedent = read(source, options, report)
+    labels = [target] if isinstance(target, str) and task != "numbers" else []
+    frame, precedent = read(source, options, report, labels)
     names = _find(target, frame, "target")
     chosen = None if inputs is None else _find(inputs, frame, "inputs")
     groups = [] if group is None else _find(group, frame, "group")
@@ -140,8 +141,8 @@ def _task(frame: pd.DataFrame, names: list[str], task: Task | None, reading: Rea
     if task or len(names) > 1:
         return task or "numbers"
     column = frame[names[0]]
-    if (reading.kinds or {}).get(names[0]) == "number":
-        return "numbers"
+    if declared := (reading.kinds or {}).get(names[0]):
+        return "numbers" if declared == "number" else "classes"
     return task_of_numbers(names[0], numbers_in(column), report) if column.dtype.kind in "iuf" else "classes"
 
 

@@ -1,0 +1,224 @@
+"""Finds the table among a file's rows: what is title, header, units, data and footer."""
+
+import re
+import statistics
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from netkiln.data.grid import Grid
+from netkiln.data.labels import loose
+from netkiln.data.reading import Precedent, Reading
+from netkiln.data.report import Report, count, listed, short
+from netkiln.data.spelling import DATE, GAPS, NUMERIC_GAPS, UNIT
+from netkiln.errors import DataError
+
+_HEAD_ROWS, _TAIL_ROWS = 200, 40
+_VALUE = re.compile(r"\W*\d[\d\W]*(?:[eE][-+]?\d+)?(?:[^\W\d]{1,3}\d?)?|(?i:true|false|-?inf(inity)?)")
+_UNIT = re.compile(rf"[\[(].*[\])]|[^\d\s]*[/°%^][^\s]*|{UNIT}|[A-Z]|(?i:units?|years?|days?|deg\w*|pp[mb]|usd|eur)")
+_TOTAL = re.compile(r"(?i)((grand|overall) )?(totals?|sum|summe|gesamt|average|mean):?")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One row, with what it holds in the columns that are mostly numbers or dates."""
+
+    line: int
+    cells: list[str]
+    values: list[str]
+    words: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+    def __str__(self) -> str:
+        return f"line {self.line} ({short(', '.join(self.filled))})"
+
+
+class Shape:
+    """What the data looks like, judged by the later of a file's first rows."""
+
+    def __init__(self, rows: list[list[str]]) -> None:
+        later = rows[min(len(rows) // 2, 100) if len(rows) > 8 else min(1, len(rows) - 1) :]
+        self.usual = statistics.median_high(sum(map(bool, row)) for row in later)
+        full = [row for row in later if 2 * sum(map(bool, row)) > self.usual]
+        self.width = statistics.median_high(map(len, full))
+        step = max(1, len(full) * self.width // 50_000)
+        columns = [[row[i] for row in full[::step] if i < len(row) and row[i]] for i in range(max(map(len, full)))]
+        self.used = {i for i, cells in enumerate(columns) if cells}
+        self.typed = [i for i, cells in enumerate(columns) if _mostly_values(cells)]
+
+    def row(self, line: int, cells: list[str]) -> Row:
+        held = [cells[i] for i in self.typed if i < len(cells) and not _is_gap(cells[i])]
+        return Row(line, cells, [*filter(_is_value, held)], [cell for cell in held if not _is_value(cell)])
+
+    def is_data(self, row: Row) -> bool:
+        return 2 * len(row.filled) > self.usual and (len(row.values) > len(row.words) or not self.typed)
+
+    def coverage(self, row: Row) -> int:
+        """How many of the data's columns the row would give a name of their own."""
+        return len({cell for i, cell in enumerate(row.cells) if cell and i in self.used})
+
+
+def _is_gap(cell: str) -> bool:
+    return cell in GAPS or bool(re.match(NUMERIC_GAPS, cell))
+
+
+def _is_value(cell: str) -> bool:
+    return len(cell) < 60 and bool(_VALUE.fullmatch(cell) or re.match(DATE, cell))
+
+
+def _mostly_values(cells: list[str]) -> bool:
+    held = [cell for cell in cells if not _is_gap(cell)]
+    return 2 * sum(map(_is_value, held)) > len(held)
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: Grid
+    header: list[str]  # empty if there is none
+    width: int  # of a usual row
+    ragged: bool  # rows end at their last filled cell, as in a workbook
+
+
+def find_table(grid: Grid, reading: Reading, earlier: Precedent | None, report: Report, *, ragged: bool) -> Table:
+    filled = np.setdiff1d(np.arange(len(grid)), grid.rows_equal_to([]), assume_unique=True)
+    if not len(filled):
+        raise DataError("it is empty." if not reading.skip else f"nothing is left after skip={reading.skip}.")
+    first = filled[: max(12, min(_HEAD_ROWS, 400_000 // len(grid.columns)))]
+    cells = grid.cells(first)
+    shape = Shape(cells)
+    head = [shape.row(line, row) for line, row in zip(grid.lines[first].tolist(), cells, strict=True)]
+    header, start = _top(head, shape, reading, earlier, report)
+    body = filled[start:]
+    body = body[: len(body) - _footer(grid, body, shape, reading, report, ragged)]
+    if not len(body):
+        raise DataError("it has no rows of data. If its first row is data, pass header=False.")
+    if blanks := int(body[-1] - body[0] + 1 - len(body)):
+        report.note(f"Skipped {count(blanks, 'empty row')}.")
+    rows = grid.take(body)
+    if header and shape.typed and len(again := rows.rows_equal_to(header.cells)):
+        report.note(f"Skipped the header where it is repeated, on line {listed(rows.lines[again], len(again))}.")
+        rows = rows.take(np.delete(np.arange(len(rows)), again))
+    return Table(rows, header.cells if header else [], shape.width, ragged)
+
+
+def _top(
+    head: list[Row], shape: Shape, reading: Reading, earlier: Precedent | None, report: Report
+) -> tuple[Row | None, int]:
+    """The header, if there is one, and the position of the first row of data."""
+    runs = (i for i in range(len(head)) if all(map(shape.is_data, head[i : i + 3])))
+    first = next(runs, next((i for i, row in enumerate(head) if shape.is_data(row)), 0))
+    candidates = head[:1] if reading.skip is not None else head[: first + 1]
+    at = None
+    if reading.header is not False:
+        at = _known_header(head[:1] if reading.skip is not None else head, earlier) if earlier else None
+        if at is None and (earlier is None or earlier.header or head[0].words):
+            at = _guess_header(candidates, head, shape, reading.header, report)
+    above = at if at is not None else next((i for i, row in enumerate(candidates) if not _is_title(row, shape)), 0)
+    if at is None and reading.header:
+        at = above
+    if above:
+        say = report.doubt if any(map(shape.is_data, head[:above])) else report.note
+        say(f"Skipped above the table: {listed(head[:above], above, 3)}. Pass skip= to change that.")
+    if at is None:
+        if reading.header is None and not reading.names and earlier is None:
+            report.note("There is no header, so the columns are column_1, column_2 and so on. Pass names= or header=.")
+        return None, above
+    start = at + 1
+    if reading.skip is None or reading.header is None:
+        while start < min(len(head) - 1, at + 3) and _is_units(head[start], shape):
+            report.note(f"Skipped {head[start]} as units or notes. Pass both skip= and header=True to keep it.")
+            start += 1
+    return head[at], start
+
+
+def _known_header(rows: list[Row], earlier: Precedent) -> int | None:
+    """The row with most of the training file's column names. One name is enough only in the first row."""
+    names = {loose(name) for name in earlier.columns}
+    words = {name for name in names if isinstance(name, str)}
+    held = [{loose(cell) for cell in row.filled} for row in rows]
+    hits = [len(each & names) if each & words or len(each) == len(each & names) > 2 else 0 for each in held]
+    best = hits.index(max(hits))
+    return best if hits[best] >= (1 if best == 0 else min(2, len(rows[best].filled))) else None
+
+
+def _guess_header(rows: list[Row], head: list[Row], shape: Shape, forced: bool | None, report: Report) -> int | None:
+    if not shape.typed:
+        at = next((i for i, row in enumerate(rows) if shape.is_data(row)), 0)
+        others = {pair for row in head[at + 1 :] for pair in enumerate(row.cells)}
+        recurring = sum(pair in others for pair in enumerate(head[at].cells))
+        if forced is None and 2 * recurring > len(head[at].cells):
+            return None
+        report.note(f"All columns are text; {head[at]} is taken as their names. Pass header=False if it is data.")
+        return at
+    scores = {
+        i: (shape.coverage(row), -abs(len(row.cells) - shape.width), not _is_units(row, shape, strictly=True))
+        for i, row in enumerate(rows)
+        if _could_name(row, shape)
+    }
+    if not scores:
+        return None
+    at = max(reversed(scores), key=scores.__getitem__)
+    if rival := [rows[i] for i in scores if i != at and scores[i] == scores[at]]:
+        report.doubt(f"The column names are taken from {rows[at]}, not {rival[-1]}. Pass skip= to change that.")
+    elif forced is None and len(rows[at].values) >= len(rows[at].words):
+        report.doubt(f"The column names are taken from {rows[at]}. Pass header=False if that is data.")
+    return at
+
+
+def _could_name(row: Row, shape: Shape) -> bool:
+    if 2 * shape.coverage(row) <= len(shape.used) and (row.cells[0] or shape.coverage(row) < len(shape.used) - 1):
+        return False
+    if row.words and len(row.words) >= len(row.values):
+        return True
+    # Numbers name columns when they rise as years, wavelengths or positions do.
+    try:
+        numbers = [float(value) for value in row.values]
+    except ValueError:
+        return False
+    steps = {b - a for a, b in pairwise(numbers)}
+    if row.words:
+        return min(steps, default=0) > 0 and row.words[0] in row.cells[:3]
+    regular = len(numbers) > 2 and len(steps) == 1 and min(steps) > 0 and all(map(str.isdigit, row.values))
+    return regular and (1800 < numbers[0] < 2100 or (numbers[0] == 0 and steps == {1} and len(numbers) > 3))
+
+
+def _is_title(row: Row, shape: Shape) -> bool:
+    narrow = 2 * len(row.filled) <= shape.usual
+    comment = row.cells[0].startswith("#") and not row.values
+    return comment or (narrow and bool(row.words or len(row.cells) < shape.width))
+
+
+def _is_units(row: Row, shape: Shape, *, strictly: bool = False) -> bool:
+    units = sum(bool(_UNIT.fullmatch(word)) for word in row.words)
+    ruled = all(re.fullmatch(r"[-=:]{3,}", cell) for cell in row.filled)
+    every = len(row.words) == len(shape.typed) > 2 and not strictly
+    return not row.values and (ruled or every or (units > 0 and 2 * units >= len(row.words)))
+
+
+def _footer(grid: Grid, body: np.ndarray, shape: Shape, reading: Reading, report: Report, ragged: bool) -> int:
+    """How many of the last rows are not data."""
+    if reading.footer is not None:
+        return min(reading.footer, len(body))
+    last = body[-_TAIL_ROWS:]
+    tail = [shape.row(line, row) for line, row in zip(grid.lines[last].tolist(), grid.cells(last), strict=True)]
+    apart = {i for i in range(1, len(tail)) if tail[i].line > tail[i - 1].line + 1}
+    size = 0
+    for i in range(len(tail) - 1, 0, -1):
+        row = tail[i]
+        label = row.filled[0]
+        total = _TOTAL.fullmatch(label) and not any(label in other.cells for other in tail[:i])
+        short_row = len(row.cells) < shape.width and not ragged
+        narrow = short_row or 2 * len(row.filled) <= shape.usual or len(row.filled) == 1
+        prose = len(label.split()) > 2 or label.startswith(("#", "```", "*", "\x1a")) or ":" in label
+        set_off = any(j in apart for j in range(max(1, i - 5), i + 1)) and not shape.is_data(row)
+        foreign = narrow and not _is_value(label) and not shape.is_data(row) and (prose or set_off or short_row)
+        if not (total and shape.typed) and not foreign:
+            break
+        size += 1
+    if size:
+        report.note(f"Skipped below the table: {listed(tail[-size:], size, 3)}. Pass footer=0 to keep it.")
+    return size
