@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from netkiln.data.array_dataset import arrays
 from netkiln.data.dataset import Dataset
 from netkiln.data.dataset import Part as Part
 from netkiln.data.dataset import Preprocessing as Preprocessing
@@ -12,13 +13,14 @@ from netkiln.data.samples import sample
 from netkiln.data.writing import write_csv as write_csv
 
 if TYPE_CHECKING:
+    from netkiln.data.image_dataset import images
     from netkiln.data.reader import read_table
     from netkiln.data.table_dataset import table
 
-__all__ = ["Dataset", "read_table", "sample", "table"]
+__all__ = ["Dataset", "arrays", "images", "read_table", "sample", "table"]
 
-# These need pandas, which a script that only predicts from arrays should not wait for.
-_LAZY = {"read_table": "reader", "table": "table_dataset"}
+# These need pandas or Pillow, which a script that only predicts from arrays should not wait for.
+_LAZY = {"images": "image_dataset", "read_table": "reader", "table": "table_dataset"}
 
 
 def __getattr__(name: str) -> Any:

@@ -20,6 +20,8 @@ from netkiln.data.report import Report, count, listed, quoted, short
 from netkiln.data.spelling import DATE, GAPS, NUMERIC_GAPS, TIME
 
 Choice = TypeVar("Choice")
+_DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datum|datetime|timestamp)($|[\W_])")
+_DATE_NUMBER = r"^([2-5]\d{4}(\.\d+)?|(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d)$"  # a spreadsheet's days, or YYYYMMDD
 _ORDERS = {True: "day first", False: "month first"}
 
 
@@ -70,6 +72,8 @@ class CellReader:
 
     def _recognise(self, name: str, raw: Text, kind: str | None) -> tuple[Text, Any]:
         """The column's cleaned text, and its values, or their `Numerals` or `Dates` if a choice remains."""
+        if not kind and _DATE_NAME.search(name) and _share(raw.filter(pc.not_equal(raw, "")), _DATE_NUMBER) == 1:
+            kind = "date"
         if kind in (None, "number") and (plain := self._plain(raw, kind)) is not None:
             return None, plain
         marks = [_spelled(mark) for mark in self.reading.marks(name)]
@@ -186,8 +190,8 @@ class CellReader:
                 self.assumed_dayfirst = dayfirst = next(bool(hint) for hint in hints if hint is not None)
                 way_out = "Write it as YYYY-MM-DD if that is wrong" if self.earlier else "Pass dayfirst=True or False"
                 self._about(name).doubt(
-                    f"In column {name!r}, {cell!r} may be day first or month first, and is taken as {_ORDERS[dayfirst]}. "
-                    f"{way_out}."
+                    f"In column {name!r}, {cell!r} may be day first or month first, and is taken as "
+                    f"{_ORDERS[dayfirst]}. {way_out}."
                 )
             elif given is None and min(dates.votes.values()):
                 self._about(name).doubt(f"Column {name!r} has dates in both orders, and is read {_ORDERS[dayfirst]}.")

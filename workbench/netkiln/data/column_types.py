@@ -87,7 +87,7 @@ def _tidy(name: str, column: pd.Series, place: Callable[[int], str], report: Rep
         report.note(f"The times in column {name!r} are converted to UTC.")
         return column.dt.tz_convert("UTC").dt.tz_localize(None)
     if column.dtype.kind == "f" and (infinite := np.isinf(numbers_in(column))).any():
-        rows = np.flatnonzero(infinite)
+        rows = np.flatnonzero(infinite).tolist()
         report.doubt(f"Column {name!r} is infinite, and taken as missing, in {listed(map(place, rows), len(rows))}.")
         return column.mask(infinite)
     return column

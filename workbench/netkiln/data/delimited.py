@@ -65,7 +65,7 @@ def _sample(data: bytes, skip: int) -> str:
     lines = [line for line in islice(_lines(data), skip, skip + 500) if line.strip()]
     lines = ([line for line in lines if not line.startswith(("#", "```"))] or lines)[:80]
     enough = np.searchsorted(np.cumsum([len(line) for line in lines]), _SAMPLE_BYTES)
-    return "".join(lines[: max(enough, 4)])
+    return "".join(lines[: max(int(enough), 4)])
 
 
 def _guess_separator(sample: str, report: Report) -> str:

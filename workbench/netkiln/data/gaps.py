@@ -48,6 +48,6 @@ def doubt_stand_ins(frame: pd.DataFrame, report: Report) -> None:
                 columns[f"{extreme:.7g}"].append(f"{name!r} ({(values == extreme).sum():,})")
     for mark, found in columns.items():
         report.doubt(
-            f"{mark} looks like a stand-in for a missing value in {listed(found, len(found))}, but is kept as a number. "
-            f"Pass missing={mark} if it is one."
+            f"{mark} looks like a stand-in for a missing value in {listed(found, len(found))}, but is kept as a "
+            f"number. Pass missing={mark} if it is one."
         )

@@ -77,8 +77,9 @@ class Grid:
     def rows_equal_to(self, cells: Sequence[str]) -> NDArray[np.intp]:
         """The rows that hold `cells` and nothing more. Each column is asked only of the rows that match so far."""
         rows = np.arange(len(self))
-        for column, cell in zip_longest(self.columns, cells[: len(self.columns)], fillvalue=""):
+        for i, column in enumerate(self.columns):
             if len(rows):
+                cell = cells[i] if i < len(cells) else ""
                 candidates = column if len(rows) == len(self) else column.take(rows)
                 rows = rows[flags(pc.equal(pc.utf8_trim_whitespace(pc.fill_null(candidates, "")), cell))]
         return rows

@@ -58,8 +58,9 @@ def _check_lengths(rows: Grid, width: int, held: list[int], header: bool, report
     """A row that is too long has probably been split inside a value, which shifts the rest."""
     if beyond := [_filled(rows.columns[i]) for i in held if i >= width]:
         long = rows.lines[np.any(beyond, axis=0)]
+        model = "the header" if header else "the others"
         raise DataError(
-            f"line {listed(long, len(long))} has more cells than the {width} of {'the header' if header else 'others'}. "
+            f"line {listed(long, len(long))} has more cells than the {width} of {model}. "
             "Put quotes around values that hold the separator, or pass the right separator=, skip= or footer=."
         )
     if rows.columns[held[-1]].null_count:

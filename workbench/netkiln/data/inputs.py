@@ -39,6 +39,11 @@ def _date_features(column: Any) -> NDArray[np.float64]:
     return np.column_stack([seconds, *(wave(angle) for angle in angles for wave in (np.sin, np.cos))])
 
 
+def _shows_cycle(seconds: NDArray[np.float64], length: float) -> bool:
+    """Whether the dates go round a cycle at least twice, in steps that are finer than it."""
+    return bool(np.ptp(seconds) >= 2 * length and np.diff(np.unique(seconds[:10_000])).min(initial=np.inf) < length / 2)
+
+
 def _period_features(column: Any) -> NDArray[np.float64]:
     import pandas as pd
 
@@ -73,8 +78,8 @@ class Measured:
             known = np.zeros((1, features.shape[1]))
         low, high = known.min(axis=0), known.max(axis=0)
         used = [0, *(i for i in range(1, len(low)) if high[i] - low[i] > 1e-9)]
-        if kind == "date":  # a cycle that the dates do not cover twice says no more than the time itself
-            used = [i for i in used if i == 0 or high[0] - low[0] >= 2 * list(_CYCLES.values())[(i - 1) // 2]]
+        if kind == "date":
+            used = [i for i in used if i == 0 or _shows_cycle(known[:, 0], list(_CYCLES.values())[(i - 1) // 2])]
         known = known[:, used]
         scaling = Scaling.fit([known], f"Column {name!r}")
         return cls(name, kind, used, np.median(known, axis=0), low[used], high[used], scaling)

@@ -194,7 +194,7 @@ def _is_title(row: Row, shape: Shape) -> bool:
 
 def _is_units(row: Row, shape: Shape, *, strictly: bool = False) -> bool:
     units = sum(bool(_UNIT.fullmatch(word)) for word in row.words)
-    ruled = all(re.fullmatch(r"[-=:]{3,}", cell) for cell in row.filled)
+    ruled = len(row.filled) > 1 and all(re.fullmatch(r"[-=:]+", cell) for cell in row.filled)
     every = len(row.words) == len(shape.typed) > 2 and not strictly
     return not row.values and (ruled or every or (units > 0 and 2 * units >= len(row.words)))
 

@@ -63,19 +63,23 @@ def _kinds(value: Any) -> dict[str, str]:
 class Reading(Declared):
     """The reading options. What is None is guessed from the file."""
 
-    separator: str | None = option(None, "The character between cells; ' ' is any run of blanks", convert=_separator)
-    decimal: Literal[".", ","] | None = option(None, "The decimal mark; the other one separates thousands")
-    encoding: str | None = option(None, "The text encoding, such as cp1252", convert=_encoding)
-    sheet: str | None = option(None, "The name of the workbook's sheet")
-    skip: int | None = option(None, "How many lines lie above the table", minimum=0)
-    header: bool | None = option(None, "Whether the table's first row holds the column names")
-    footer: int | None = option(None, "How many rows at the end are not data", minimum=0)
-    names: list[str] | None = option(None, "A name for each column", convert=_names)
-    missing: Any | None = option(None, "Values that mean missing, for all columns or by column", convert=_missing)
-    usual_missing: bool = option(True, "Whether NA, null, ? and the like mean missing")
-    dayfirst: bool | None = option(None, "Whether 01/02/2024 is 1 February")
-    join_times: bool = option(True, "Whether a column of times is added to the dates on its left")
-    kinds: dict[str, str] | None = option(None, "number, category or date, by column", convert=_kinds)
+    separator: str | None = option(
+        default=None, help="The character between cells; ' ' is any run of blanks", convert=_separator
+    )
+    decimal: Literal[".", ","] | None = option(default=None, help="The decimal mark; the other one separates thousands")
+    encoding: str | None = option(default=None, help="The text encoding, such as cp1252", convert=_encoding)
+    sheet: str | None = option(default=None, help="The name of the workbook's sheet")
+    skip: int | None = option(default=None, help="How many lines lie above the table", minimum=0)
+    header: bool | None = option(default=None, help="Whether the table's first row holds the column names")
+    footer: int | None = option(default=None, help="How many rows at the end are not data", minimum=0)
+    names: list[str] | None = option(default=None, help="A name for each column", convert=_names)
+    missing: Any | None = option(
+        default=None, help="Values that mean missing, for all columns or by column", convert=_missing
+    )
+    usual_missing: bool = option(default=True, help="Whether NA, null, ? and the like mean missing")
+    dayfirst: bool | None = option(default=None, help="Whether 01/02/2024 is 1 February")
+    join_times: bool = option(default=True, help="Whether a column of times is added to the dates on its left")
+    kinds: dict[str, str] | None = option(default=None, help="number, category or date, by column", convert=_kinds)
 
     def marks(self, column: str) -> list[Any]:
         """The user's own marks for a missing value in `column`."""
@@ -90,7 +94,7 @@ class Precedent(Declared):
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
     dayfirst: bool | None = None
-    times: dict[str, str] | None = option(None, convert=_text_by_column)  # each date column's column of times
-    units: dict[str, str] | None = option(None, convert=_text_by_column)
-    kinds: dict[str, str] | None = option(None, convert=_kinds)  # of the columns that the model uses
-    targets: list[str] | None = option(None, convert=_names)
+    times: dict[str, str] | None = option(default=None, convert=_text_by_column)  # each date column's column of times
+    units: dict[str, str] | None = option(default=None, convert=_text_by_column)
+    kinds: dict[str, str] | None = option(default=None, convert=_kinds)  # of the columns that the model uses
+    targets: list[str] | None = option(default=None, convert=_names)

@@ -3,11 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
+from netkiln.data.array_dataset import ArrayPreprocessing
 from netkiln.data.dataset import Preprocessing
+from netkiln.data.image_preprocessing import ImagePreprocessing
 from netkiln.data.saved import Saved
 from netkiln.data.table_preprocessing import TablePreprocessing
 
-_TYPES: dict[str, Callable[[Saved], Preprocessing]] = {"table": TablePreprocessing.restore}
+_TYPES: dict[str, Callable[[Saved], Preprocessing]] = {
+    "table": TablePreprocessing.restore,
+    "arrays": ArrayPreprocessing.restore,
+    "images": ImagePreprocessing.restore,
+}
 
 
 def preprocessing_from_config(config: Any) -> Preprocessing:

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from netkiln.data.augmentation import Augmentation
 from netkiln.data.dataset import Dataset
-from netkiln.data.splits import DEFAULT_SPLIT
+from netkiln.data.report import Report
+from netkiln.data.splits import DEFAULT_SPLIT, Splitter
 from netkiln.errors import OptionError, unknown
 
 _FILES = Path(__file__).with_name("sample_files")
@@ -39,9 +41,21 @@ def _penguins(split: Sequence[float], seed: int | None) -> Dataset:
     return table(_FILES / "penguins.csv", target="species", split=split, seed=seed)
 
 
+def _digits(split: Sequence[float], seed: int | None) -> Dataset:
+    from netkiln.data.image_dataset import assemble
+
+    with np.load(_FILES / "digits.npz") as file:
+        pixels, labels = np.round(file["counts"] * (255 / 16)).astype(np.uint8), file["labels"]
+    report = Report()
+    return assemble(
+        "digits", {"train": (pixels, labels)}, (8, 8, 1), Splitter(split, seed, report), Augmentation(), report
+    )
+
+
 SAMPLES: Mapping[str, Sample] = {
     "two-spirals": Sample("1,000 points on two interleaved spirals: two classes that no line separates", _two_spirals),
     "penguins": Sample("344 Antarctic penguins of three species, with measurements, categories and gaps", _penguins),
+    "digits": Sample("1,797 handwritten digits, as grey images of 8 × 8 pixels", _digits),
 }
 
 

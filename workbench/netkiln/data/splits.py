@@ -15,10 +15,23 @@ DEFAULT_SPLIT = (0.7, 0.15, 0.15)
 Rows = NDArray[np.intp]
 
 
-class Splitter:
-    """Checks `split=` and `seed=` before any data is read. A separate test source gives its share to the others."""
+def group_ids(codes: Rows) -> Rows:
+    """A number for each row's group. A row with none, whose code is negative, is a group of its own."""
+    return np.where(codes < 0, -1 - np.arange(len(codes)), codes)
 
-    def __init__(self, split: Any, seed: int | None, report: Report, *, separate_test: bool = False) -> None:
+
+class Splitter:
+    """Checks `split=` and `seed=` before any data is read. A part with its own source gives its share to the others."""
+
+    def __init__(
+        self,
+        split: Any,
+        seed: int | None,
+        report: Report,
+        *,
+        separate_test: bool = False,
+        separate_validation: bool = False,
+    ) -> None:
         shares = list(split) if isinstance(split, tuple | list | np.ndarray) else []
         sound = len(shares) == 3 and all(isinstance(each, numbers.Real) and 0 <= float(each) <= 1 for each in shares)
         if not sound or shares[0] == 0 or abs(sum(shares) - 1) > 1e-6:
@@ -26,7 +39,9 @@ class Splitter:
                 "split needs the shares of training, validation and test, which add up to 1 with some for training, "
                 f"such as {DEFAULT_SPLIT}, but is {split!r}."
             )
-        weights = np.array([shares[0], shares[1], 0 if separate_test else shares[2]], np.float64)
+        weights = np.array(
+            [shares[0], 0 if separate_validation else shares[1], 0 if separate_test else shares[2]], np.float64
+        )
         self.shares = weights / weights.sum()
         self.report = report
         if seed is None:

@@ -16,7 +16,7 @@ from netkiln.data.reader import read, read_like
 from netkiln.data.reading import Precedent, Reading
 from netkiln.data.report import Report, count, listed, quoted
 from netkiln.data.roles import Column, doubt_spellings, fit_input, kind_of, unusable
-from netkiln.data.splits import DEFAULT_SPLIT, Rows, Splitter
+from netkiln.data.splits import DEFAULT_SPLIT, Rows, Splitter, group_ids
 from netkiln.data.table_preprocessing import TablePreprocessing
 from netkiln.data.targets import Targets, check_task, task_of_numbers
 from netkiln.errors import DataError, OptionError, unknown
@@ -147,11 +147,9 @@ def _task(frame: pd.DataFrame, names: list[str], task: Task | None, reading: Rea
 
 
 def _ids(frame: pd.DataFrame, groups: list[str]) -> Rows | None:
-    """A number for each row's group. A row with none is a group of its own."""
     if not groups:
         return None
-    ids = frame.groupby(groups, sort=False, observed=True).ngroup().fillna(GAP).to_numpy(np.intp)
-    return np.where(ids == GAP, -1 - np.arange(len(ids)), ids)
+    return group_ids(frame.groupby(groups, sort=False, observed=True).ngroup().fillna(GAP).to_numpy(np.intp))
 
 
 def _fit_targets(training: pd.DataFrame, names: list[str], task: Task, report: Report) -> Targets:
@@ -193,9 +191,9 @@ def _roles(
 
 
 def _report_columns(columns: list[Column], guessed: bool, report: Report) -> None:
-    for each in columns:
-        if guessed and each.reason:
-            report.note(f"Column {each.name!r} is left out, as {each.reason}. Name it in inputs= to use it.")
+    for reason in dict.fromkeys(each.reason for each in columns if guessed and each.reason):
+        names = [each.name for each in columns if each.reason == reason]
+        report.note(f"Left out {quoted(names)}, as {reason}. Choose the columns with inputs=.")
     if gaps := [f"{each.name!r} ({each.gaps:,})" for each in columns if each.role == "input" and each.gaps]:
         report.note(f"Gaps are filled from the training rows in {listed(gaps, len(gaps), 20)}.")
 
@@ -203,13 +201,8 @@ def _report_columns(columns: list[Column], guessed: bool, report: Report) -> Non
 def _encode(rows: pd.DataFrame, part: str, preprocessing: TablePreprocessing, report: Report) -> Part:
     own = Report()
     if preprocessing.task == "classes":
-        labels = Labels.of(rows[preprocessing.target_names[0]])
-        if (unseen := labels.among(preprocessing.classes) == UNSEEN).any():
-            own.doubt(
-                f"Left out {count(int(unseen.sum()), 'row')} of classes that training does not have: "
-                f"{quoted(labels[unseen].present())}. Scores on this part do not count them."
-            )
-            rows = rows[~unseen]
+        known = preprocessing.targets.known(Labels.of(rows[preprocessing.target_names[0]]), part, report)
+        rows = rows if known.all() else rows[known]
     x = preprocessing.encode_columns(rows, own, expect_gaps=True)
     report.include(own, f"{part} part: ")
     return Part(x, preprocessing.targets_in(rows), rows)

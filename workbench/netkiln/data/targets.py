@@ -29,11 +29,15 @@ def check_task(task: Any) -> None:
         raise OptionError(unknown("task", task, TASKS))
 
 
+def is_one_hot(y: NDArray[Any]) -> bool:
+    return y.shape[1] > 1 and y.dtype.kind in "biuf" and bool(np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all())
+
+
 def task_of_numbers(name: str, values: NDArray[Any], report: Report) -> Task:
     """Whether a numeric target without gaps holds class codes or amounts."""
     if (values != np.round(values)).any():
         return "numbers"
-    distinct = np.unique(values)
+    distinct = np.unique(values).astype(np.float64)
     codes = len(distinct) <= 10 and distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
     named = len(distinct) <= MAX_CLASSES and _CLASS_NAME.search(name)
     repeated = len(values) >= 2 * len(distinct)
@@ -77,6 +81,8 @@ class Targets:
     def encode(self, raw: Any) -> NDArray[Any]:
         """Class indices (rows,) or scaled numbers (rows, targets)."""
         values = raw if isinstance(raw, np.ndarray) else np.asarray(raw, dtype=_dtype_of(raw))
+        if self.classes and values.shape[1:] == (len(self.classes),) and is_one_hot(values):
+            return values.argmax(axis=1).astype(np.int32)
         columns = values[:, None] if values.ndim == 1 else values
         if columns.shape[1:] != (len(self.names),):
             raise ShapeError(
@@ -101,7 +107,17 @@ class Targets:
             )
         return indices.astype(np.int32)
 
-    def _refuse_gaps(self, gaps: NDArray[Any]) -> None:
+    def known(self, labels: Labels, part: str, report: Report) -> NDArray[np.bool_]:
+        """Which rows have one of the classes. The others are reported as left out."""
+        unseen = labels.among(self.classes) == UNSEEN
+        if unseen.any():
+            report.doubt(
+                f"{part} part: left out {count(int(unseen.sum()), 'row')} of classes that training does not have: "
+                f"{quoted(labels[unseen].present())}. Its scores do not count them."
+            )
+        return ~unseen
+
+    def _refuse_gaps(self, gaps: Any) -> None:
         if gaps.any():
             raise DataError(
                 f"The target {quoted(self.names)} is missing or infinite in {count(int(gaps.sum()), 'row')}, "

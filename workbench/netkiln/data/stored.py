@@ -1,0 +1,161 @@
+"""Arrays that stay on disk, and the files that hold them."""
+
+import math
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netkiln.data.files import cannot_open
+from netkiln.data.limits import check_fits
+from netkiln.data.report import quoted
+from netkiln.errors import DataError, NetkilnError, OptionError, unknown
+
+SMALL_BYTES = 64 << 20  # an array in a file is simply loaded up to this size
+_CHUNK_BYTES = 4 << 20
+_SKIP_BYTES = 64 << 10  # reading through a gap this small is cheaper than another call to HDF5
+_USUAL_NAMES = {"inputs": "x|inputs?|features|images|data|arr_0", "target": "y|targets?|labels?|arr_1"}
+
+
+class StoredRows:
+    """Some rows of an array on disk. They are read, and passed through `convert`, only when they are indexed."""
+
+    def __init__(
+        self, source: Any, rows: NDArray[np.intp], convert: Callable[[Any], NDArray[Any]] = np.asarray
+    ) -> None:
+        self.source, self.rows, self.convert = source, rows, convert
+        empty = self[:0]
+        self.shape, self.dtype, self.ndim = (len(rows), *empty.shape[1:]), empty.dtype, empty.ndim
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: Any) -> NDArray[Any]:
+        rows = self.rows[which]
+        values = self.convert(_gather(self.source, np.atleast_1d(rows)))
+        return values if rows.ndim else values[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        check_fits(math.prod(self.shape) * self.dtype.itemsize, f"Loading {self!r}", "Take a slice of them at a time.")
+        return np.asarray(np.concatenate([self[:0], *chunks(self)]), dtype)
+
+    def __repr__(self) -> str:
+        return f"<{self.dtype} rows on disk, of shape {self.shape}>"
+
+
+def is_stored(array: Any) -> bool:
+    """Whether this is a memory map, an HDF5 dataset or the like, which must not be loaded whole."""
+    return isinstance(array, np.memmap | StoredRows) or hasattr(array, "chunks")
+
+
+def chunks(array: Any) -> Iterator[NDArray[Any]]:
+    step = max(1, _CHUNK_BYTES // max(1, 8 * math.prod(array.shape[1:])))
+    return (array[start : start + step] for start in range(0, len(array), step))
+
+
+def _gather(source: Any, rows: NDArray[np.intp]) -> NDArray[Any]:
+    if isinstance(source, np.ndarray | StoredRows):
+        return np.asarray(source[rows])
+    # HDF5 takes only rising indices, and slowly, so neighbours are read as one slab.
+    values = np.empty((len(rows), *source.shape[1:]), source.dtype)
+    row_bytes = max(1, math.prod(source.shape[1:]) * source.dtype.itemsize)
+    order = np.argsort(rows)
+    offsets = rows[order] * row_bytes
+    cuts = (np.diff(offsets) > row_bytes + _SKIP_BYTES) | (np.diff(offsets // _CHUNK_BYTES) > 0)
+    try:
+        for run in np.split(order, np.flatnonzero(cuts) + 1) if len(rows) else []:
+            first = rows[run[0]]
+            values[run] = np.asarray(source[first : rows[run[-1]] + 1])[rows[run] - first]
+    except (OSError, RuntimeError, ValueError) as error:
+        raise DataError(f"Cannot read rows of {source!r}: {error}. Its file must be sound and stay open.") from None
+    return values
+
+
+class ArrayFile:
+    """The arrays of a .npy, .npz or HDF5 file, by name. Nothing in it is ever unpickled."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        try:
+            with self.path.open("rb") as stream:
+                start = stream.read(6)
+        except (OSError, ValueError) as error:
+            raise cannot_open(path, error) from None
+        self._kind = "npy" if start == b"\x93NUMPY" else "npz" if start[:2] == b"PK" else "hdf5"
+        with self._explained():
+            self.shapes: Mapping[str, tuple[int, ...]] = self._list()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except NetkilnError:
+            raise
+        except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+            raise DataError(
+                f"{self.path} is not a sound .npy, .npz or HDF5 file of plain arrays ({error}). "
+                "A table is loaded with data.table."
+            ) from None
+
+    def _list(self) -> dict[str, tuple[int, ...]]:
+        if self._kind == "npy":
+            return {self.path.stem: np.load(self.path, mmap_mode="r").shape}
+        if self._kind == "npz":
+            with zipfile.ZipFile(self.path) as archive:
+                members = [name for name in archive.namelist() if name.endswith(".npy")]
+                return {name.removesuffix(".npy"): _packed_shape(archive, name) for name in members}
+        import h5py
+
+        found: dict[str, tuple[int, ...]] = {}
+        with h5py.File(self.path) as file:
+            file.visititems(lambda name, each: found.update({name: each.shape} if getattr(each, "shape", ()) else {}))
+        return found
+
+    def find(self, role: str, name: str | None = None, part: str = "train") -> str | None:
+        """`name`, checked, or the one array that is named as "inputs" or "target" usually are for this `part`."""
+        if name is not None:
+            if not isinstance(name, str) or name.lstrip("/") not in self.shapes:
+                raise OptionError(unknown(f"array in {self.path.name}", name, self.shapes))
+            return name.lstrip("/")
+        usual, marks = f"({_USUAL_NAMES[role]})", "train(ing)?" if part == "train" else "test(ing)?"
+        pattern = f"{marks}[_/]?(set_)?{usual}|{usual}[_/]?{marks}" + (f"|(.*/)?{usual}" if part == "train" else "")
+        found = [each for each in self.shapes if re.fullmatch(pattern, each, re.IGNORECASE)]
+        found = [each for each in found if part != "train" or not re.match("(?i)test|val", each)]
+        return found[0] if len(found) == 1 else None
+
+    def choose(self, role: str, name: str | None = None, part: str = "train") -> str:
+        found = self.find(role, name, part) or self.find(role)
+        if found is None and len(self.shapes) != 1:
+            held = quoted(self.shapes, 30) or "no arrays"
+            raise OptionError(f"{self.path} holds {held}. Say which is the {role} with {role}=.")
+        return found or next(iter(self.shapes))
+
+    def load(self, name: str) -> Any:
+        """A large array comes as a memory map or an HDF5 dataset; that of an .npz file cannot."""
+        size = 8 * math.prod(self.shapes[name])
+        with self._explained():
+            if self._kind == "npy":
+                return np.load(self.path, mmap_mode="r" if size > SMALL_BYTES else None)
+            if self._kind == "npz":
+                check_fits(size, f"Unpacking {name!r} of {self.path}", "Save it as .npy or HDF5, which stay on disk.")
+                with np.load(self.path) as archive:
+                    return archive[name]
+            import h5py
+
+            if size > SMALL_BYTES:
+                return h5py.File(self.path)[name]
+            with h5py.File(self.path) as file:
+                return file[name][()]
+
+
+def _packed_shape(archive: zipfile.ZipFile, member: str) -> tuple[int, ...]:
+    with archive.open(member) as stream:
+        first = np.lib.format.read_magic(stream) == (1, 0)
+        return (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(stream)[0]
