@@ -18,5 +18,5 @@ def launch(jupyter_args: list[str]) -> int:
         # This package's folder holds the extension that opens the notebook and runs its cell.
         folders = [kernels, str(Path(__file__).parent), os.environ.get("JUPYTER_PATH")]
         os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, folders))
-        LabApp.launch_instance(["--allow-root", *jupyter_args])
+        LabApp.launch_instance(["--allow-root", *jupyter_args])  # type: ignore[no-untyped-call]
     return 0

@@ -1,0 +1,75 @@
+"""Small pieces that every pane is made of. Their looks are in style.css."""
+
+import html
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import ipywidgets as ipw
+
+W = TypeVar("W", bound=ipw.DOMWidget)
+_NONE = object()  # stands for None among a dropdown's choices, where None itself means that nothing is selected
+
+
+def styled(widget: W, *classes: str) -> W:
+    for name in classes:
+        widget.add_class(f"nk-{name}")
+    return widget
+
+
+def row(children: list[ipw.Widget], *classes: str) -> ipw.Box:
+    return styled(ipw.Box(children), "row", *classes)
+
+
+def column(children: list[ipw.Widget], *classes: str) -> ipw.Box:
+    return styled(ipw.Box(children), "column", *classes)
+
+
+def button(label: str, tooltip: str, action: Callable[[], Any], *classes: str, icon: str = "") -> ipw.Button:
+    widget = ipw.Button(description=label, tooltip=tooltip, icon=icon)
+    widget.on_click(lambda _: action())
+    return styled(widget, *classes)
+
+
+def on_change(widget: ipw.ValueWidget, action: Callable[[Any], Any]) -> None:
+    widget.observe(lambda change: action(None if change["new"] is _NONE else change["new"]), "value")
+
+
+def set_visible(widget: ipw.DOMWidget, visible: object) -> None:
+    widget.layout.display = None if visible else "none"
+
+
+def set_choices(dropdown: ipw.Dropdown, choices: list[tuple[str, Any]], chosen: Any) -> None:
+    """Leaves an unchanged list alone, because replacing it closes the menu under the user's pointer."""
+    choices = [(label, _NONE if value is None else value) for label, value in choices]
+    if list(dropdown.options) != choices:
+        dropdown.options = choices
+    dropdown.value = _NONE if chosen is None else chosen
+
+
+def close_tree(widget: ipw.Widget) -> None:
+    """Closes a widget and all that it holds: ipywidgets keeps each one alive until then."""
+    for part in (*getattr(widget, "children", ()), getattr(widget, "layout", None), getattr(widget, "style", None)):
+        if part is not None:
+            close_tree(part)
+    widget.close()
+
+
+class Words(ipw.HTML):
+    """Plain text, hidden while empty. A Label would not do: it typesets whatever stands between dollar signs."""
+
+    def __init__(self, text: str = "", *classes: str) -> None:
+        super().__init__()
+        styled(self, "words", *classes)
+        self.show(text)
+
+    def show(self, text: str) -> None:
+        self.value = html.escape(text)
+        set_visible(self, text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shape_words(shape: tuple[int | None, ...] | None) -> str:
+    return "?" if shape is None else " × ".join("any" if size is None else f"{size:,}" for size in shape)

@@ -1,0 +1,7 @@
+"""The live plots, a file each, and the panel that shows them."""
+
+from netkiln_widgets.plots.loss import LossPlot
+from netkiln_widgets.plots.plot import Plot
+from netkiln_widgets.plots.weights import WeightsPlot
+
+PLOTS: tuple[type[Plot], ...] = (LossPlot, WeightsPlot)

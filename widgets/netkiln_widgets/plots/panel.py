@@ -1,0 +1,76 @@
+"""The widget that shows Bokeh figures, with BokehJS taken from the installed package so that it works offline.
+
+The figures and their latest frame are widget state rather than messages. A frame is whole and of bounded size, so
+a reloaded page or a second view is complete at once, and a slow browser simply skips frames.
+"""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import bokeh
+import numpy as np
+import traitlets
+from bokeh.embed import json_item
+from bokeh.util.paths import static_path
+
+from netkiln import Sequential
+from netkiln_widgets.plots import PLOTS
+from netkiln_widgets.plots.plot import Plot
+
+_HERE = Path(__file__).parent
+
+
+def _module() -> str:
+    # anywidget loads one module from a blob, where imports do not resolve. BokehJS attaches itself to `this`.
+    bokeh_js = (static_path() / "js" / "bokeh.min.js").read_text(encoding="utf-8")
+    panel_js = (_HERE / "panel.js").read_text(encoding="utf-8")
+    return f'const BOKEH_VERSION = "{bokeh.__version__}";\nfunction defineBokeh() {{\n{bokeh_js}\n}}\n{panel_js}'
+
+
+class PlotPanel(anywidget.AnyWidget):
+    """Tabs of live plots. Only the open one is computed and sent."""
+
+    _esm = _module()
+    _css = (_HERE / "panel.css").read_text(encoding="utf-8")
+
+    tabs = traitlets.List([plot.title for plot in PLOTS]).tag(sync=True)
+    tab = traitlets.Int(0).tag(sync=True)
+    figures = traitlets.List(traitlets.Dict()).tag(sync=True)
+    frame = traitlets.Dict().tag(sync=True)
+    placeholder = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._plot: Plot | None = None
+        self._drawn_at = 0.0
+
+    def show(self, model: Sequential | None, *, live: bool) -> None:
+        """Draws `model` as it is now. While it is `live`, a costly plot skips frames."""
+        if model is None:
+            self._plot = None
+            self.figures, self.frame = [], {}
+            self.placeholder = "The plots appear once there is data and a network that can be built."
+            return
+        plot = self._plot
+        if plot is None or plot.model is not model or type(plot) is not PLOTS[self.tab]:
+            plot = PLOTS[self.tab](model)
+        elif live and time.monotonic() - self._drawn_at < plot.interval:
+            return
+        frame = plot.frame()
+        with self.hold_sync():
+            if plot is not self._plot or frame.keys() != self.frame.keys():
+                self.figures = [{"caption": text, "item": json_item(each)} for text, each in plot.figures().items()]
+            self.frame = _pack(frame)
+            self.placeholder = plot.placeholder()
+        self._plot, self._drawn_at = plot, time.monotonic()
+
+
+def _pack(value: Any) -> Any:
+    """Arrays become bytes, which ipywidgets sends as binary buffers."""
+    if isinstance(value, np.ndarray):
+        return {"shape": list(value.shape), "float32": value.astype("<f4").tobytes()}
+    if isinstance(value, dict):
+        return {name: _pack(each) for name, each in value.items()}
+    return [_pack(each) for each in value] if isinstance(value, list) else value

@@ -1,0 +1,44 @@
+"""What a tab of the plot panel has to provide."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from bokeh.models import Plot as Figure
+from bokeh.plotting import figure
+
+from netkiln import Sequential
+
+# From the name of a Bokeh model to new values of its properties. Arrays may stand anywhere among them.
+Frame = dict[str, dict[str, Any]]
+
+
+class Plot(ABC):
+    """One tab for one model. Its figures are built once, and frames then fill them."""
+
+    title: ClassVar[str]
+    interval: ClassVar[float] = 0.0  # the least time between two frames during training, in seconds
+
+    def __init__(self, model: Sequential) -> None:
+        self.model = model
+
+    @abstractmethod
+    def figures(self) -> dict[str, Figure]:
+        """Empty figures, by caption. The panel writes captions itself, since Bokeh reads TeX in a title."""
+
+    @abstractmethod
+    def frame(self) -> Frame:
+        """All that the figures show now, at a size that does not grow with the run or the model."""
+
+    def placeholder(self) -> str:
+        """Words to lay over the figures while they have nothing to show."""
+        return ""
+
+
+def blank_figure(**options: Any) -> Any:
+    """A figure that fills its cell. The panel gives it the colours of JupyterLab's theme."""
+    made = figure(sizing_mode="stretch_both", **options)
+    made.toolbar.logo = None
+    made.toolbar.autohide = True
+    made.axis.minor_tick_line_color = None
+    made.axis.axis_label_text_font_style = "normal"
+    return made

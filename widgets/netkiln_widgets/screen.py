@@ -1,0 +1,64 @@
+"""Where each pane goes."""
+
+from pathlib import Path
+from typing import Any
+
+import ipywidgets as ipw
+
+from netkiln_widgets.elements import close_tree, column, row
+from netkiln_widgets.experiment import Experiment, explain
+from netkiln_widgets.panes.controls import ControlsPane
+from netkiln_widgets.panes.data import DataPane
+from netkiln_widgets.panes.notices import NoticesPane
+from netkiln_widgets.panes.plots import PlotsPane
+from netkiln_widgets.panes.save import SavePane
+from netkiln_widgets.panes.settings import SettingsPane
+from netkiln_widgets.panes.stack import StackPane
+from netkiln_widgets.panes.status import StatusPane
+
+STYLE = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
+
+
+class Screen:
+    """The widgets of one experiment, redrawn whenever it changes. `shell` is IPython, where there is one."""
+
+    def __init__(self, experiment: Experiment, shell: Any = None) -> None:
+        self._experiment = experiment
+        self._shell = shell
+        self.data = DataPane(experiment)
+        self.stack = StackPane(experiment)
+        self.settings = SettingsPane(experiment)
+        self.controls = ControlsPane(experiment)
+        self.save = SavePane(experiment)
+        self.status = StatusPane(experiment)
+        self.plots = PlotsPane(experiment)
+        self.notices = NoticesPane(experiment)
+
+        actions = row([self.controls.widget, self.save.widget], "actions")
+        results = [self.settings.widget, actions, self.save.question, self.status.widget, self.notices.widget]
+        body = row([self.stack.widget, column([*results, self.plots.widget], "results")], "body")
+        style = ipw.HTML(f"<style>{STYLE}</style>", layout={"display": "none"})
+        self.widget = column([style, self.data.widget, body], "workbench")
+
+        experiment.observer = self._refresh
+        experiment.publish()
+        if shell:
+            shell.events.register("post_run_cell", self._after_cell)
+
+    def close(self) -> None:
+        self._experiment.observer = None
+        self._experiment.publish()  # waits for a redraw that is under way
+        if self._shell:
+            self._shell.events.unregister("post_run_cell", self._after_cell)
+        close_tree(self.widget)
+
+    def _after_cell(self, _result: object) -> None:
+        self._experiment.publish()  # the cell may have trained `bench.model` or set its weights
+
+    def _refresh(self) -> None:
+        for pane in (self.data, self.stack, self.settings, self.controls, self.save, self.status, self.plots):
+            try:
+                pane.refresh()
+            except Exception as error:  # one broken pane must not freeze the rest, or hide in the log
+                self._experiment.error = explain(error)
+        self.notices.refresh()

@@ -1,0 +1,85 @@
+"""The workbench as a notebook sees it."""
+
+import os
+from typing import Any
+
+import pandas as pd
+from IPython.core.getipython import get_ipython
+
+import netkiln as nk
+from netkiln.data import Dataset
+from netkiln.errors import OptionError
+from netkiln_widgets.experiment import Experiment
+from netkiln_widgets.screen import Screen
+from netkiln_widgets.starters import FIRST_SAMPLE
+
+
+class Workbench:
+    """A screen on which to build a network, train it and save it. Display it in a notebook.
+
+    `data` is a dataset, a DataFrame or a table's path. `model` is a model or a model file's path, and is trained
+    in place. With neither, the screen opens on a sample.
+    """
+
+    def __init__(
+        self,
+        data: "Dataset | pd.DataFrame | str | os.PathLike[str] | None" = None,
+        model: "nk.Sequential | str | os.PathLike[str] | None" = None,
+    ) -> None:
+        self._experiment = Experiment()
+        self._screen: Screen | None = None
+        if isinstance(model, str | os.PathLike):
+            model = nk.load(model)
+        if isinstance(model, nk.Sequential):
+            self._experiment.use_model(model)
+        elif model is not None:
+            raise OptionError(f"model must be a Sequential or a model file's path, but is a {type(model).__name__}.")
+
+        if isinstance(data, Dataset):
+            self._experiment.use_data(data)
+        elif isinstance(data, pd.DataFrame | str | os.PathLike):
+            self._experiment.open_table(data)
+        elif data is not None:
+            raise OptionError(f"data must be a dataset, a DataFrame or a table's path, but is a {type(data).__name__}.")
+        elif model is None:
+            self._experiment.use_sample(FIRST_SAMPLE)
+
+    @property
+    def model(self) -> nk.Sequential | None:
+        """The network on the screen, or None while it cannot be built. Editing a layer or the data makes a new one."""
+        return self._experiment.setup.model
+
+    @property
+    def data(self) -> Dataset | None:
+        """The data on the screen, or None while there is none."""
+        return self._experiment.setup.data
+
+    def close(self) -> None:
+        """Stops any training and removes the screen. `model` and `data` stay usable."""
+        self._experiment.stop()
+        if self._screen:
+            self._screen.close()
+            self._screen = None
+        _shown_by.pop(self, None)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        shell = get_ipython()
+        request = getattr(shell, "parent_header", {})
+        if cell := request.get("metadata", {}).get("cellId"):
+            self._succeed(cell, request["header"]["msg_id"])
+        if self._screen is None:
+            self._screen = Screen(self._experiment, shell)
+        return {**self._screen.widget._repr_mimebundle_(**options), "text/plain": "netkiln workbench"}
+
+    def _succeed(self, cell: str, execution: str) -> None:
+        """Closes the workbenches that only an earlier run of this cell showed: nothing can reach their Stop button."""
+        for bench, cells in list(_shown_by.items()):
+            if cells.get(cell, execution) != execution:
+                del cells[cell]
+                if not cells and bench is not self:
+                    bench.close()
+        _shown_by.setdefault(self, {})[cell] = execution
+
+
+# For each open workbench, the cells that show it and the execution of each that did.
+_shown_by: dict[Workbench, dict[str, str]] = {}
