@@ -1,0 +1,91 @@
+"""The devices that run programs: which there are, why one is unavailable, and which `auto` means."""
+
+import functools
+import importlib
+import threading
+from dataclasses import dataclass
+
+from netkiln.devices.base import Device, amount
+from netkiln.errors import DeviceError, OptionError, unknown
+
+# A kind's module is imported only when it is asked for. Its `find()` gives a maker for each device of the kind.
+_KINDS = ("numpy", "cpu")
+_PREFERRED = ("cpu", "numpy")
+_opening = threading.RLock()
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """One entry of `nk.devices()`. `reason` says why the device is unavailable, and how to get it."""
+
+    name: str
+    description: str
+    available: bool
+    reason: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.description if self.available else 'unavailable. ' + self.reason}"
+
+
+@functools.cache
+def _found(kind: str) -> "list[Device] | str":
+    try:
+        return importlib.import_module(f"netkiln.devices.{kind}").find()
+    except DeviceError as error:
+        return str(error)
+
+
+@functools.cache
+def _fault(device: Device) -> str:
+    try:
+        device.self_test()
+    except DeviceError as error:
+        return str(error)
+    return ""
+
+
+def _open(name: str) -> "Device | str":
+    """The device, tested; or the reason that there is none."""
+    kind, colon, number = name.partition(":") if isinstance(name, str) else ("", "", "")
+    if kind not in _KINDS or (colon and not number.isdecimal()):
+        raise OptionError(unknown("device", name, ("auto", *_KINDS)))
+    with _opening:
+        found = _found(kind)
+        if isinstance(found, str):
+            return found
+        if int(number or 0) >= len(found):
+            return f"This machine has only {', '.join(each.name for each in found)}."
+        return _fault(found[int(number or 0)]) or found[int(number or 0)]
+
+
+def choose(name: str) -> Device:
+    """The device of that name, which never falls back to another; or for "auto" the fastest that works."""
+    if name == "auto":
+        return next(device for device in map(_open, _PREFERRED) if isinstance(device, Device))
+    device = _open(name)
+    if isinstance(device, str):
+        raise DeviceError(f"The device {name} is unavailable. {device}")
+    return device
+
+
+def auto_reason() -> str:
+    """Which device "auto" is, and why."""
+    chosen = choose("auto").name
+    passed_over = _PREFERRED[: _PREFERRED.index(chosen.partition(":")[0])]
+    reasons = "".join(f" {kind} is unavailable: {_open(kind)}" for kind in passed_over)
+    return f"auto is {chosen}, the fastest device that passed its self-test.{reasons}"
+
+
+def devices() -> list[DeviceInfo]:
+    """Every device, whether it is available here or not."""
+    infos = []
+    with _opening:
+        for kind in _KINDS:
+            found = _found(kind)
+            if isinstance(found, str):
+                infos.append(DeviceInfo(kind, "", False, found))
+                continue
+            for each in found:
+                description = f"{each.description}; {amount(each.memory)} of memory"
+                infos.append(DeviceInfo(each.name, description, not _fault(each), _fault(each)))
+    return infos

@@ -1,0 +1,34 @@
+/* The start of every translation unit: the frame that a program runs in, and the routines that it calls. */
+
+#define NK_FUNCTION static inline __attribute__((always_inline, unused))
+#define NK_INFINITY __builtin_inff()
+#define NK_NAN __builtin_nanf("")
+
+typedef struct frame frame;
+
+/* One task of a phase. `own` is memory that only this thread uses. */
+typedef void nk_task(frame *f, long task, char *own);
+
+/* Mirrored by `_Frame` in executable.py. */
+struct frame {
+    char **at;          /* the address of each shared buffer */
+    long *size;         /* rows, cursor, turn, and then the program's other symbols */
+    void **routine;     /* the address of each hand-written routine that the program calls */
+    char *own;          /* `own_bytes` for each thread */
+    long own_bytes;
+    long threads;
+    long twins;         /* at[2i] and at[2i + 1] are the current and next state, for i < twins */
+    const long *spans;  /* (twin, first byte, bytes) of each updated range, ending with -1 */
+    void (*phase)(frame *f, nk_task *run, long tasks, long parallel);
+    long stop;          /* set from outside: give up the step */
+    long rejected;      /* set by a task: an update is not finite */
+};
+
+/* Matrices are given as an address, the step between rows and the step between columns. */
+typedef void nk_pack(long k, long n, const void *b, long b_k, long b_n, void *packed);
+typedef void nk_multiply_packed(long m, long n, long k, const void *a, long a_m, long a_k, const void *packed,
+                                void *c, long c_m);
+typedef void nk_multiply(long m, long n, long k, const void *a, long a_m, long a_k, const void *b, long b_k, long b_n,
+                         void *c, long c_m, void *work);
+typedef void nk_scatter(long count, const int *indices, const void *values, long entries, long width, long first,
+                        long taken, void *table);

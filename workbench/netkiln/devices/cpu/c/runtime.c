@@ -1,0 +1,178 @@
+/* The thread pool, and the loop that runs a program over many batches without returning to Python. */
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdint.h>
+#include <string.h>
+#include <time.h>
+
+#define LOAD(x) __atomic_load_n(&(x), __ATOMIC_SEQ_CST)
+#define STORE(x, value) __atomic_store_n(&(x), value, __ATOMIC_SEQ_CST)
+#define ADD(x, value) __atomic_add_fetch(&(x), value, __ATOMIC_SEQ_CST)
+
+/* Long enough to bridge the gap between two phases, short enough to give way to a busy neighbour. */
+#define SPIN_NANOSECONDS 100000
+
+/* Subnormal numbers are up to a hundred times slower, and decaying optimizer moments end up among them. */
+#if defined(__x86_64__)
+#define FLUSH_SUBNORMALS 0x8040
+static unsigned long float_mode(void) { return __builtin_ia32_stmxcsr(); }
+static void set_float_mode(unsigned long mode) { __builtin_ia32_ldmxcsr((unsigned)mode); }
+static void relax(void) { __builtin_ia32_pause(); }
+#elif defined(__aarch64__)
+#define FLUSH_SUBNORMALS (1ul << 24)
+static unsigned long float_mode(void) {
+    unsigned long mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+static void set_float_mode(unsigned long mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
+static void relax(void) { __asm__ volatile("yield"); }
+#else
+#define FLUSH_SUBNORMALS 0
+static unsigned long float_mode(void) { return 0; }
+static void set_float_mode(unsigned long mode) { (void)mode; }
+static void relax(void) {}
+#endif
+
+/* The unclaimed tasks [low, high) and the threads allowed, in one word so that one exchange claims a task. */
+#define TICKET(low, high, threads) ((uint64_t)(low) << 37 | (uint64_t)(high) << 10 | (uint64_t)(threads))
+#define LOW(ticket) ((long)((ticket) >> 37))
+#define HIGH(ticket) ((long)((ticket) >> 10 & 0x7FFFFFF))
+#define THREADS(ticket) ((long)((ticket) & 0x3FF))
+
+static struct {
+    pthread_mutex_t owner, lock;
+    pthread_cond_t posted, finished;
+    long workers, sleepers, caller_asleep;
+    frame *frame;
+    nk_task *run;
+    __attribute__((aligned(64))) uint64_t ticket;
+    __attribute__((aligned(64))) long unfinished;
+} pool;
+
+/* A forked child has none of the workers. */
+static void reset_pool(void) {
+    memset(&pool, 0, sizeof pool);
+    pthread_mutex_init(&pool.owner, NULL);
+    pthread_mutex_init(&pool.lock, NULL);
+    pthread_cond_init(&pool.posted, NULL);
+    pthread_cond_init(&pool.finished, NULL);
+}
+
+__attribute__((constructor)) static void set_up(void) {
+    reset_pool();
+    pthread_atfork(NULL, NULL, reset_pool);
+}
+
+static int offers(uint64_t ticket, long thread) { return LOW(ticket) < HIGH(ticket) && thread < THREADS(ticket); }
+static int has_task(long thread) { return offers(LOAD(pool.ticket), thread); }
+static int all_done(long thread) { return (void)thread, LOAD(pool.unfinished) == 0; }
+
+static long nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000L + now.tv_nsec;
+}
+
+static void await(int (*ready)(long), long thread, pthread_cond_t *signal, long *sleepers) {
+    for (long deadline = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < deadline;)
+        for (int i = 0; i < 16; i++, relax())
+            if (ready(thread)) return;
+    pthread_mutex_lock(&pool.lock);
+    ADD(*sleepers, 1);
+    while (!ready(thread)) pthread_cond_wait(signal, &pool.lock);
+    ADD(*sleepers, -1);
+    pthread_mutex_unlock(&pool.lock);
+}
+
+static void wake(pthread_cond_t *signal, long *sleepers) {
+    if (!LOAD(*sleepers)) return;
+    pthread_mutex_lock(&pool.lock);
+    pthread_mutex_unlock(&pool.lock);
+    pthread_cond_broadcast(signal);
+}
+
+/* Threads claim from opposite ends, so that a task tends to find its data where the last step left it. */
+static void work(long thread) {
+    uint64_t ticket = LOAD(pool.ticket);
+    while (offers(ticket, thread)) {
+        long task = thread % 2 ? HIGH(ticket) - 1 : LOW(ticket);
+        uint64_t rest = thread % 2 ? ticket - TICKET(0, 1, 0) : ticket + TICKET(1, 0, 0);
+        if (!__atomic_compare_exchange_n(&pool.ticket, &ticket, rest, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) continue;
+        frame *f = pool.frame; /* it cannot change while a claimed task is unfinished */
+        if (!LOAD(f->stop)) pool.run(f, task, f->own + thread * f->own_bytes);
+        if (ADD(pool.unfinished, -1) == 0) wake(&pool.finished, &pool.caller_asleep);
+        ticket = LOAD(pool.ticket);
+    }
+}
+
+static void *worker(void *thread) {
+    set_float_mode(float_mode() | FLUSH_SUBNORMALS);
+    for (;;) {
+        await(has_task, (long)thread, &pool.posted, &pool.sleepers);
+        work((long)thread);
+    }
+    return NULL;
+}
+
+static void hire(long workers) {
+    sigset_t all, before; /* signals stay with Python's threads */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    for (pthread_t id; pool.workers < workers && !pthread_create(&id, NULL, worker, (void *)(pool.workers + 1));) {
+        pthread_detach(id);
+        pool.workers++;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static void run_phase(frame *f, nk_task *run, long tasks, long parallel) {
+    /* While another model has the pool, this one works alone. The result is the same. */
+    if (!parallel || tasks < 2 || pthread_mutex_trylock(&pool.owner)) {
+        for (long task = 0; task < tasks && !LOAD(f->stop); task++) run(f, task, f->own);
+        return;
+    }
+    if (pool.workers < f->threads - 1) hire(f->threads - 1);
+    pool.frame = f;
+    pool.run = run;
+    STORE(pool.unfinished, tasks);
+    STORE(pool.ticket, TICKET(0, tasks, f->threads));
+    wake(&pool.posted, &pool.sleepers);
+    work(0);
+    await(all_done, 0, &pool.finished, &pool.caller_asleep);
+    pthread_mutex_unlock(&pool.owner);
+}
+
+static void swap_twins(frame *f) {
+    for (long i = 0; i < f->twins; i++) {
+        char *current = f->at[2 * i];
+        f->at[2 * i] = f->at[2 * i + 1];
+        f->at[2 * i + 1] = current;
+    }
+}
+
+/* Runs `step` for each batch of rows [first, end). Returns how many steps were rejected. */
+long nk_run(void (*step)(frame *), frame *f, long first, long end, long batch) {
+    unsigned long callers_mode = float_mode();
+    set_float_mode(callers_mode | FLUSH_SUBNORMALS);
+    long rejected = 0, accepted = 0;
+    f->phase = run_phase;
+    for (long cursor = first; cursor < end; cursor += batch) {
+        f->size[0] = nk_min(batch, end - cursor);
+        f->size[1] = cursor;
+        f->size[2] = cursor / batch;
+        f->rejected = 0;
+        step(f);
+        if (LOAD(f->stop)) break;
+        if (f->rejected) rejected++;
+        else accepted++, swap_twins(f);
+    }
+    if (accepted % 2) { /* the state must end up in the caller's arrays */
+        for (const long *span = f->spans; span[0] >= 0; span += 3)
+            memcpy(f->at[2 * span[0] + 1] + span[1], f->at[2 * span[0]] + span[1], span[2]);
+        swap_twins(f);
+    }
+    set_float_mode(callers_mode);
+    return rejected;
+}

@@ -1,0 +1,93 @@
+"""A task's share of each kind of core. Each function writes the calls that fill `result`."""
+
+from collections.abc import Callable
+from typing import cast
+
+from netkiln.devices.cpu.library import Routine
+from netkiln.devices.cpu.loops import reduce_function
+from netkiln.devices.cpu.task import COUNT, FIRST, Task
+from netkiln.graph.access import Access
+from netkiln.graph.fuse import matrix
+from netkiln.graph.plan import ITEM_BYTES
+from netkiln.graph.primitives import replaced
+from netkiln.graph.sizes import Dim, product
+from netkiln.graph.tensor import Tensor
+
+Operands = dict[Tensor, Access]
+
+
+def _reduce(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
+    shape = core.inputs[0].shape
+    if core.shape:
+        axis = min(set(range(len(shape))) - set(core.setting))
+        operands = {node: task.share(access, axis) for node, access in operands.items()}
+        shape = replaced(shape, axis, COUNT[0])
+    return task.call(reduce_function(core, operands, shape, result))
+
+
+def _matrix(access: Access) -> Access:
+    return cast(Access, matrix(access))
+
+
+def _multiply(task: Task, dtype: str, a: Access, b: Access, result: Access) -> list[str]:
+    c = _matrix(result)
+    head: list[Access | Dim] = [*c.shape, a.shape[1], a, *a.strides]
+    if len(b.shape) == 3:
+        return task.call_routine(Routine("gemm.c", "multiply_packed", dtype), *head, b, c, c.strides[0])
+    if result.shape[-1] == COUNT[1]:
+        b = task.share(b, 1, 1)
+    depth, width = task.unit.library.panel(dtype)
+    work = task.temporary((depth, c.shape[1] + width), dtype)
+    return task.call_routine(Routine("gemm.c", "multiply", dtype), *head, b, *b.strides, c, c.strides[0], work)
+
+
+def _matmul(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
+    a, b = (operands[each] for each in core.inputs)
+    return _multiply(task, core.dtype, _matrix(task.share(a)), b, result)
+
+
+def _outer_sum(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
+    a, b = (_matrix(operands[each]) for each in core.inputs)
+    transposed = Access(a.buffer, a.offset, a.shape[::-1], a.strides[::-1])
+    return _multiply(task, core.dtype, task.share(transposed), b, result)
+
+
+def _pack(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
+    (b,), width = operands.values(), core.shape[2]
+    columns = f"nk_min({task.number(COUNT[0] * width)}, {task.number(b.shape[1] - FIRST[0] * width)})"
+    part = b.narrow(1, FIRST[0] * width, 0)
+    return task.call_routine(Routine("gemm.c", "pack", core.dtype), b.shape[0], columns, part, *b.strides, result)
+
+
+def _gather(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
+    indices, table = (operands[each] for each in core.inputs)
+    entry = product(table.shape[1:])
+    if indices.shape:
+        indices = task.share(indices)
+        taken = entry
+    else:
+        table = task.share(table, 1) if core.shape else table
+        taken = product(result.shape)
+    size = ITEM_BYTES[core.dtype]
+    values = product(indices.shape), indices, table, table.shape[0], entry * size, result, taken * size
+    return [f"nk_gather({task.arguments(values)});"]
+
+
+def _scatter(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
+    indices, values = (operands[each] for each in core.inputs)
+    table = core.shape[0], product(core.shape[1:]), FIRST[0], COUNT[0]
+    return task.call_routine(
+        Routine("scatter.c", "scatter", core.dtype), product(indices.shape), indices, values, *table, result
+    )
+
+
+CORES: dict[str, Callable[[Task, Tensor, Operands, Access], list[str]]] = {
+    "sum": _reduce,
+    "max": _reduce,
+    "min": _reduce,
+    "matmul": _matmul,
+    "outer_sum": _outer_sum,
+    "pack": _pack,
+    "gather": _gather,
+    "scatter": _scatter,
+}

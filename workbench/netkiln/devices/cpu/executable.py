@@ -1,0 +1,126 @@
+"""A compiled program with its memory: binds arrays to the frame, and calls into C without the GIL."""
+
+import ctypes
+import threading
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+from netkiln.devices import host
+from netkiln.devices.base import Array, Executable
+from netkiln.devices.cpu import tasks
+from netkiln.devices.cpu.render import cut_name, parallel_name, render
+from netkiln.devices.host import HostArray
+from netkiln.graph.plan import ITEM_BYTES, arrange
+from netkiln.graph.program import Program
+from netkiln.graph.sizes import evaluate
+
+if TYPE_CHECKING:
+    from netkiln.devices.cpu import CpuDevice
+
+_WATCHED_CYCLES = 300_000_000  # Python sees Ctrl-C only between calls, so a longer call goes to a thread of its own
+
+
+class _Frame(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_void_p) for name in ("at", "size", "routine", "own")),
+        *((name, ctypes.c_long) for name in ("own_bytes", "threads", "twins")),
+        *((name, ctypes.c_void_p) for name in ("spans", "phase")),
+        *((name, ctypes.c_long) for name in ("stop", "rejected")),
+    )
+
+
+class CpuExecutable(Executable):
+    def __init__(self, device: "CpuDevice", program: Program) -> None:
+        self.device, library = device, device.library
+        self.rendered = rendered = render(program, library)
+        self.step = ctypes.cast(library.compiler.load(rendered.source).nk_step, ctypes.c_void_p)
+        buffers = rendered.unit.buffers
+        self.at = (ctypes.c_void_p * len(buffers))()
+        self.size = (ctypes.c_long * len(rendered.symbols))()
+        self.routines = (ctypes.c_void_p * len(rendered.unit.routines))(*map(library.address, rendered.unit.routines))
+        self.bound = [(i, each.name) for each, i in buffers.items() if each.kind in ("bound", "current")]
+
+        spans, ends = [], dict.fromkeys(rendered.twins, 0)
+        for place, _ in program.updates:
+            name, item = place.setting.array, ITEM_BYTES[place.dtype]
+            start, length = place.setting.offset * item, evaluate(place.size, {}) * item
+            spans += [rendered.twins.index(name), start, length]
+            ends[name] = max(ends[name], start + length)
+        self.spans = (ctypes.c_long * (len(spans) + 1))(*spans, -1)
+        self.held = {buffers[each]: device.upload(each.data) for each in buffers if each.data is not None}
+        self.held |= {buffers[each]: device.empty(ends[each.name], "uint8") for each in buffers if each.kind == "next"}
+        for index, array in self.held.items():
+            self.at[index] = cast(HostArray, array).address
+
+        tables = {"at": self.at, "size": self.size, "routine": self.routines, "spans": self.spans}
+        self.frame = _Frame(twins=len(rendered.twins), **{k: ctypes.addressof(table) for k, table in tables.items()})
+        self.memory = HostArray(host.aligned(0, "uint8"))
+        self.laid_out_for: Any = None
+        self.step_cycles = 0
+
+    def run(self, arrays: Mapping[str, Array], batches: range = range(1), **sizes: int) -> int:
+        wanted = (batches.step, sizes, host.threads())
+        if wanted != self.laid_out_for:
+            self.laid_out_for = None
+            self._lay_out({**sizes, "rows": batches.step, "cursor": 0, "turn": 0}, host.threads())
+            self.laid_out_for = wanted
+        for index, name in self.bound:
+            self.at[index] = cast(HostArray, arrays[name]).address
+        self.frame.stop = 0
+
+        def call() -> int:
+            frame = ctypes.addressof(self.frame)
+            return self.device.library.run(self.step, frame, batches.start, batches.stop, batches.step)
+
+        return self._watched(call) if self.step_cycles * len(batches) > _WATCHED_CYCLES else call()
+
+    def _watched(self, call: Callable[[], int]) -> int:
+        result: list[int] = []
+        done = threading.Event()
+
+        def work() -> None:
+            result.append(call())
+            done.set()
+
+        threading.Thread(target=work, name="netkiln step").start()
+        interrupt = None
+        while not done.is_set():  # whatever comes, C must be finished with the arrays before this returns
+            try:
+                done.wait()
+            except BaseException as error:
+                self.frame.stop, interrupt = 1, error
+        if interrupt:
+            raise interrupt
+        return result[0]
+
+    def _lay_out(self, sizes: dict[str, int], threads: int) -> None:
+        """Cuts the jobs into tasks and places the buffers, for batches up to the given size."""
+        plan, unit = self.rendered.plan, self.rendered.unit
+        values, own_bytes, self.step_cycles = dict(sizes), 0, 0
+        for number, jobs in enumerate(plan.phases):
+            cycles = sum(tasks.cycles(job, sizes) for job in jobs)
+            parallel = threads > 1 and cycles >= tasks.PARALLEL_CYCLES
+            values[parallel_name(number)] = parallel
+            self.step_cycles += cycles
+            for index, job in enumerate(jobs):
+                cuts = tasks.cuts(job, sizes, threads if parallel else 1, unit.library)
+                values |= {cut_name(number, index, axis): cut for axis, cut in enumerate(cuts)}
+                task = {f"count{axis}": cut for axis, cut in enumerate(cuts)} | (
+                    {"rows": cuts[0]} if job.chained else {}
+                )
+                places, needed = arrange(job.private, sizes | task)
+                values |= {unit.private[buffer]: place for buffer, place in places.items()}
+                own_bytes = max(own_bytes, needed)
+        places, shared_bytes = arrange(plan.shared, sizes)
+        needed = shared_bytes + threads * own_bytes
+        if needed > self.memory.size:
+            self.device.require_batch(needed, sizes["rows"])
+            self.memory = HostArray(host.aligned(needed, "uint8"))
+        for buffer, place in places.items():
+            self.at[unit.buffers[buffer]] = self.memory.address + place
+        self.size[:] = [values[name] for name in self.rendered.symbols]
+        self.frame.own, self.frame.own_bytes, self.frame.threads = (
+            self.memory.address + shared_bytes,
+            own_bytes,
+            threads,
+        )

@@ -1,0 +1,44 @@
+"""The hand-written C: compiled once for all shapes, one file and one number type at a time, when first needed."""
+
+import ctypes
+from typing import NamedTuple
+
+from netkiln.devices.cpu.compiler import Compiler
+from netkiln.devices.expressions import C_TYPES, text
+
+
+class Routine(NamedTuple):
+    file: str
+    name: str
+    dtype: str
+
+
+def with_prelude(*parts: str) -> str:
+    return "\n".join([c_text("prelude.h"), text("netkiln.devices", "common.h"), *parts])
+
+
+def c_text(name: str) -> str:
+    return text("netkiln.devices.cpu", f"c/{name}")
+
+
+class Library:
+    def __init__(self, compiler: Compiler) -> None:
+        self.compiler = compiler
+        self._loaded: dict[tuple[str, str], ctypes.CDLL] = {}
+        self.run = compiler.load(with_prelude(c_text("runtime.c"))).nk_run
+        self.run.restype = ctypes.c_long
+        self.run.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_long, ctypes.c_long, ctypes.c_long]
+
+    def _file(self, file: str, dtype: str) -> ctypes.CDLL:
+        if (file, dtype) not in self._loaded:
+            source = with_prelude(f"typedef {C_TYPES[dtype]} real;", c_text("tile.h"), c_text(file))
+            self._loaded[file, dtype] = self.compiler.load(source, fuse_products=True)
+        return self._loaded[file, dtype]
+
+    def address(self, routine: Routine) -> int | None:
+        return ctypes.cast(self._file(routine.file, routine.dtype)[routine.name], ctypes.c_void_p).value
+
+    def panel(self, dtype: str) -> tuple[int, int]:
+        """The depth and the width of a packed panel. The width follows the processor's vectors."""
+        gemm = self._file("gemm.c", dtype)
+        return ctypes.c_long.in_dll(gemm, "depth").value, ctypes.c_long.in_dll(gemm, "panel_width").value

@@ -1,0 +1,94 @@
+"""Element-wise maths and reductions as plain nested loops, written so that a C compiler vectorises them."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from netkiln.devices.expressions import C_TYPES, block, combine, identity, not_finite, statements
+from netkiln.graph.access import Access, collapse
+from netkiln.graph.sizes import Dim, Shape, product, symbol, symbols
+from netkiln.graph.tensor import Tensor
+
+LANES = 16  # partial sums along a row; fixed, so that the order of a sum does not depend on the processor
+
+
+class Function(NamedTuple):
+    """A C function that takes the address of each access and then each symbol. It returns 1 to reject the step."""
+
+    accesses: Sequence[Access]
+    symbols: list[str]
+    body: list[str]
+
+    def parameters(self) -> str:
+        pointers = [
+            f"long p{i}" if each.buffer.kind == "counter" else f"{C_TYPES[each.buffer.dtype]} *restrict p{i}"
+            for i, each in enumerate(self.accesses)
+        ]
+        return ", ".join(pointers + [f"long {name}" for name in self.symbols])
+
+
+class _Nest:
+    """The loops over some accesses of one shape, and the element that each has in the innermost."""
+
+    def __init__(self, accesses: Sequence[Access]) -> None:
+        self.accesses = accesses
+        self.shape, self.strides = collapse(accesses[0].shape, *(each.strides for each in accesses))
+        self.elements = []
+        for i, (access, strides) in enumerate(zip(accesses, self.strides, strict=True)):
+            index = sum(symbol(f"i{axis}") * stride for axis, stride in enumerate(strides))
+            self.elements.append(f"(int)(p{i} + {index})" if access.buffer.kind == "counter" else f"p{i}[{index}]")
+
+    def function(self, body: list[str]) -> Function:
+        return Function(self.accesses, sorted(symbols(*self.shape, *(s for each in self.strides for s in each))), body)
+
+
+def _loop(name: str, count: Dim, body: list[str], start: str = "0") -> list[str]:
+    return block(f"for (long {name} = {start}; {name} < {count}; {name}++)", body)
+
+
+def _loops(shape: Shape, body: list[str]) -> list[str]:
+    for axis in reversed(range(len(shape))):
+        body = _loop(f"i{axis}", shape[axis], body)
+    return body
+
+
+def map_function(loads: Mapping[Tensor, Access], stores: Sequence[tuple[Tensor, Access]]) -> Function:
+    nest = _Nest([*loads.values(), *(access for _, access in stores)])
+    body, values = statements([value for value, _ in stores], dict(zip(loads, nest.elements, strict=False)))
+    for (_, access), element, value in zip(stores, nest.elements[len(loads) :], values, strict=True):
+        body.append(f"{element} = {value};")
+        if access.buffer.kind == "next":
+            body.append(f"rejected |= {not_finite(value)};")
+    return nest.function(["int rejected = 0;", *_loops(nest.shape, body), "return rejected;"])
+
+
+def reduce_function(core: Tensor, operands: Mapping[Tensor, Access], shape: Shape, result: Access) -> Function:
+    """`shape` is that of the input, and `result` is dense."""
+    kept = iter(result.strides)
+    spread = tuple(0 if axis in core.setting else next(kept) for axis in range(len(shape)))
+    nest = _Nest([Access(result.buffer, result.offset, shape, spread), *operands.values()])
+    total = nest.elements[0]
+    lines, (value,) = statements(core.inputs, dict(zip(operands, nest.elements[1:], strict=True)))
+
+    def add_to(place: str) -> list[str]:
+        return [*lines, f"{place} = {combine(core, place, value)};"]
+
+    width = nest.shape[-1] if nest.shape and nest.strides[0][-1] == 0 else 1
+    if isinstance(width, int) and width < 2 * LANES:
+        body = _loops(nest.shape, add_to(total))
+    else:
+        inner = f"i{len(nest.shape) - 1}"
+        kind = "double" if (core.op, core.dtype) == ("sum", "float32") else C_TYPES[core.dtype]
+        whole = _loop("l", LANES, [f"const long {inner} = done + l;", *add_to("lane[l]")])
+        row = [
+            f"{kind} lane[{LANES}];",
+            *_loop("l", LANES, [f"lane[l] = {identity(core)};"]),
+            "long done = 0;",
+            *block(f"for (; done + {LANES} <= {width}; done += {LANES})", whole),
+            *_loop(inner, width, add_to("lane[0]"), "done"),
+            *_loop("l", LANES, [f"lane[0] = {combine(core, 'lane[0]', 'lane[l]')};"], "1"),
+            f"{total} = {combine(core, total, 'lane[0]')};",
+        ]
+        body = _loops(nest.shape[:-1], row)
+    start = _loop("i", product(result.shape), [f"p0[i] = {identity(core)};"])
+    function = nest.function([*start, *body, "return 0;"])
+    return function._replace(symbols=sorted({*function.symbols, *symbols(*result.shape)}))

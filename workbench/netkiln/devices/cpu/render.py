@@ -1,0 +1,121 @@
+"""Renders a plan as one C program: a function for each phase, and `step`, which runs them in turn."""
+
+from dataclasses import dataclass, replace
+from typing import cast
+
+from netkiln.devices.cpu.cores import CORES
+from netkiln.devices.cpu.library import Library, c_text, with_prelude
+from netkiln.devices.cpu.loops import map_function
+from netkiln.devices.cpu.task import COUNT, FIRST, Task, Unit
+from netkiln.devices.cpu.tasks import can_chain, extents, with_packing
+from netkiln.devices.expressions import block
+from netkiln.graph.access import Access, collapse
+from netkiln.graph.fuse import fuse
+from netkiln.graph.kernels import Kernel, Repeat, Work
+from netkiln.graph.plan import Plan, plan
+from netkiln.graph.program import Program
+from netkiln.graph.sizes import STEP, symbol, symbols
+
+_SET_BY_RUNTIME = ["rows", "cursor", "turn"]
+
+
+@dataclass
+class Rendered:
+    source: str
+    plan: Plan
+    unit: Unit
+    symbols: list[str]  # in the order of the frame's sizes
+    twins: list[str]  # the arrays that are updated, in the order of the frame's addresses
+
+
+def cut_name(phase: int, job: int, axis: int) -> str:
+    return f"cut{phase}_{job}_{axis}"
+
+
+def parallel_name(phase: int) -> str:
+    return f"parallel{phase}"
+
+
+def render(program: Program, library: Library) -> Rendered:
+    works = with_packing(fuse(program), library)
+    for work in works:
+        if not can_chain(work):
+            _flatten(cast(Kernel, work))
+    planned = plan(works, can_chain)
+    twins = list(dict.fromkeys(place.setting.array for place, _ in program.updates))
+    unit = Unit(library, {})
+    used = {(a.buffer.name, a.buffer.kind): a.buffer for work in works for a in (*work.reads, *work.writes)}
+    for name in twins:
+        for kind in ("current", "next"):
+            buffer = used.get((name, kind)) or replace(used[name, "next"], kind="current")
+            unit.buffers[buffer] = len(unit.buffers)
+
+    phases, calls = [], []
+    for number, jobs in enumerate(planned.phases):
+        body, counts = [], []
+        for index, job in enumerate(jobs):
+            count, lines = _job(Task(unit, job), [cut_name(number, index, axis) for axis in range(2)])
+            body += [*block(f"if (task < {count})", [*lines, "return;"]), f"task -= {count};"]
+            counts.append(count)
+        phases += block(f"static void phase{number}(frame *f, long task, char *own)", body[:-1])
+        unit.symbols.add(parallel_name(number))
+        calls.append(f"f->phase(f, phase{number}, {' + '.join(counts)}, {parallel_name(number)});")
+
+    names = _SET_BY_RUNTIME + sorted(unit.symbols - symbols(STEP, *FIRST, *COUNT) - set(_SET_BY_RUNTIME))
+    source = with_prelude(
+        c_text("maths.h"),
+        c_text("gather.h"),
+        *(f"static __attribute__((noinline)) int {name}{text}\n" for text, name in unit.functions.items()),
+        *(f"#define {name} (f->size[{i}])" for i, name in enumerate(names)),
+        *phases,
+        *block("void nk_step(frame *f)", calls),
+    )
+    return Rendered(source, planned, unit, names, twins)
+
+
+def _flatten(kernel: Kernel) -> None:
+    """Merges the axes of plain element-wise work, so that it is cut evenly whatever its first axis was."""
+    if kernel.core is None:
+        kernel.shape, strides = collapse(kernel.shape, *(each.strides for each in (*kernel.reads, *kernel.writes)))
+        merged = iter(strides)
+        kernel.loads = {node: replace(a, shape=kernel.shape, strides=next(merged)) for node, a in kernel.loads.items()}
+        kernel.stores = [(node, replace(a, shape=kernel.shape, strides=next(merged))) for node, a in kernel.stores]
+
+
+def _job(task: Task, cuts: list[str]) -> tuple[str, list[str]]:
+    """How many tasks the job has, and what one of them does."""
+    lines, count = [], "1"
+    for axis, extent in reversed(list(enumerate(extents(task.job)))):
+        whole, cut = task.number(extent), task.number(symbol(cuts[axis]))
+        pieces = f"nk_pieces({whole}, {cut})"
+        position = "task" if count == "1" else f"task / {count}"
+        lines.append(f"const long {FIRST[axis]} = {position} % {pieces} * {cut};")
+        lines.append(f"const long {COUNT[axis]} = nk_min({cut}, {whole} - {FIRST[axis]});")
+        count = pieces if count == "1" else f"{count} * {pieces}"
+    for task.position, work in enumerate(task.job.works):
+        lines += _work(task, work)
+    return count, lines
+
+
+def _work(task: Task, work: Work) -> list[str]:
+    if isinstance(work, Repeat):
+        body = [line for kernel in work.kernels for line in _work(task, kernel)]
+        return block(f"for (long {STEP} = 0; {STEP} < {task.number(work.length)}; {STEP}++)", body)
+    loads = {node: _share(task, access) for node, access in work.loads.items()}
+    stores = [(node, _share(task, access)) for node, access in work.stores]
+    lines = []
+    if (core := work.core) is not None:
+        # The core writes straight to a plain store of its own value; otherwise to memory that stays in the cache.
+        plain = [
+            i for i, (node, a) in enumerate(work.stores) if node is core and a.is_dense and a.buffer.kind != "next"
+        ]
+        result = stores.pop(plain[0])[1] if plain else task.temporary(stores[0][1].shape, core.dtype)
+        lines = CORES[core.op](task, core, work.operands, result)
+        loads[core] = result
+    return lines + (task.call(map_function(loads, stores)) if stores else [])
+
+
+def _share(task: Task, access: Access) -> Access:
+    for axis in range(len(extents(task.job))):
+        access = task.share(access, axis, axis)
+    return access

@@ -1,0 +1,105 @@
+"""How work is shared among threads: which kernels form chains, and how each job is cut into tasks.
+
+A cut never divides a sum, so it may follow the number of threads without changing a single bit of a result.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import cast
+
+from netkiln.devices.cpu.library import Library
+from netkiln.graph.access import Access
+from netkiln.graph.kernels import Kernel, Repeat, Work, cost, flattened
+from netkiln.graph.plan import ITEM_BYTES, Job, arrange
+from netkiln.graph.sizes import ROWS, Shape, evaluate, product
+from netkiln.graph.tensor import Tensor
+
+PARALLEL_CYCLES = 40_000  # a phase below this is over before another thread could help
+CHAIN_WEIGHTS = 2**16  # larger matrices fall out of the cache between blocks of rows, so threads share their columns
+BLOCK_BYTES = 200_000  # a block's private buffers should stay in the second cache
+PRODUCT_ROWS = 24  # a product over fewer rows waits on its weights
+TILE = (192, 256)
+
+
+def can_chain(work: Work) -> bool:
+    if isinstance(work, Kernel) and work.core is not None and work.core.op == "matmul" and len(work.shape) == 2:
+        weights = work.core.inputs[1].size
+        return work.by_rows and isinstance(weights, int) and weights <= CHAIN_WEIGHTS
+    return work.by_rows
+
+
+def with_packing(works: Sequence[Work], library: Library) -> list[Work]:
+    """Adds kernels that pack the weights of chained products once a step, for all blocks and time steps to use."""
+    packers: dict[Access, Kernel] = {}
+    result: list[Work] = []
+    for work in works:
+        for kernel in flattened([work]) if can_chain(work) else ():
+            if kernel.core is None or kernel.core.op != "matmul":
+                continue
+            weights = kernel.core.inputs[1]
+            source = kernel.operands[weights]
+            if source not in packers:
+                width = library.panel(weights.dtype)[1]
+                shape = ((weights.shape[1] + (width - 1)) // width, weights.shape[0], width)
+                core = Tensor.make("pack", [weights], shape, weights.dtype)
+                makers = [each for each in work.after if any(a.buffer is source.buffer for a in each.writes)]
+                stores = [(core, Access.scratch(shape, weights.dtype))]
+                packers[source] = Kernel(shape, core, {weights: source}, stores=stores, after=makers)
+                result.append(packers[source])
+            kernel.operands[weights] = packers[source].writes[0]
+            work.after.append(packers[source])
+        result.append(work)
+    return result
+
+
+def is_tiled(job: Job) -> bool:
+    work = job.works[0]
+    if job.chained or isinstance(work, Repeat) or work.core is None:
+        return False
+    return work.core.op in ("matmul", "outer_sum") and len(work.shape) == 2
+
+
+def extents(job: Job) -> Shape:
+    """The axes that the job is cut along."""
+    return (ROWS,) if job.chained else job.works[0].shape[: 2 if is_tiled(job) else 1]
+
+
+def cycles(job: Job, sizes: Mapping[str, int]) -> int:
+    return sum(evaluate(cost(work), sizes) for work in job.works) // 16
+
+
+def cuts(job: Job, sizes: Mapping[str, int], threads: int, library: Library) -> list[int]:
+    """A task's size along each of the job's extents."""
+    whole = [max(evaluate(dim, sizes), 1) for dim in extents(job)]
+    if not whole:
+        return []
+    if job.chained:
+        return [_block(job, whole[0], sizes, threads)]
+    pieces = 1 if threads == 1 else max(1, min(4 * threads, 2 * cycles(job, sizes) // PARALLEL_CYCLES))
+    if is_tiled(job):
+        return _tile(whole[0], whole[1], pieces, library.panel(cast(Tensor, cast(Kernel, job.works[0]).core).dtype)[1])
+    row_bytes = evaluate(product(job.works[0].shape[1:]), sizes) * ITEM_BYTES["float32"]
+    return [_even(whole[0], pieces, 16 if row_bytes < 64 else 1)]
+
+
+def _even(count: int, pieces: int, multiple: int = 1) -> int:
+    return min(count, -(-count // (pieces * multiple)) * multiple)
+
+
+def _block(job: Job, rows: int, sizes: Mapping[str, int], threads: int) -> int:
+    row_bytes = arrange(job.private, {**sizes, "rows": 1, "count0": 1})[1]
+    narrow = any(k.core is not None and k.core.op == "matmul" and len(k.shape) == 2 for k in flattened(job.works))
+    most = max(BLOCK_BYTES // max(row_bytes, 1), PRODUCT_ROWS if narrow and row_bytes < BLOCK_BYTES else 1)
+    return _even(rows, -(-rows // (most * threads)) * threads)
+
+
+def _tile(m: int, n: int, pieces: int, panel: int) -> list[int]:
+    down, across = -(-m // TILE[0]), -(-n // TILE[1])
+    while down * across < pieces:
+        # Columns first: tasks that share columns each pack them again.
+        if n // (across + 1) >= 4 * panel or (m < 2 * PRODUCT_ROWS * down and n // (across + 1) >= panel):
+            across += 1
+        elif m >= 2 * PRODUCT_ROWS * down:
+            down += 1
+        else:
+            break
+    return [_even(m, down, 6), _even(n, across, panel)]

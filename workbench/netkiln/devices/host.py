@@ -1,0 +1,77 @@
+"""The machine that Python runs on: its memory and processors, and the arrays of devices that use them."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netkiln.devices.base import Array, Device, storage_type
+from netkiln.graph.plan import ALIGNMENT
+from netkiln.options import Option
+
+_THREADS = Option("count", "integer", optional=True, minimum=1, maximum=1023)
+_threads: int | None = None
+
+
+def set_threads(count: int | None) -> None:
+    """Sets how many threads the `cpu` device uses. None returns to the default. Results do not depend on it."""
+    global _threads
+    _threads = _THREADS.check(count, "set_threads")
+
+
+def threads() -> int:
+    """The set count; else $NETKILN_THREADS, by which a shared server sets it for all; else the usable processors."""
+    global _threads
+    if _threads is None:
+        given = os.environ.get("NETKILN_THREADS", "")
+        _threads = _THREADS.check(int(given) if given.isdigit() else given or _processors(), "NETKILN_THREADS")
+    return _threads
+
+
+def _container_limit(name: str) -> list[int]:
+    path = Path("/sys/fs/cgroup", name)
+    words = path.read_text().split() if os.access(path, os.R_OK) else []
+    return [] if "max" in words else [int(word) for word in words]
+
+
+def _processors() -> int:
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = _container_limit("cpu.max")
+    return min(count, -(-quota[0] // quota[1])) if quota else count
+
+
+def _memory() -> int:
+    if not hasattr(os, "sysconf"):  # Windows, which refuses an allocation that cannot fit
+        return 2**48
+    return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *_container_limit("memory.max")])
+
+
+def aligned(size: int, dtype: Any) -> NDArray[Any]:
+    length = size * np.dtype(dtype).itemsize
+    raw = np.empty(length + ALIGNMENT, np.uint8)
+    return raw[-raw.ctypes.data % ALIGNMENT :][:length].view(dtype)
+
+
+class HostArray(Array):
+    def __init__(self, values: NDArray[Any]) -> None:
+        self.values, self.size, self.dtype = values, values.size, values.dtype
+        self.address: int = values.__array_interface__["data"][0]
+
+    def read(self, start: int = 0, count: int | None = None) -> NDArray[Any]:
+        return self.values[start:][:count].copy()
+
+    def write(self, values: NDArray[Any], start: int = 0) -> None:
+        self.values[start : start + values.size] = values.ravel()
+
+
+class HostDevice(Device):
+    def __init__(self) -> None:
+        self.memory = _memory()
+
+    def allocate(self, size: int, dtype: np.dtype[Any]) -> Array:
+        return HostArray(aligned(size, dtype))
+
+    def upload(self, values: NDArray[Any]) -> Array:
+        return HostArray(np.require(values, storage_type(values.dtype), "CAE").ravel())

@@ -1,0 +1,87 @@
+"""The derivative of each primitive: `rule(g, y, *inputs)` turns the gradient g of its result y into its inputs'."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from netkiln.graph import ops
+from netkiln.graph import primitives as p
+from netkiln.graph.sizes import Dim
+from netkiln.graph.tensor import Tensor
+
+
+class Piece(NamedTuple):
+    """The gradient of a slice. Pieces are kept apart so that those which tile a tensor can be joined, not added."""
+
+    axis: int
+    start: Dim
+    gradient: Tensor
+
+
+def _power(g: Tensor, y: Tensor, x: Tensor, n: Tensor) -> Sequence[Tensor]:
+    return ops.where(n == 0, 0, g * n * x ** (n - 1)), ops.where(x == 0, 0, g * y * ops.log(x))
+
+
+def _chosen(g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Sequence[Tensor]:
+    share = ops.where(a == b, g * 0.5, g)
+    return ops.where(a == y, share, 0), ops.where(b == y, share, 0)
+
+
+def _spread(reduced: Tensor, axes: Sequence[int], x: Tensor) -> Tensor:
+    return p.broadcast_to(reduced.reshape([1 if i in axes else dim for i, dim in enumerate(x.shape)]), x.shape)
+
+
+def _extreme(g: Tensor, y: Tensor, x: Tensor) -> Sequence[Tensor]:
+    """Ties share the gradient equally."""
+    wins = x == _spread(y, y.setting, x)
+    return (ops.where(wins, _spread(g / wins.astype(g.dtype).sum(y.setting), y.setting, x), 0),)
+
+
+def _broadcast(g: Tensor, y: Tensor, x: Tensor) -> Sequence[Tensor]:
+    return (g.sum([i for i in range(x.ndim) if x.shape[i] != y.shape[i]]).reshape(x.shape),)
+
+
+def _concatenate(g: Tensor, y: Tensor, *pieces: Tensor) -> Sequence[Tensor]:
+    sizes = [each.shape[y.setting] for each in pieces]
+    return [p.narrow(g, y.setting, sum(sizes[:i]), size) for i, size in enumerate(sizes)]
+
+
+RULES: dict[str, Callable[..., Sequence[Any]]] = {
+    "add": lambda g, y, a, b: (g, g),
+    "subtract": lambda g, y, a, b: (g, -g),
+    "multiply": lambda g, y, a, b: (g * b, g * a),
+    "divide": lambda g, y, a, b: (g / b, -(g / b) * y),
+    "negative": lambda g, y, x: (-g,),
+    "power": _power,
+    "maximum": _chosen,
+    "minimum": _chosen,
+    "abs": lambda g, y, x: (g * ops.sign(x),),
+    "relu": lambda g, y, x: (ops.where(y > 0, g, 0),),
+    "sqrt": lambda g, y, x: (g * 0.5 / y,),
+    "exp": lambda g, y, x: (g * y,),
+    "expm1": lambda g, y, x: (g * (y + 1),),
+    "log": lambda g, y, x: (g / x,),
+    "log1p": lambda g, y, x: (g / (x + 1),),
+    "tanh": lambda g, y, x: (g * (1 - y * y),),
+    "sigmoid": lambda g, y, x: (g * (y * (1 - y)),),
+    "sin": lambda g, y, x: (g * ops.cos(x),),
+    "cos": lambda g, y, x: (-g * ops.sin(x),),
+    "erf": lambda g, y, x: (g * (2 / math.sqrt(math.pi)) * ops.exp(-x * x),),
+    "floor": lambda g, y, x: (None,),
+    "stop_gradient": lambda g, y, x: (None,),
+    "cast": lambda g, y, x: (g.astype(x.dtype),),
+    "where": lambda g, y, test, a, b: (None, ops.where(test, g, 0), ops.where(test, 0, g)),
+    "sum": lambda g, y, x: (_spread(g, y.setting, x),),
+    "max": _extreme,
+    "min": _extreme,
+    "reshape": lambda g, y, x: (g.reshape(x.shape),),
+    "transpose": lambda g, y, x: (g.transpose([y.setting.index(axis) for axis in range(x.ndim)]),),
+    "broadcast": _broadcast,
+    "slice": lambda g, y, x: (Piece(y.setting[0], y.setting[1], g),),
+    "flip": lambda g, y, x: (p.flip(g, y.setting),),
+    "concatenate": _concatenate,
+    "matmul": lambda g, y, a, b: (g @ b.T, p.outer_sum(a, g)),
+    "outer_sum": lambda g, y, a, b: (b @ g.T, a @ g),
+    "gather": lambda g, y, indices, table: (None, p.scatter(indices, g, table.shape[0])),
+    "scatter": lambda g, y, indices, values: (None, p.gather(indices, g)),
+}

@@ -1,0 +1,260 @@
+"""Makes the graph's primitives: checks their operands, infers their shapes, and folds the trivial cases."""
+
+import functools
+import itertools
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from netkiln.errors import OptionError, ShapeError
+from netkiln.graph.sizes import Dim, Shape, Size, has_rows, product, quotient
+from netkiln.graph.tensor import FLOATS, Axes, Tensor
+
+DTYPES = ("bool", "int32", *FLOATS)  # in order of promotion
+_TESTS = frozenset({"less", "less_equal", "equal", "not_equal"})
+_LOGIC = frozenset({"logical_and", "logical_or"})
+_ON_FLOATS = frozenset(
+    {"divide", "power", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "sigmoid", "sin", "cos", "erf", "floor"}
+)
+_ON_NUMBERS = frozenset({"add", "subtract", "multiply", "negative", "abs", "relu", "maximum", "minimum", "hash"})
+ELEMENTWISE = _TESTS | _LOGIC | _ON_FLOATS | _ON_NUMBERS | {"where", "cast", "stop_gradient", "top_bits"}
+
+
+class Slot(NamedTuple):
+    """Where a tensor lies: a flat array that is bound by name when a program runs, and an offset into it."""
+
+    array: str
+    offset: Dim
+
+
+def stored(array: str, shape: Iterable[Dim], dtype: str, offset: Dim = 0) -> Tensor:
+    return Tensor.make("stored", (), shape, dtype, Slot(array, offset))
+
+
+def constant(value: Any, dtype: str, shape: Iterable[Dim] = ()) -> Tensor:
+    with np.errstate(over="ignore"):
+        return Tensor.make("constant", (), shape, dtype, np.asarray(value).astype(dtype).item())
+
+
+def arange(count: Dim, start: Dim = 0) -> Tensor:
+    return Tensor.make("arange", (), (count,), "int32", start)
+
+
+def dtype_name(dtype: Any) -> str:
+    """The graph's type for a NumPy one. Every integer type becomes int32."""
+    try:
+        given = np.dtype(dtype)
+        return {"b": "bool", "i": "int32", "u": "int32", "f": FLOATS[given.itemsize >= 8]}[given.kind]
+    except (TypeError, KeyError):
+        raise OptionError(f"A tensor holds {', '.join(DTYPES)}, but not {dtype}.") from None
+
+
+def as_array(value: Any) -> np.ndarray[Any, Any]:
+    """A copy of `value` with one of the graph's types."""
+    given = np.asarray(value)
+    array = np.array(given, dtype_name(given.dtype), order="C")
+    if array.dtype == "int32" and not np.array_equal(array, given):
+        raise OptionError("A tensor's whole numbers have 32 bits, and these do not fit. Convert them to floats.")
+    return array
+
+
+def as_tensor(value: Any, beside: str = "bool") -> Tensor:
+    """`value` as a tensor. Numbers and arrays take the type `beside` them if it can hold their kind."""
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, Size):
+        return cast(reshape(arange(1, value), ()), _widest("int32", beside))
+    array = as_array(float(value) if beside in FLOATS and isinstance(value, int) else value)
+    own = "float32" if array.dtype.kind == "f" and (beside in FLOATS or type(value) is float) else array.dtype.name
+    dtype = _widest(own, beside)
+    if array.ndim == 0:
+        return constant(array, dtype)
+    return Tensor.make("array", (), array.shape, dtype, array.astype(dtype))
+
+
+def _widest(*dtypes: str) -> str:
+    return max(dtypes, key=DTYPES.index)
+
+
+def promoted(values: Sequence[Any], at_least: str = "bool") -> list[Tensor]:
+    """The values as tensors of one type."""
+    given = [each.dtype for each in values if isinstance(each, Tensor)]
+    tensors = [as_tensor(each, _widest(at_least, *given) if given else "bool") for each in values]
+    return [cast(each, _widest(at_least, *(each.dtype for each in tensors))) for each in tensors]
+
+
+def floating(x: Any) -> Tensor:
+    return promoted([x], "float32")[0]
+
+
+def cast(x: Tensor, dtype: Any) -> Tensor:
+    dtype = dtype_name(dtype)
+    if x.op == "constant":
+        return constant(x.setting, dtype, x.shape)
+    if x.dtype == dtype:
+        return x
+    return x != 0 if dtype == "bool" else Tensor.make("cast", [x], x.shape, dtype)
+
+
+def elementwise(op: str, *values: Any) -> Tensor:
+    if op == "where":
+        operands = [cast(as_tensor(values[0]), "bool"), *promoted(values[1:])]
+    elif op in _LOGIC:
+        operands = [cast(as_tensor(each), "bool") for each in values]
+    else:
+        operands = promoted(values, "float32" if op in _ON_FLOATS else "int32" if op in _ON_NUMBERS else "bool")
+    shape = common_shape(*(each.shape for each in operands))
+    operands = [broadcast_to(each, shape) for each in operands]
+    if op == "multiply":
+        for one, other in itertools.permutations(operands):
+            if one.op == "constant" and one.setting == 1:
+                return other
+    return Tensor.make(op, operands, shape, "bool" if op in _TESTS else operands[-1].dtype)
+
+
+def common_shape(*shapes: Shape) -> Shape:
+    result: list[Dim] = []
+    for dims in itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1):
+        sizes = set(dims) - {1}
+        if len(sizes) > 1:
+            raise ShapeError(f"The shapes {' and '.join(map(str, shapes))} cannot be broadcast together.")
+        result.append(sizes.pop() if sizes else 1)
+    return tuple(result[::-1])
+
+
+def fixed(dim: Dim, purpose: str) -> int:
+    if isinstance(dim, Size):
+        raise ShapeError(f"{purpose} needs an axis of fixed size, but this one ({dim}) is known only at run time.")
+    return dim
+
+
+def axis_of(ndim: int, axis: int) -> int:
+    if not isinstance(axis, numbers.Integral) or not -ndim <= axis < ndim:
+        raise ShapeError(f"There is no axis {axis!r} in a tensor with {ndim} axes.")
+    return int(axis) % ndim
+
+
+def axes_of(x: Tensor, axis: Axes) -> tuple[int, ...]:
+    given = range(x.ndim) if axis is None else axis if isinstance(axis, Sequence) else [axis]
+    return tuple(sorted({axis_of(x.ndim, each) for each in given}))
+
+
+def shape_of(dims: Iterable[Any]) -> Shape:
+    return tuple(dim if isinstance(dim, Size) else dim.__index__() for dim in dims)
+
+
+def replaced(shape: Shape, axis: int, *dims: Dim) -> Shape:
+    return (*shape[:axis], *dims, *shape[axis + 1 :])
+
+
+def _view(op: str, x: Tensor, shape: Shape, setting: Any = None) -> Tensor:
+    if x.op == "constant":
+        return constant(x.setting, x.dtype, shape)
+    return Tensor.make(op, [x], shape, x.dtype, setting)
+
+
+def reshape(x: Tensor, shape: Iterable[Any]) -> Tensor:
+    wanted = dims = shape_of(shape)
+    if dims.count(-1) == 1:
+        rest = quotient(x.size, product(dim for dim in dims if dim != -1))
+        dims = dims if rest is None else replaced(dims, dims.index(-1), rest)
+    if product(dims) != x.size or any(isinstance(dim, int) and dim < 0 for dim in dims):
+        raise ShapeError(f"A tensor of shape {x.shape} cannot take the shape {wanted}.")
+    source = x.inputs[0] if x.op == "reshape" else x
+    return source if source.shape == dims else _view("reshape", source, dims)
+
+
+def broadcast_to(x: Tensor, shape: Iterable[Any]) -> Tensor:
+    shape = shape_of(shape)
+    if common_shape(x.shape, shape) != shape:
+        raise ShapeError(f"A tensor of shape {x.shape} cannot be broadcast to {shape}.")
+    x = reshape(x, (1,) * (len(shape) - x.ndim) + x.shape)
+    return x if x.shape == shape else _view("broadcast", x, shape)
+
+
+def transpose(x: Tensor, order: Iterable[int]) -> Tensor:
+    order = tuple(axis_of(x.ndim, axis) for axis in order)
+    if sorted(order) != list(range(x.ndim)):
+        raise ShapeError(f"{order} is not an order of the {x.ndim} axes of a tensor of shape {x.shape}.")
+    if x.op == "transpose":
+        return transpose(x.inputs[0], [x.setting[axis] for axis in order])
+    return x if order == tuple(range(x.ndim)) else _view("transpose", x, tuple(x.shape[a] for a in order), order)
+
+
+def narrow(x: Tensor, axis: int, start: Dim, count: Dim) -> Tensor:
+    """`count` elements from `start` along one axis. The caller keeps them within bounds."""
+    return x if count == x.shape[axis] else _view("slice", x, replaced(x.shape, axis, count), (axis, start))
+
+
+def flip(x: Tensor, axis: int) -> Tensor:
+    return _view("flip", x, x.shape, axis_of(x.ndim, axis))
+
+
+def concatenate(pieces: Sequence[Any], axis: int = 0) -> Tensor:
+    """Joins tensors along an axis that they already have."""
+    if len(pieces) == 0:
+        raise ShapeError("There is nothing to concatenate.")
+    tensors = promoted(pieces)
+    first = tensors[0]
+    axis = axis_of(first.ndim, axis)
+    if any(each.ndim != first.ndim or replaced(each.shape, axis) != replaced(first.shape, axis) for each in tensors):
+        shapes = " and ".join(str(each.shape) for each in tensors)
+        raise ShapeError(f"The shapes {shapes} differ off axis {axis}, so they cannot be joined along it.")
+    tensors = [each for each in tensors if each.shape[axis] != 0] or [first]
+    if len(tensors) == 1:
+        return tensors[0]
+    shape = replaced(first.shape, axis, sum(each.shape[axis] for each in tensors))
+    return Tensor.make("concatenate", tensors, shape, first.dtype, axis)
+
+
+def reduce(op: str, x: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
+    axes = axes_of(x, axis)
+    x = promoted([x], "int32")[0]
+    kept = [dim for i, dim in enumerate(x.shape) if i not in axes]
+    if op != "sum" and any(x.shape[i] == 0 for i in axes):
+        raise ShapeError(f"A tensor of shape {x.shape} is empty along the axis, so it has no {op}.")
+    if all(x.shape[i] == 1 for i in axes):
+        result = reshape(x, kept)
+    elif has_rows(x.shape) and axes[0] == 0 and any(x.shape[i] != 1 for i in axes[1:]):
+        # Within each row first: that part runs in parallel, and two short sums round less than a long one.
+        result = reduce(op, reduce(op, x, axes[1:]), 0)
+    else:
+        result = Tensor.make(op, [x], kept, x.dtype, axes)
+    return reshape(result, [1 if i in axes else dim for i, dim in enumerate(x.shape)]) if keepdims else result
+
+
+def matmul(left: Any, right: Any) -> Tensor:
+    """The matrix product, as NumPy's `@`."""
+    a, b = promoted([left, right], "float32")
+    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(2, b.ndim)]:
+        raise ShapeError(
+            f"The shapes {a.shape} and {b.shape} cannot be multiplied as matrices: the inner sizes differ."
+        )
+    if b.ndim == 1:
+        return reshape(matmul(a, b[:, None]), a.shape[:-1])
+    if a.ndim == 1:
+        return matmul(a[None], b)[..., 0, :]
+    if b.ndim > 2:
+        return (a[..., None] * b[..., None, :, :]).sum(-2)
+    return Tensor.make("matmul", [a, b], (*a.shape[:-1], b.shape[1]), a.dtype)
+
+
+def outer_sum(a: Tensor, b: Tensor) -> Tensor:
+    """(..., k) and (..., n) to (k, n): the sum of all outer products, which is a weight's gradient."""
+    return Tensor.make("outer_sum", [a, b], (a.shape[-1], b.shape[-1]), a.dtype)
+
+
+def gather(indices: Tensor, table: Tensor) -> Tensor:
+    """`table[indices]`. Indices are checked where they enter; a kernel clamps them, so that it stays in bounds."""
+    return Tensor.make("gather", [indices, table], indices.shape + table.shape[1:], table.dtype)
+
+
+def scatter(indices: Tensor, values: Tensor, count: Dim) -> Tensor:
+    """A table of `count` zero entries, with each of `values` added to the entry at its index."""
+    return Tensor.make("scatter", [indices, values], (count, *values.shape[indices.ndim :]), values.dtype)
+
+
+def total(terms: Iterable[Tensor]) -> Tensor:
+    return functools.reduce(Tensor.__add__, terms)

@@ -1,0 +1,22 @@
+"""`Program`: what a device runs, once for each batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from netkiln.graph.tensor import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Pairs of a `stored` tensor and the value to write there.
+
+    Outputs go to arrays that the program does not read. Updates replace state that it does read, such as weights:
+    all of them take effect together at the end of a step, or none does if any number in them is not finite.
+    """
+
+    outputs: Sequence[tuple[Tensor, Tensor]]
+    updates: Sequence[tuple[Tensor, Tensor]] = ()
+
+    def __post_init__(self) -> None:
+        for place, value in (*self.outputs, *self.updates):
+            assert (place.op, place.shape, place.dtype) == ("stored", value.shape, value.dtype), (place, value)

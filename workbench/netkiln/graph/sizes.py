@@ -1,0 +1,130 @@
+"""Sizes that are known only at run time: polynomials over named symbols, such as `rows * time * 8`."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+
+@dataclass(frozen=True)
+class _Quotient:
+    dividend: Size
+    divisor: int
+
+    def __str__(self) -> str:
+        return f"(({self.dividend}) / {self.divisor})"
+
+
+@dataclass(frozen=True, repr=False)
+class Size:
+    """A polynomial in normal form, so that equal sizes compare equal. Its text is an expression in C."""
+
+    terms: tuple[tuple[_Factors, int], ...]
+
+    def __add__(self, other: Dim) -> Dim:
+        return _collect(self.terms + _terms(other)) if isinstance(other, int | Size) else NotImplemented
+
+    def __mul__(self, other: Dim) -> Dim:
+        if not isinstance(other, int | Size):
+            return NotImplemented
+        return _collect((a + b, m * n) for a, m in self.terms for b, n in _terms(other))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, divisor: int) -> Dim:
+        if all(count % divisor == 0 for _, count in self.terms):
+            return _collect((factors, count // divisor) for factors, count in self.terms)
+        return Size((((_Quotient(self, divisor),), 1),))
+
+    def __mod__(self, divisor: int) -> Dim:
+        return self - self // divisor * divisor
+
+    def __repr__(self) -> str:
+        products = (
+            " * ".join([str(count)] * (count != 1 or not factors) + [str(each) for each in factors])
+            for factors, count in self.terms
+        )
+        return " + ".join(products).replace("+ -", "- ")
+
+
+Dim: TypeAlias = int | Size
+Shape: TypeAlias = tuple[Dim, ...]
+_Factors: TypeAlias = tuple[str | _Quotient, ...]
+
+
+def _terms(dim: Dim) -> tuple[tuple[_Factors, int], ...]:
+    return dim.terms if isinstance(dim, Size) else (((), dim),)
+
+
+def _collect(terms: Iterable[tuple[_Factors, int]]) -> Dim:
+    totals: Counter[_Factors] = Counter()
+    for factors, count in terms:
+        totals[tuple(sorted(factors, key=str))] += count
+    kept = sorted((term for term in totals.items() if term[1]), key=lambda term: (-len(term[0]), str(term[0])))
+    return Size(tuple(kept)) if any(factors for factors, _ in kept) else totals[()]
+
+
+def symbol(name: str) -> Size:
+    return Size((((name,), 1),))
+
+
+ROWS = symbol("rows")  # in this batch
+TIME = symbol("time")  # steps in a sequence
+CURSOR = symbol("cursor")  # rows before this batch
+TURN = symbol("turn")  # batches before this one
+STEP = symbol("step")  # rounds of a scan that are done
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    result: Dim = 1
+    for dim in dims:
+        result = result * dim
+    return result
+
+
+def quotient(whole: Dim, part: Dim) -> Dim | None:
+    """`whole / part` where that is exact and `part` is a single product; otherwise None."""
+    (divisors, divisor), *more = _terms(part)
+    if more or not divisor:
+        return None
+    terms = []
+    for factors, count in _terms(whole):
+        if count % divisor or Counter(divisors) - Counter(factors):
+            return None
+        terms.append((tuple((Counter(factors) - Counter(divisors)).elements()), count // divisor))
+    return _collect(terms)
+
+
+def evaluate(dim: Dim, values: Mapping[str, int]) -> int:
+    if not isinstance(dim, Size):
+        return dim
+    return sum(
+        count * math.prod(values[f] if isinstance(f, str) else evaluate(f.dividend, values) // f.divisor for f in fs)
+        for fs, count in dim.terms
+    )
+
+
+def symbols(*dims: Dim) -> set[str]:
+    """The names that the sizes depend on."""
+    found: set[str] = set()
+    for factors, _ in (term for dim in dims for term in _terms(dim)):
+        for factor in factors:
+            found |= {factor} if isinstance(factor, str) else symbols(factor.dividend)
+    return found
+
+
+def has_rows(shape: Shape) -> bool:
+    """Whether the first axis, and no other, counts the rows of a batch."""
+    return bool(shape) and shape[0] == ROWS and "rows" not in symbols(*shape[1:])

@@ -1,0 +1,167 @@
+"""`Tensor`: one node of the graph, with the operators of an array."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from netkiln.errors import StateError
+from netkiln.graph.sizes import Dim, Shape, product
+
+Axes: TypeAlias = int | Sequence[int] | None
+FLOATS = ("float32", "float64")
+VIEWS = frozenset({"reshape", "transpose", "broadcast", "slice", "flip"})
+REDUCTIONS = frozenset({"sum", "max", "min"})
+
+
+def _operator(op: str, *, swap: bool = False) -> Callable[[Tensor, Any], Tensor]:
+    def apply(self: Tensor, other: Any) -> Tensor:
+        return primitives.elementwise(op, *((other, self) if swap else (self, other)))
+
+    return apply
+
+
+class Tensor:
+    """An array in a computation. It follows NumPy's rules, and never changes once it is made."""
+
+    __slots__ = ("__weakref__", "dtype", "inputs", "logits", "op", "setting", "shape")
+    __array_ufunc__ = None  # makes `array * tensor` come here
+    _made: ClassVar[weakref.WeakValueDictionary[Any, Tensor]] = weakref.WeakValueDictionary()
+
+    op: str
+    inputs: tuple[Tensor, ...]
+    shape: Shape
+    dtype: str
+    setting: Any  # what the primitive needs beside its inputs, such as axes
+    logits: Tensor | None  # on a softmax, its input, from which a cross-entropy is computed
+
+    @classmethod
+    def make(cls, op: str, inputs: Sequence[Tensor], shape: Iterable[Dim], dtype: str, setting: Any = None) -> Tensor:
+        """The one node with these parts: a repeated subexpression is the same object, and is computed once."""
+        shape = tuple(shape)
+        # A number goes by its text because 0.0 == -0.0 and NaN != NaN.
+        mark = id(setting) if isinstance(setting, Tensor | np.ndarray) else setting
+        key = (op, tuple(map(id, inputs)), shape, dtype, repr(mark) if op == "constant" else mark)
+        node = cls._made.get(key)
+        if node is None:
+            node = object.__new__(cls)
+            node.op, node.inputs, node.shape, node.dtype = op, tuple(inputs), shape, dtype
+            node.setting, node.logits = setting, None
+            cls._made[key] = node
+        return node
+
+    def with_inputs(self, inputs: Sequence[Tensor]) -> Tensor:
+        return Tensor.make(self.op, inputs, self.shape, self.dtype, self.setting)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Dim:
+        return product(self.shape)
+
+    __add__, __radd__ = _operator("add"), _operator("add", swap=True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", swap=True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", swap=True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", swap=True)
+    __lt__, __gt__ = _operator("less"), _operator("less", swap=True)
+    __le__, __ge__ = _operator("less_equal"), _operator("less_equal", swap=True)
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+    __and__ = __rand__ = _operator("logical_and")
+    __or__ = __ror__ = _operator("logical_or")
+    __rpow__ = _operator("power", swap=True)
+
+    def __hash__(self) -> int:
+        # No two live tensors share a hash, so a dict or a set never calls the element-wise `==`. A list would.
+        return id(self)
+
+    def __pow__(self, exponent: Any) -> Tensor:
+        if type(exponent) is int and 1 <= exponent <= 4:
+            return self if exponent == 1 else self ** (exponent - 1) * self
+        return primitives.elementwise("power", self, exponent)
+
+    def __neg__(self) -> Tensor:
+        return primitives.elementwise("negative", self)
+
+    def __abs__(self) -> Tensor:
+        return primitives.elementwise("abs", self)
+
+    def __invert__(self) -> Tensor:
+        return primitives.elementwise("equal", self, False)
+
+    def __matmul__(self, other: Any) -> Tensor:
+        return primitives.matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> Tensor:
+        return primitives.matmul(other, self)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return indexing.subscript(self, key)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(primitives.fixed(self.shape[0], "Looping over a tensor")))
+
+    def __bool__(self) -> bool:
+        raise StateError("A tensor has no value while a model is traced, so `if` cannot test it. Use nk.ops.where.")
+
+    def __repr__(self) -> str:
+        return f"Tensor(shape={self.shape}, dtype={self.dtype})"
+
+    def astype(self, dtype: Any) -> Tensor:
+        return primitives.cast(self, dtype)
+
+    def reshape(self, *shape: Any) -> Tensor:
+        return primitives.reshape(self, shape[0] if len(shape) == 1 and isinstance(shape[0], Sequence) else shape)
+
+    def transpose(self, *axes: Any) -> Tensor:
+        order = axes[0] if len(axes) == 1 and isinstance(axes[0], Sequence) else axes
+        return primitives.transpose(self, order or range(self.ndim)[::-1])
+
+    @property
+    def T(self) -> Tensor:
+        return self.transpose()
+
+    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        return primitives.reduce("sum", self, axis, keepdims)
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        return primitives.reduce("max", self, axis, keepdims)
+
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        return primitives.reduce("min", self, axis, keepdims)
+
+    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        count = product(self.shape[each] for each in primitives.axes_of(self, axis))
+        return primitives.floating(self).sum(axis, keepdims=keepdims) / count
+
+
+def in_order(outputs: Iterable[Tensor], enter: Callable[[Tensor], bool] = lambda node: True) -> list[Tensor]:
+    """`outputs` and all that they come from, inputs first. A node that `enter` rejects is listed, its inputs not."""
+    done: dict[Tensor, None] = {}
+    stack = [(node, False) for node in reversed(list(outputs))]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            done[node] = None
+        elif node not in done:
+            stack.append((node, True))
+            if enter(node):
+                stack.extend((each, False) for each in reversed(node.inputs))
+    return list(done)
+
+
+def depending_on(sources: Iterable[Tensor], order: Iterable[Tensor]) -> set[Tensor]:
+    """`sources`, and the nodes of `order` that are computed from any of them."""
+    found = set(sources)
+    for node in order:
+        if not found.isdisjoint(node.inputs):
+            found.add(node)
+    return found
+
+
+# The primitives make tensors and the operators call the primitives, so this import waits for the class.
+from netkiln.graph import indexing, primitives  # noqa: E402
