@@ -1,0 +1,38 @@
+"""netkiln: build a neural network, train it on the device that you pick, and keep it as one HDF5 file."""
+
+from typing import Any
+
+from netkiln import data
+from netkiln.devices import devices
+from netkiln.devices.host import set_threads
+from netkiln.errors import DivergenceError, NetkilnError, NetkilnWarning
+from netkiln.graph import Tensor, ops
+from netkiln.layers import Layer
+from netkiln.layers.core import Activation, Dense, Dropout, PReLU
+from netkiln.layers.initializers import Constant, Identity, Orthogonal, RandomNormal, RandomUniform
+from netkiln.layers.regularizers import L1, L1L2, L2
+from netkiln.model import Sequential, load
+from netkiln.notebook import widgets as _widgets
+from netkiln.registration import register
+from netkiln.training.callbacks import Callback, EarlyStopping, ModelCheckpoint, StopAt
+from netkiln.training.optimizers import SGD, Adadelta, Adagrad, Adam, AdamW, Optimizer, RMSprop
+from netkiln.training.schedules import CosineDecay, ExponentialDecay, InverseTimeDecay
+from netkiln.version import __version__ as __version__
+
+__all__ = [
+    "L1", "L1L2", "L2", "SGD", "Activation", "Adadelta", "Adagrad", "Adam", "AdamW", "Callback", "Constant",
+    "CosineDecay", "Dense", "DivergenceError", "Dropout", "EarlyStopping", "ExponentialDecay", "Identity",
+    "InverseTimeDecay", "Layer", "ModelCheckpoint", "NetkilnError", "NetkilnWarning", "Optimizer", "Orthogonal", "PReLU",
+    "RMSprop", "RandomNormal", "RandomUniform", "Sequential", "StopAt", "Tensor", "Workbench", "data", "devices", "load",
+    "ops", "register", "set_threads",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name == "Workbench":
+        return _widgets().Workbench
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

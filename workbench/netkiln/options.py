@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 import numbers
+import re
 import types
 import typing
 from collections.abc import Callable, Iterator, Mapping
@@ -15,33 +16,47 @@ import numpy as np
 from netkiln.errors import OptionError, unknown
 
 T = TypeVar("T")
+E = TypeVar("E")
 REQUIRED: Any = dataclasses.MISSING
 Kind = Literal["flag", "integer", "number", "text", "choice", "custom"]
 _KINDS: dict[Any, Kind] = {bool: "flag", int: "integer", float: "number", str: "text"}
 
 
 class Registry(Generic[T]):
-    """Things of one kind, by name, in the order of their definition."""
+    """Things of one kind, by name, in the order of their definition. Case and underscores do not matter."""
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
-        self._entries: dict[str, T] = {}
+        self._entries: dict[str, tuple[str, T]] = {}
 
-    def add(self, entry: T, name: str | None = None) -> T:
+    @staticmethod
+    def _key(name: object) -> str:
+        return name.lower().replace("_", "") if isinstance(name, str) else ""
+
+    def add(self, entry: E, name: str | None = None) -> E:
         """Registers `entry` under its own name, or replaces the one that has it. Works as a decorator."""
-        self._entries[name or entry.__name__] = entry  # type: ignore[attr-defined]
+        name = name or entry.__name__  # type: ignore[attr-defined]
+        self._entries[self._key(name)] = (name, typing.cast(T, entry))
         return entry
 
+    def spelling(self, name: object) -> str:
+        """The name as it was registered."""
+        if name not in self:
+            raise OptionError(unknown(self.kind, name, self))
+        return self._entries[self._key(name)][0]
+
     def __getitem__(self, name: object) -> T:
-        if not isinstance(name, str) or name not in self._entries:
-            raise OptionError(unknown(self.kind, name, self._entries))
-        return self._entries[name]
+        return self._entries[self._key(self.spelling(name))][1]
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and name in self._entries
+        return self._key(name) in self._entries
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
+        return (name for name, _ in self._entries.values())
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,16 +83,19 @@ class Option:
         if value is None and self.optional:
             return None
         try:
-            return self._checked(value.item() if isinstance(value, np.generic) else value)
+            return self.normal_form(value.item() if isinstance(value, np.generic) else value)
         except OptionError as error:
             raise OptionError(f"{owner}, option {self.name}: {error}") from None
 
-    def _checked(self, value: Any) -> Any:
+    def normal_form(self, value: Any) -> Any:
         if self.convert:
             return self.convert(value)
+        if isinstance(self.choices, Registry):
+            # Where the choices are classes, one may come with options of its own.
+            return instance(value, self.choices) if isinstance(value, Declared | Mapping) else self._named(value)
         if self.kind == "choice":
             if not isinstance(value, str) or value not in self.choices:
-                raise OptionError(unknown(getattr(self.choices, "kind", "choice"), value, self.choices))
+                raise OptionError(unknown("choice", value, self.choices))
             return value
         wanted, words = {
             "flag": (bool, "True or False"),
@@ -90,6 +108,12 @@ class Option:
         if self.kind in ("integer", "number"):
             self._check_bounds(value)
         return float(typing.cast(float, value)) if self.kind == "number" else value
+
+    def _named(self, value: Any) -> str:
+        registry = typing.cast(Registry[Any], self.choices)
+        if inspect.isfunction(value) and value.__name__ not in registry:
+            raise OptionError(f"put @nk.register above the function {value.__name__}, so that it can be saved by name.")
+        return registry.spelling(value.__name__ if inspect.isfunction(value) else value)
 
     def _check_bounds(self, value: Any) -> None:
         if not -math.inf < value < math.inf:
@@ -170,7 +194,19 @@ def from_config(config: Any, registry: Registry[type[T]]) -> T:
     """The reverse of `Declared.to_config`. Only a registered class is ever made."""
     if not isinstance(config, Mapping) or "type" not in config:
         raise OptionError(f"{config!r:.80} does not describe any {registry.kind}.")
-    return registry[config["type"]](**{name: value for name, value in config.items() if name != "type"})
+    cls = registry[config["type"]]
+    if not isinstance(cls, type):
+        raise OptionError(f"The {registry.kind} {config['type']!r} has no options: give just its name.")
+    return cls(**{name: value for name, value in config.items() if name != "type"})
+
+
+def instance(value: Any, registry: Registry[type[T]]) -> T:
+    """An object of a registered class, from itself, its name or its configuration."""
+    if not isinstance(value, Declared):
+        return from_config(value if isinstance(value, Mapping) else {"type": value}, registry)
+    if not isinstance(registry[type(value).__name__], type):
+        raise OptionError(f"{value!r} is no {registry.kind}.")
+    return typing.cast(T, value)
 
 
 def _plain(value: Any) -> Any:

@@ -1,0 +1,5 @@
+import sys
+
+from netkiln.cli import main
+
+sys.exit(main())

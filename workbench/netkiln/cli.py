@@ -1,0 +1,78 @@
+"""The `netkiln` command."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import netkiln as nk
+from netkiln.data import write_csv
+from netkiln.devices import auto_reason
+from netkiln.notebook import widgets
+
+
+def _predict(arguments: argparse.Namespace) -> None:
+    model = nk.load(arguments.model, device=arguments.device)
+    frame = model.predict(arguments.data, probabilities=arguments.probabilities, keep=arguments.keep)
+    write_csv(frame, arguments.output or sys.stdout)
+
+
+def _info(arguments: argparse.Namespace) -> None:
+    model = nk.load(arguments.model, device="numpy")
+    model.summary()
+    if model.preprocessing:
+        print("", *model.preprocessing.describe(), sep="\n")
+    if not (epochs := len(model.history.get("loss", ()))):
+        print(f"\nNot trained. Seed {model.seed}, {model.dtype}.")
+        return
+    print(f"\nTrained for {epochs:,} epoch{'s' * (epochs > 1)} with {model.optimizer}, the loss {model.loss}, ", end="")
+    print(f"batches of {model.batch_size}, seed {model.seed}, {model.dtype}.")
+    print("Last epoch:", ", ".join(f"{name} {values[-1]:.4g}" for name, values in model.history.items()))
+
+
+def _devices(arguments: argparse.Namespace) -> None:
+    print(*nk.devices(), "", auto_reason(), sep="\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="netkiln", description="A neural-network workbench for JupyterLab.")
+    parser.add_argument("--version", action="version", version=f"netkiln {nk.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands.add_parser("lab", help="open JupyterLab on the workbench; further arguments go to Jupyter")
+
+    predict = commands.add_parser("predict", help="predict the rows of a file, as CSV")
+    predict.add_argument("model", metavar="MODEL", help="a saved model")
+    predict.add_argument("data", metavar="DATA", help="the raw rows")
+    predict.add_argument("-o", "--output", metavar="FILE", help="write here, not to standard output")
+    predict.add_argument("--probabilities", action="store_true", help="add each class's probability")
+    predict.add_argument("--keep", metavar="COLUMN", action="append", default=[], help="copy this column; may repeat")
+    predict.add_argument("--device", default="auto", help="one that `netkiln devices` lists")
+    predict.set_defaults(run=_predict)
+
+    info = commands.add_parser("info", help="describe a saved model")
+    info.add_argument("model", metavar="MODEL", help="a saved model")
+    info.set_defaults(run=_info)
+
+    commands.add_parser("devices", help="list the devices, and why any is unavailable").set_defaults(run=_devices)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        if words[:1] == ["lab"]:
+            return widgets("lab").launch(words[1:])
+        arguments = _parser().parse_args(words)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"netkiln: warning: {message}", file=sys.stderr)
+            arguments.run(arguments)
+        sys.stdout.flush()
+    except nk.NetkilnError as error:
+        print(f"netkiln: {error}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,54 @@
+"""Activation functions, with Keras 3's definitions."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from netkiln.graph import Tensor, ops
+from netkiln.options import Registry, option
+
+ACTIVATIONS: Registry[Callable[[Tensor], Tensor]] = Registry("activation")
+
+
+@ACTIVATIONS.add
+def linear(x: Tensor) -> Tensor:
+    return x
+
+
+for _function in (ops.relu, ops.tanh, ops.sigmoid, ops.softmax, ops.softplus, ops.sin):
+    ACTIVATIONS.add(_function)
+
+
+@ACTIVATIONS.add
+def leaky_relu(x: Tensor) -> Tensor:
+    return ops.where(x < 0, 0.2 * x, x)
+
+
+@ACTIVATIONS.add
+def elu(x: Tensor) -> Tensor:
+    # The branch that is not taken must stay finite too, or its gradient would be 0 × ∞.
+    return ops.where(x > 0, x, ops.expm1(ops.clip(x, None, 0)))
+
+
+@ACTIVATIONS.add
+def gelu(x: Tensor) -> Tensor:
+    return 0.5 * x * (1 + ops.erf(x * math.sqrt(0.5)))
+
+
+@ACTIVATIONS.add
+def swish(x: Tensor) -> Tensor:
+    return x * ops.sigmoid(x)
+
+
+@ACTIVATIONS.add
+def softsign(x: Tensor) -> Tensor:
+    return x / (1 + abs(x))
+
+
+@ACTIVATIONS.add
+def hard_sigmoid(x: Tensor) -> Tensor:
+    return ops.clip(x / 6 + 0.5, 0, 1)
+
+
+def activation_option() -> Any:
+    return option("linear", "The function applied to each output", choices=ACTIVATIONS, optional=False)

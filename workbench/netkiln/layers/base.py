@@ -1,0 +1,113 @@
+"""`Layer`: what a layer declares, and what it is given when it runs."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from netkiln.errors import ShapeError, StateError
+from netkiln.graph import Tensor, random
+from netkiln.graph.sizes import Shape, Size
+from netkiln.options import Declared, Registry, option, options_of
+
+if TYPE_CHECKING:
+    from netkiln.layers.network import Site
+
+LAYERS: Registry[type["Layer"]] = Registry("layer")
+
+
+@dataclass
+class Context:
+    """One pass through a network."""
+
+    training: bool = False
+    key: Tensor | None = None  # differs from step to step
+    updates: list[tuple[Tensor, Tensor]] = field(default_factory=list)
+    outputs: dict[str, Tensor] = field(default_factory=dict)  # of each layer, by name
+    checks: list[tuple[Tensor, Tensor, str]] = field(default_factory=list)
+    _draws: int = 0
+
+    def uniform(self, like: Tensor) -> Tensor:
+        """Fresh random numbers in [0, 1), with the shape and type of `like`. Only while training."""
+        if self.key is None:
+            raise StateError("Random numbers are drawn only in training. Ask for them under `if context.training:`.")
+        self._draws += 1
+        return random.uniform(random.derive(self.key, self._draws), like.shape, like.dtype)
+
+    def update(self, weight: Tensor, value: Tensor) -> None:
+        """Gives a weight that is not trainable a new value at the end of this training step."""
+        self.updates.append((weight, value))
+
+    def require(self, holds: Tensor, values: Tensor, wanted: str) -> None:
+        """Has the data checked before it is used: `holds` must be true for each of `values`."""
+        self.checks.append((holds, values, wanted))
+
+
+class Layer(Declared):
+    """The base of every layer. Declare options as fields, weights in `build`, and the maths in `forward`."""
+
+    _: KW_ONLY
+    name: str | None = option(None, "A name for the layer and its weights", advanced=True)
+    trainable: bool = option(True, "Off freezes the weights", advanced=True)
+    enabled: bool = option(True, "Off passes the input through as if the layer were not there", advanced=True)
+
+    family: ClassVar[str] = "Your own"
+    nests: ClassVar[bool] = False
+
+    def build(self, shape: Shape) -> None:
+        """Declares the weights, for inputs of this shape without the rows."""
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        """The output for a batch of inputs."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x, context).")
+
+    def weight(
+        self,
+        shape: Shape,
+        initializer: Any = "glorot_uniform",
+        *,
+        fans: tuple[int, int] | None = None,
+        regularizer: Any = None,
+        trainable: bool = True,
+    ) -> Tensor:
+        """Declares a weight. It takes the name of the attribute that it is assigned to.
+
+        Without `fans`, the last two axes count as inputs and outputs, and any before them as a kernel's window.
+        """
+        return self._built.declare(shape, initializer, fans, regularizer, trainable)
+
+    @property
+    def _built(self) -> "Site":
+        if "_site" not in vars(self):
+            raise StateError(f"{type(self).__name__} is not part of a model yet. Declare weights in build().")
+        return vars(self)["_site"]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A model holds its own copy of a layer, so a change made afterwards would silently do nothing.
+        if "_in_use" in vars(self) and any(each.name == name for each in options_of(type(self))):
+            freezing = "To freeze one, set model.layers[i].trainable = False. " * (name == "trainable")
+            if name != "trainable" or "_site" not in vars(self):
+                raise StateError(
+                    f"A layer's {name} cannot change once it is in a model. {freezing}"
+                    f"For a new model, use layer.replace({name}={value!r})."
+                )
+        super().__setattr__(name, value)
+
+
+class Misfit(ShapeError):
+    """A layer cannot take its input. The network adds which layer it is, and where the input comes from."""
+
+    def __init__(self, needs: str, advice: str = "") -> None:
+        super().__init__(f"needs {needs}")
+        self.needs, self.advice = needs, advice
+
+
+def in_words(shape: Shape) -> str:
+    sizes = " × ".join("any length" if isinstance(dim, Size) else f"{dim:,}" for dim in shape)
+    kinds = {0: "a single number", 1: f"a vector of {sizes}", 2: f"a sequence of {sizes}", 3: f"an image of {sizes}"}
+    return kinds.get(len(shape), f"an array of {sizes}")
+
+
+def features(shape: Shape) -> int:
+    """The size of the last axis."""
+    if not shape or isinstance(shape[-1], Size):
+        raise Misfit("a last axis of fixed size", "Give input_shape a number of features, as in (None, 1).")
+    return shape[-1]

@@ -1,0 +1,285 @@
+"""Builds a stack of layers for an input shape: names them, gives each weight its place, and traces them."""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netkiln.errors import NetkilnError, OptionError, ShapeError, TooLargeError, unknown
+from netkiln.graph import Tensor
+from netkiln.graph.primitives import shape_of, stored, total
+from netkiln.graph.sizes import ROWS, TIME, Shape, Size, has_rows
+from netkiln.layers.base import Context, Layer, Misfit, in_words
+from netkiln.layers.initializers import INITIALIZERS, Draw, Initializer
+from netkiln.layers.regularizers import REGULARIZERS, Regularizer
+from netkiln.options import Option, instance, snake_case
+
+MOST_LAYERS = 1000
+WEIGHTS = "weights"  # the flat array that holds them all
+_SPACING = 16  # each weight starts on a cache line
+_AXIS = Option("input_shape", "integer", minimum=1)
+
+InputShape = tuple[int | None, ...]
+
+
+def checked_shape(shape: Any) -> InputShape:
+    """An input shape without the rows. Only its first axis, a sequence's length, may be left open with None."""
+    dims = tuple(shape) if isinstance(shape, Sequence) else (shape,)
+    if not dims or None in dims[1:]:
+        raise OptionError(f"input_shape is one row's sizes, such as (16,) or (None, 3) for sequences, not {shape!r}.")
+    return tuple(None if dim is None else _AXIS.check(dim, "Sequential") for dim in dims)
+
+
+def checked_layers(layers: Any) -> list[Layer]:
+    if not isinstance(layers, list | tuple):
+        raise OptionError(f"The layers must be a list, such as [nk.Dense(8), nk.Dense(1)], not {layers!r:.80}.")
+    for number, layer in enumerate(layers, 1):
+        if not isinstance(layer, Layer):
+            hint = f" Call it, as in {layer.__name__}(...)." if isinstance(layer, type) else ""
+            raise OptionError(f"Layer {number} is {layer!r:.80}, which is not a layer.{hint}")
+    if len(layers) > MOST_LAYERS:
+        raise TooLargeError(f"There are {len(layers):,} layers, and the limit is {MOST_LAYERS:,}.")
+    return list(layers)
+
+
+def open_shape(shape: Shape) -> InputShape:
+    return tuple(None if isinstance(dim, Size) else dim for dim in shape)
+
+
+@dataclass(eq=False)
+class Weight:
+    site: "Site"
+    tensor: Tensor
+    shape: tuple[int, ...]
+    start: int
+    initializer: Initializer
+    fans: tuple[int, int]
+    regularizer: Regularizer | None
+    learned: bool
+    attribute: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.site.name}/{self.attribute}"
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def trainable(self) -> bool:
+        return self.learned and self.site.trainable
+
+    def within(self, flat: NDArray[Any]) -> NDArray[Any]:
+        """Its part of an array that is laid out like the weights."""
+        return flat[self.start : self.start + self.size].reshape(self.shape)
+
+
+@dataclass(eq=False)
+class Site:
+    """A layer in its place in a network."""
+
+    network: "Network"
+    layer: Layer  # the network's own copy
+    given: Layer
+    parent: "Site | None"
+    number: str  # "3", or "3.1" inside a block
+    name: str
+    output_shape: Shape | None = None
+    weights: list[Weight] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return f"layer {self.number} ({type(self.layer).__name__})"
+
+    @property
+    def trainable(self) -> bool:
+        return self.layer.trainable and (self.parent is None or self.parent.trainable)
+
+    @property
+    def weight_count(self) -> int:
+        inner = sum(site.weight_count for site in self.network.sites if site.parent is self)
+        return sum(each.size for each in self.weights) + inner
+
+    def declare(self, shape: Shape, initializer: Any, fans: Any, regularizer: Any, learned: bool) -> Tensor:
+        dims = tuple(dim for dim in shape_of(shape) if isinstance(dim, int) and dim > 0)
+        if len(dims) != len(shape):
+            raise Misfit(f"fixed sizes above 0 for a weight, which here would have the shape {tuple(shape)},")
+        window = math.prod(dims[:-2])
+        fans = fans or ((dims[-2] * window, dims[-1] * window) if len(dims) > 1 else (math.prod(dims),) * 2)
+        network, start = self.network, self.network.size
+        tensor = stored(WEIGHTS, dims, network.dtype, start)
+        penalty = None if regularizer is None else instance(regularizer, REGULARIZERS)
+        weight = Weight(self, tensor, dims, start, instance(initializer, INITIALIZERS), fans, penalty, learned)
+        self.weights.append(weight)
+        network.weights.append(weight)
+        network.size += -(-weight.size // _SPACING) * _SPACING
+        return tensor
+
+
+class Network:
+    """Layers with their weights declared. It holds no numbers, so a size that cannot fit costs nothing yet."""
+
+    def __init__(self, input_shape: InputShape, dtype: str) -> None:
+        self.input_shape, self.dtype = input_shape, dtype
+        self.row_shape: Shape = tuple(TIME if dim is None else dim for dim in input_shape)
+        self.output_shape = self.row_shape
+        self.layers: list[Layer] = []
+        self.sites: list[Site] = []  # nested layers too
+        self.weights: list[Weight] = []
+        self.size = 0
+        self._kinds: Counter[str] = Counter()
+        self._source = "the input"
+        self._read_weights: Callable[[], list[NDArray[Any]]] | None = None
+
+    def extend(self, layers: Sequence[Layer]) -> "Network":
+        built, self.output_shape = self.attach(layers, self.output_shape, None)
+        self.layers += built
+        return self
+
+    def attach(self, layers: Sequence[Layer], shape: Shape, parent: Site | None) -> tuple[list[Layer], Shape]:
+        """Builds copies of `layers`, one after another, and returns them with their output's shape."""
+        built = []
+        for given in layers:
+            site = self._site_for(given, parent)
+            if given.enabled:
+                shape = self._build(site, shape)
+                self._source = site.title
+            site.output_shape = shape
+            built.append(site.layer)
+        return built, shape
+
+    def _site_for(self, given: Layer, parent: Site | None) -> Site:
+        if len(self.sites) >= MOST_LAYERS:
+            raise TooLargeError(f"There are more than {MOST_LAYERS:,} layers, which is the limit.")
+        kind = snake_case(type(given).__name__)
+        self._kinds[kind] += 1
+        position = 1 + sum(site.parent is parent for site in self.sites)
+        number = f"{parent.number}.{position}" if parent else str(position)
+        site = Site(self, given.replace(), given, parent, number, given.name or f"{kind}_{self._kinds[kind]}")
+        twin = next((each for each in self.sites if each.name == site.name), None)
+        self.sites.append(site)
+        if twin:
+            raise OptionError(f"Layers {twin.number} and {number} are both named {site.name!r}. Rename one.")
+        vars(site.layer).update(_site=site, _in_use=True)
+        return site
+
+    def _build(self, site: Site, shape: Shape) -> Shape:
+        source, title = self._source, site.title[0].upper() + site.title[1:]
+        try:
+            site.layer.build(shape)
+            output = site.layer.forward(stored("x", (ROWS, *shape), self.dtype), Context())
+            if not isinstance(output, Tensor) or not has_rows(output.shape):
+                raise ShapeError(f"forward must return a tensor with the rows on its first axis, but gives {output!r}.")
+        except Misfit as misfit:
+            message = f"{title} needs {misfit.needs} but gets {in_words(shape)} from {source}. {misfit.advice}"
+            raise ShapeError(message.strip()) from None
+        except ShapeError as error:
+            if self.sites[-1].output_shape is None and self.sites[-1] is not site:
+                raise  # a layer inside this block has named itself
+            raise ShapeError(f"{title}, given {in_words(shape)} by {source}: {error}") from None
+        names = {value: name for name, value in vars(site.layer).items() if isinstance(value, Tensor)}
+        for number, weight in enumerate(site.weights, 1):
+            weight.attribute = names.get(weight.tensor, f"weight_{number}")
+        return output.shape[1:]
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        return apply(self.layers, x, context)
+
+    @functools.cached_property
+    def checks(self) -> list[tuple[Tensor, Tensor, str]]:
+        """What the layers require of the inputs, as tensors over the array "x"."""
+        context = Context()
+        self.forward(stored("x", (ROWS, *self.row_shape), self.dtype), context)
+        return context.checks
+
+    @property
+    def activation(self) -> str:
+        """The last activation function, if no layer with weights comes after it."""
+        for layer in reversed(self.layers):
+            if layer.enabled and (hasattr(layer, "activation") or layer._built.weight_count):
+                return getattr(layer, "activation", "linear")
+        return "linear"
+
+    def penalty(self) -> Tensor | None:
+        terms = [each.regularizer.penalty(each.tensor) for each in self.weights if each.regularizer and each.trainable]
+        return total(terms) if terms else None
+
+    def site(self, layer: str | int) -> Site:
+        """By a layer's name, or its index in the stack."""
+        named = {site.name: site for site in self.sites}
+        if isinstance(layer, int) and -len(self.layers) <= layer < len(self.layers):
+            return self.layers[layer]._built
+        if not isinstance(layer, str) or layer not in named:
+            raise OptionError(unknown("layer", layer, named))
+        return named[layer]
+
+    def take_over(self, read_weights: Callable[[], list[NDArray[Any]]]) -> None:
+        """Makes this the network of a model, whose weights `read_weights` gives."""
+        self._read_weights = read_weights
+        for site in self.sites:
+            vars(site.given)["_in_use"] = True
+            site.given = site.layer  # lets go of the model that it may have come from
+
+    def initial_values(self, seed: int) -> Iterator[NDArray[Any]]:
+        """Fresh weights; but a layer that was taken from another model brings its own."""
+        theirs: dict[Weight, NDArray[Any]] = {}
+        for number, weight in enumerate(self.weights):
+            origin: Site | None = vars(weight.site.given).get("_site")
+            if origin is None or origin.network._read_weights is None or not origin.weights:
+                yield weight.initializer.values(Draw(weight.shape, *weight.fans, generator(seed, "weights", number)))
+                continue
+            if [each.shape for each in origin.weights] != [each.shape for each in weight.site.weights]:
+                raise ShapeError(
+                    f"The weights that {weight.site.title} brings from its model do not fit its input here. "
+                    "For a layer like it with fresh weights, use layer.replace()."
+                )
+            if origin.weights[0] not in theirs:
+                theirs |= zip(origin.network.weights, origin.network._read_weights(), strict=True)
+            yield theirs[origin.weights[weight.site.weights.index(weight)]]
+
+
+def apply(layers: Sequence[Layer], x: Tensor, context: Context) -> Tensor:
+    for layer in layers:
+        if layer.enabled:
+            x = layer.forward(x, context)
+        context.outputs[layer._built.name] = x
+    return x
+
+
+def generator(seed: int, purpose: str, number: int = 0) -> np.random.Generator:
+    """A stream of its own for each use of a model's seed."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int.from_bytes(purpose.encode()), number)))
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What a layer will be in a stack. After an error, shapes are unknown."""
+
+    name: str
+    output_shape: InputShape | None
+    weights: int
+    error: str | None = None
+
+
+def outline(layers: Sequence[Layer], input_shape: InputShape | None) -> list[Outline]:
+    """The shapes and sizes of a stack that may be wrong. An error stands at the layer that causes it."""
+    network = Network(input_shape or (), "float32")
+    result: list[Outline] = []
+    for layer in layers:
+        name = layer.name or snake_case(type(layer).__name__)
+        if input_shape is None or (result and result[-1].output_shape is None):
+            result.append(Outline(name, None, 0))
+            continue
+        try:
+            site = network.extend([layer]).layers[-1]._built
+            result.append(Outline(site.name, open_shape(network.output_shape), site.weight_count))
+        except Exception as error:  # a user's own layer may raise anything, and its card should show it
+            words = str(error) if isinstance(error, NetkilnError) else f"{type(error).__name__}: {error}"
+            result.append(Outline(name, None, 0, words))
+    return result

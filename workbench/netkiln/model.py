@@ -1,0 +1,389 @@
+"""`Sequential` and `load`: the front that users call. The work is done in the packages beneath."""
+
+import os
+import secrets
+import threading
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from netkiln.data import Dataset, Preprocessing
+from netkiln.devices import choose
+from netkiln.errors import DataError, NetkilnWarning, OptionError, StateError, unknown
+from netkiln.graph.primitives import dtype_name
+from netkiln.layers import Layer
+from netkiln.layers.network import InputShape, Network, checked_layers, checked_shape, open_shape
+from netkiln.layers.summary import summary
+from netkiln.options import instance
+from netkiln.training import passes, predictions
+from netkiln.training.arrays import as_rows, row_shape
+from netkiln.training.background import Run
+from netkiln.training.baseline import baseline_scores
+from netkiln.training.callbacks import Callback
+from netkiln.training.examples import Examples, examples_from, fit_examples, with_class_weights
+from netkiln.training.feed import Feed
+from netkiln.training.loop import History, Session
+from netkiln.training.objective import choose_objective
+from netkiln.training.optimizers import OPTIMIZERS, Adam, Optimizer
+from netkiln.training.progress import ProgressLine
+from netkiln.training.settings import BATCH_SIZE, DTYPE, EPOCHS, SEED, Settings
+from netkiln.training.state import State
+
+Path = str | os.PathLike[str]
+
+
+class Sequential:
+    """A stack of layers, with its weights on a device.
+
+    Without `input_shape` (one row's shape) it is taken from the first data. A `seed` of None draws one, which
+    `model.seed` then shows. The model builds its own copies of the layers; layers taken from another model's
+    `layers` bring a copy of their weights.
+    """
+
+    def __init__(
+        self,
+        layers: Sequence[Layer],
+        *,
+        input_shape: Sequence[int | None] | None = None,
+        device: str = "auto",
+        seed: int | None = None,
+        dtype: Any = "float32",
+    ) -> None:
+        self._given = checked_layers(layers)
+        self._dtype: str = DTYPE.check(dtype if isinstance(dtype, str) else dtype_name(dtype), "Sequential")
+        self._seed: int = secrets.randbits(32) if seed is None else SEED.check(seed, "Sequential")
+        self._device = choose(device)
+        self._built: State | None = None
+        self._settings = Settings()
+        self._preprocessing: Preprocessing | None = None
+        self._training = threading.Lock()
+        self._closed = False
+        self.history: History = {}
+        self.stop_training = False
+        if input_shape is not None:
+            self._adopt(self._state_for(checked_shape(input_shape)))
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        return tuple(self._built.network.layers if self._built else self._given)
+
+    @property
+    def input_shape(self) -> InputShape | None:
+        return self._built.network.input_shape if self._built else None
+
+    @property
+    def output_shape(self) -> InputShape | None:
+        return open_shape(self._built.network.output_shape) if self._built else None
+
+    @property
+    def device(self) -> str:
+        return self._device.name
+
+    @property
+    def dtype(self) -> str:
+        return self._dtype
+
+    @property
+    def seed(self) -> int:
+        return self._seed
+
+    @property
+    def preprocessing(self) -> Preprocessing | None:
+        return self._preprocessing
+
+    @property
+    def loss(self) -> str | None:
+        return self._settings.loss
+
+    @property
+    def optimizer(self) -> Optimizer | None:
+        """Setting its `learning_rate` takes effect at once, also in the middle of a run."""
+        return self._settings.optimizer
+
+    @property
+    def batch_size(self) -> int | None:
+        return self._settings.batch_size
+
+    def fit(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        epochs: int = 1,
+        batch_size: int | None = None,
+        loss: Any = None,
+        optimizer: Optimizer | str | None = None,
+        metrics: Sequence[str] | None = None,
+        validation_split: float = 0.0,
+        validation_data: tuple[Any, ...] | None = None,
+        sample_weight: Any = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        shuffle: bool = True,
+        callbacks: Sequence[Callback] = (),
+        progress: bool = True,
+    ) -> History:
+        """Trains on arrays `x` and `y`, or on data from `nk.data`, and returns each epoch's scores.
+
+        A loss, optimizer, batch size or metrics that are left out stay as they were; at first they are the loss
+        that suits the last layer and the data, Adam, and 32. Ctrl-C stops it, and the model keeps what it learned.
+        """
+        options = {name: value for name, value in locals().items() if name not in ("self", "callbacks", "progress")}
+        callbacks = _checked_callbacks(callbacks)
+        line = ProgressLine(epochs) if progress else None
+        session = self._begin(**options)
+        try:
+            history = session.run([*callbacks, line] if line else callbacks)
+        finally:
+            self._training.release()
+            if line and line.progress.epoch:
+                line.finish()
+        for message in session.warnings:
+            warnings.warn(message, NetkilnWarning, stacklevel=2)
+        return history
+
+    def start(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        callbacks: Sequence[Callback] = (),
+        listener: Callable[[Run], object] | None = None,
+        **options: Any,
+    ) -> Run:
+        """`fit` in a background thread, with the same options. Meanwhile the model can predict, be scored and be saved.
+
+        `listener(run)` is called on that thread between compiled calls, and at each change of the run's state.
+        """
+        defaults = {k: v for k, v in (self.fit.__kwdefaults__ or {}).items() if k not in ("callbacks", "progress")}
+        for name in options.keys() - defaults.keys():
+            raise OptionError(unknown("option of start", name, defaults))
+        callbacks = _checked_callbacks(callbacks)
+        return Run(self._begin(x, y, **defaults | options), callbacks, listener, self._training.release)
+
+    def _begin(
+        self,
+        x: Any,
+        y: Any,
+        *,
+        epochs: int,
+        batch_size: Any,
+        loss: Any,
+        optimizer: Any,
+        metrics: Any,
+        class_weight: Any,
+        **data: Any,
+    ) -> Session:
+        """Checks everything before it changes anything, and returns with the training lock held."""
+        self._claim("start another fit")
+        try:
+            old = self._settings
+            optimizer = (old.optimizer or Adam()) if optimizer is None else instance(optimizer, OPTIMIZERS)
+            batch = BATCH_SIZE.check(batch_size, "fit") or old.batch_size or 32
+            epochs = EPOCHS.check(epochs, "fit")
+            training, validation, preprocessing = fit_examples(x, y, self._preprocessing, self._seed, **data)
+            state = self._state_for(row_shape(training.x))
+            metrics = old.metrics if metrics is None else metrics
+            objective = choose_objective(state.network, training.y, loss or old.loss, metrics, preprocessing)
+            if class_weight is not None:
+                Feed(state, training, objective)  # the labels must be sound before they choose weights
+                names = preprocessing.classes if preprocessing else []
+                training = with_class_weights(training, class_weight, objective.classes, names)
+            feeds = Feed(state, training, objective), Feed(state, validation, objective) if validation else None
+            with state.locked():
+                state.use(optimizer)
+                self._adopt(state)
+                remembered = None if metrics is None else objective.metrics
+                self._settings, self._preprocessing = (
+                    Settings(objective.loss, optimizer, batch, remembered),
+                    preprocessing,
+                )
+            self.stop_training = False
+            return Session(self, state, feeds, optimizer, epochs=epochs, batch=batch, shuffle=data["shuffle"])
+        except BaseException:
+            self._training.release()
+            raise
+
+    def check(self, data: Dataset, *, loss: Any = None) -> None:
+        """Raises the error that `fit` would if the last layer or the loss does not suit the data."""
+        data = data.encoded_with(self._preprocessing) if self._preprocessing else data
+        network = self._built.network if self._built else Network(data.input_shape, self._dtype).extend(self._given)
+        choose_objective(network, data.train.y, loss or self.loss, None, data.preprocessing)
+
+    def evaluate(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        loss: Any = None,
+        metrics: Sequence[str] | None = None,
+        sample_weight: Any = None,
+        batch_size: int | None = None,
+    ) -> dict[str, Any]:
+        """The loss and the metrics. Data from `nk.data` is scored on its test part, beside the naive baseline."""
+        preprocessing, baseline = self._preprocessing, {}
+        if isinstance(x, Dataset):
+            x = x.encoded_with(preprocessing) if preprocessing else x
+            if not len(x.test):
+                raise DataError("The data has no test part. Give it one with split=, or score data.validation.")
+            x, preprocessing, baseline = x.test, x.preprocessing, baseline_scores(x)
+        metrics = self._settings.metrics if metrics is None else metrics
+        if metrics is None and preprocessing and preprocessing.task == "numbers":
+            metrics = ("rmse", "mae", "r2")
+        feed = self._feed(examples_from(x, y, sample_weight, preprocessing), loss, metrics, preprocessing)
+        return passes.Pass.scoring(self._state, feed).complete(_inference_batch(batch_size)) | baseline
+
+    def gradients(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        loss: Any = None,
+        method: str = "bptt",
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> tuple[float, list[NDArray[Any]]]:
+        """The loss over all the rows as one batch, and its gradient for each trainable weight. It changes nothing.
+
+        With `training`, dropout and batch normalisation act as they would in the next step of `fit`.
+        """
+        if method != "bptt":
+            raise OptionError(unknown("method", method, ["bptt"]))
+        feed = self._feed(examples_from(x, y, sample_weight, self._preprocessing), loss, (), self._preprocessing)
+        return passes.gradients(self._state, feed, bool(training))
+
+    def _feed(self, examples: Examples, loss: Any, metrics: Any, preprocessing: Preprocessing | None) -> Feed:
+        state = self._state_for(row_shape(examples.x))
+        feed = Feed(
+            state, examples, choose_objective(state.network, examples.y, loss or self.loss, metrics, preprocessing)
+        )
+        self._adopt(state)
+        return feed
+
+    def predict(
+        self, x: Any, *, probabilities: bool = False, keep: Sequence[str] | str = (), batch_size: int | None = None
+    ) -> Any:
+        """One prediction for each row, in order: an array for an array, and a DataFrame for a DataFrame or a file.
+
+        A model that was fitted on data from `nk.data` takes raw rows, and answers in the original units.
+        """
+        keep = [keep] if isinstance(keep, str) else list(keep)
+        batch = _inference_batch(batch_size)
+        return predictions.predictions(self._ready(x), self._preprocessing, self.loss, x, batch, probabilities, keep)
+
+    def layer_output(self, layer: str | int, x: Any, *, batch_size: int | None = None) -> NDArray[Any]:
+        """What a layer, given by its name or its index in `layers`, puts out for the rows `x`."""
+        state = self._ready(x)
+        name = state.network.site(layer).name
+        return predictions.outputs_for(state, self._preprocessing, x, _inference_batch(batch_size), name)
+
+    def get_weights(self) -> list[NDArray[Any]]:
+        """A copy of every weight, frozen or not, layer by layer: a kernel before its bias, as in Keras."""
+        return self._state.weights()
+
+    def named_weights(self) -> dict[str, NDArray[Any]]:
+        """The same, under names such as "dense_1/kernel"."""
+        return dict(zip((each.name for each in self._state.network.weights), self.get_weights(), strict=True))
+
+    def set_weights(self, arrays: Sequence[Any]) -> None:
+        self._state.set_weights(list(arrays))
+
+    def summary(self) -> None:
+        """Prints each layer with its output's shape and its number of weights."""
+        print(summary(self._state.network))
+
+    def save(self, path: Path) -> None:
+        """Writes one HDF5 file with all that is needed to predict from raw rows and to train on."""
+        from netkiln.formats import model_file
+
+        state = self._state
+        with state.locked():
+            if self.optimizer:
+                state.use(self.optimizer)  # its options may have been changed since the last fit
+            history = {name: list(values) for name, values in self.history.items()}
+            parts = state.network, self._seed, self._preprocessing, self._settings, history, state.snapshot()
+        model_file.write(path, model_file.Contents(*parts))
+
+    def to(self, device: str) -> Self:
+        """Moves the weights and the optimizer's state to another device."""
+        self._claim("move it")
+        try:
+            chosen = choose(device)
+            if self._built and chosen is not self._built.device:
+                self._built.move(chosen)
+            self._device, self._closed = chosen, False
+        finally:
+            self._training.release()
+        return self
+
+    def close(self) -> None:
+        """Frees the device's memory and the compiled programs. The weights wait in main memory for `to` or `save`."""
+        self._claim("close it")
+        try:
+            if self._built:
+                self._built.move(choose("numpy"))
+            self._closed = True
+        finally:
+            self._training.release()
+
+    def __repr__(self) -> str:
+        return f"Sequential({list(self.layers)}, input_shape={self.input_shape}, device={self.device!r})"
+
+    def _claim(self, action: str) -> None:
+        if not self._training.acquire(blocking=False):
+            raise StateError(f"The model is training. Stop that run, or wait for it, before you {action}.")
+
+    @property
+    def _state(self) -> State:
+        if self._built is None:
+            raise StateError("The model has no weights yet. Give Sequential an input_shape, or fit it first.")
+        return self._built
+
+    def _ready(self, x: Any) -> State:
+        shape = () if self._built else row_shape(as_rows(x, "x"))
+        return self._adopt(self._state_for(shape))
+
+    def _state_for(self, input_shape: InputShape) -> State:
+        """The model's state; or a new one for this shape, which `_adopt` makes the model's."""
+        if self._closed:
+            raise StateError('The model is closed. model.to("auto") opens it again.')
+        if self._built:
+            return self._built
+        return State(Network(checked_shape(input_shape), self._dtype).extend(self._given), self._device, self._seed)
+
+    def _adopt(self, state: State) -> State:
+        if self._built is None:
+            self._built = state
+            state.network.take_over(state.weights)
+        return state
+
+
+def load(path: Path, *, device: str = "auto") -> Sequential:
+    """Opens a model that `save` wrote, on any device. Loading runs no code from the file."""
+    from netkiln.formats import model_file
+
+    saved = model_file.read(path)
+    network = saved.network
+    model = Sequential([], device=device, seed=saved.seed, dtype=network.dtype)
+    state = State(
+        network, model._device, saved.seed, [each.within(saved.arrays["weights"]) for each in network.weights]
+    )
+    if saved.settings.optimizer:
+        state.use(saved.settings.optimizer)
+    state.restore(saved.arrays)
+    model._adopt(state)
+    model._settings, model._preprocessing, model.history = saved.settings, saved.preprocessing, saved.history
+    return model
+
+
+def _checked_callbacks(given: Any) -> list[Callback]:
+    callbacks = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    for each in callbacks:
+        if not isinstance(each, Callback):
+            raise OptionError(f"{each!r:.80} is not a callback. Pass objects of a subclass of nk.Callback.")
+    return callbacks
+
+
+def _inference_batch(given: int | None) -> int:
+    return BATCH_SIZE.check(given, "The model") or passes.INFERENCE_BATCH

@@ -1,0 +1,38 @@
+"""`nk.register`: makes a user's own layer, activation, loss or optimizer known by its name."""
+
+import inspect
+from typing import Any, TypeVar
+
+from netkiln.errors import OptionError
+from netkiln.layers import ACTIVATIONS, LAYERS, Layer
+from netkiln.options import Registry
+from netkiln.training import LOSSES, OPTIMIZERS
+from netkiln.training.optimizers import Optimizer
+
+T = TypeVar("T")
+
+
+def register(thing: T) -> T:
+    """A decorator for a subclass of Layer or Optimizer, an activation `f(x)`, or a loss `f(targets, outputs)`.
+
+    It then appears in the workbench, and models that use it can be saved and loaded. Registering a name again
+    replaces the earlier definition.
+    """
+    registry = _registry_for(thing)
+    name = thing.__name__  # type: ignore[attr-defined]
+    if name in registry and registry[name].__module__.startswith("netkiln."):
+        raise OptionError(f"{registry.spelling(name)} is a built-in {registry.kind}. Give yours another name.")
+    return registry.add(thing)
+
+
+def _registry_for(thing: Any) -> Registry[Any]:
+    if isinstance(thing, type) and issubclass(thing, Layer | Optimizer):
+        return LAYERS if issubclass(thing, Layer) else OPTIMIZERS
+    if inspect.isfunction(thing) and thing.__name__.isidentifier():
+        required = [each for each in inspect.signature(thing).parameters.values() if each.default is each.empty]
+        if len(required) in (1, 2):
+            return ACTIVATIONS if len(required) == 1 else LOSSES
+    raise OptionError(
+        f"{thing!r:.80} cannot be registered. It must be a subclass of nk.Layer or nk.Optimizer, or a function made "
+        "with def: an activation f(x) or a loss f(targets, outputs)."
+    )

@@ -1,0 +1,125 @@
+"""Turns what a user passes to `fit` or `evaluate` into rows of inputs, targets and weights."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netkiln.data.dataset import Dataset, Part, Preprocessing
+from netkiln.errors import DataError, OptionError, ShapeError, unknown
+from netkiln.layers.network import generator
+from netkiln.options import Option
+from netkiln.training.arrays import as_rows, finite, is_on_disk
+
+_SHARE = Option("validation_split", "number", minimum=0, below=1)
+_CLASS_WEIGHT = Option("class_weight", "number", minimum=0)
+
+
+@dataclass(frozen=True)
+class Examples:
+    x: Any
+    y: Any
+    weights: NDArray[Any] | None = None
+    rows: NDArray[Any] | None = None  # those of the arrays that count, if not all
+    augment: Callable[[NDArray[Any], int], NDArray[Any]] | None = None
+
+    def __len__(self) -> int:
+        return len(self.x if self.rows is None else self.rows)
+
+    @property
+    def time(self) -> int:
+        return self.x.shape[1] if len(self.x.shape) > 1 else 1
+
+
+def examples_from(x: Any, y: Any, weights: Any, preprocessing: Preprocessing | None) -> Examples:
+    """From a part of a dataset, from raw rows if there is preprocessing, or from plain arrays."""
+    if isinstance(x, Part):
+        x, y = x.x, x.y
+    elif preprocessing:
+        raw = preprocessing.read(x)
+        if y is None and isinstance(raw, np.ndarray):
+            raise DataError("The targets are missing: pass y, or a table that has the target's column.")
+        x, y = preprocessing.encode_inputs(raw), preprocessing.encode_targets(x if y is None else y)
+    elif y is None:
+        raise DataError("The targets are missing. Pass arrays x and y, or data from nk.data.table(source, target=...).")
+    x, y = as_rows(x, "x"), as_rows(y, "y")
+    if len(x) != len(y):
+        raise ShapeError(f"x has {len(x):,} rows, but y has {len(y):,}. Each row needs one target.")
+    if not len(x):
+        raise DataError("There are no rows.")
+    if weights is not None:
+        weights = finite(as_rows(weights, "sample_weight"), "float64", "sample_weight")
+        if weights.shape not in ((len(x),), (len(x), 1)):
+            raise ShapeError(
+                f"sample_weight needs one number for each of {len(x):,} rows, not the shape {weights.shape}."
+            )
+        if weights.min() < 0:
+            raise DataError(f"sample_weight has {weights.min():g} at row {weights.argmin()}, but cannot be negative.")
+        weights = weights.ravel()
+    return Examples(x, y, weights)
+
+
+def fit_examples(
+    x: Any,
+    y: Any,
+    preprocessing: Preprocessing | None,
+    seed: int,
+    *,
+    validation_split: float,
+    validation_data: Any,
+    sample_weight: Any,
+    shuffle: bool,
+) -> tuple[Examples, Examples | None, Preprocessing | None]:
+    """The examples to train and to validate on, and the preprocessing that the model has from now on."""
+    if isinstance(x, Dataset):
+        if y is not None or validation_split or validation_data is not None:
+            raise OptionError("This data has its own targets and validation part. Choose them when you load it.")
+        data = x.encoded_with(preprocessing) if preprocessing else x
+        training = examples_from(data.train, None, sample_weight, None)
+        validation = examples_from(data.validation, None, None, None) if len(data.validation) else None
+        return replace(training, augment=data.augmented if data.augments else None), validation, data.preprocessing
+    training = examples_from(x, y, sample_weight, preprocessing)
+    if validation_data is None:
+        return *_split(training, validation_split, seed, shuffle), preprocessing
+    if validation_split:
+        raise OptionError("Give validation_split or validation_data, not both.")
+    if not isinstance(validation_data, tuple | list) or len(validation_data) not in (2, 3):
+        raise OptionError("validation_data must be a pair (x, y), or (x, y, sample_weight).")
+    held_x, held_y, held_weights = (*validation_data, None)[:3]
+    return training, examples_from(held_x, held_y, held_weights, preprocessing), preprocessing
+
+
+def _split(examples: Examples, share: float, seed: int, shuffle: bool) -> tuple[Examples, Examples | None]:
+    """Holds out a seeded draw, the same in every call, or the last rows."""
+    if not _SHARE.check(share, "fit"):
+        return examples, None
+    count = len(examples)
+    kept = count - round(count * share)
+    if not 0 < kept < count:
+        raise DataError(
+            f"A validation_split of {share} leaves {kept} of {count} rows for training and {count - kept} for validation. Each needs at least one."
+        )
+    order = generator(seed, "split").permutation(count) if shuffle else np.arange(count)
+    return replace(examples, rows=np.sort(order[:kept])), replace(examples, rows=np.sort(order[kept:]))
+
+
+def with_class_weights(examples: Examples, given: Any, classes: int, names: list[Any]) -> Examples:
+    """`given` maps labels to weights, with 1 for any left out; "balanced" gives each class the same total."""
+    y = np.asarray(examples.y[:] if is_on_disk(examples.y) else examples.y).reshape(len(examples.y), -1)
+    if not classes or y.shape[1] not in (1, classes):
+        raise OptionError("class_weight needs one class for each row. For other targets use sample_weight.")
+    labels = (np.rint(y[:, 0]) if y.shape[1] == 1 else y.argmax(1)).astype(int)
+    if isinstance(given, Mapping):
+        names, table = names or list(range(classes)), np.ones(classes)
+        for label, weight in given.items():
+            if label not in names:
+                raise OptionError(unknown("class", label, names))
+            table[names.index(label)] = _CLASS_WEIGHT.check(weight, "fit")
+    elif isinstance(given, str) and given == "balanced":
+        counts = np.bincount(labels if examples.rows is None else labels[examples.rows], minlength=classes)
+        table = len(examples) / (np.count_nonzero(counts) * np.maximum(counts, 1))
+    else:
+        raise OptionError(f'class_weight is a dict from label to weight, or "balanced", not {given!r:.80}.')
+    return replace(examples, weights=table[labels] * (1 if examples.weights is None else examples.weights))

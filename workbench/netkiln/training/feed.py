@@ -1,0 +1,76 @@
+"""Brings examples to a device: once if they fit there, and otherwise chunk by chunk while the last chunk trains."""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netkiln.devices.base import Array
+from netkiln.training.arrays import check_input_shape, is_on_disk, take_rows
+from netkiln.training.examples import Examples
+from netkiln.training.inputs import checked_inputs
+from netkiln.training.objective import Objective, Targets
+from netkiln.training.programs import Aim
+from netkiln.training.state import State
+
+CHUNK_BYTES = 2**24
+_RESIDENT_SHARE = 0.25  # of the device's memory
+
+Chunk = tuple[dict[str, Array], range, dict[str, int]]  # the arrays, batches and sizes to run a program with
+
+
+class Feed:
+    """Either way the batches hold the same rows, so the results are the same."""
+
+    def __init__(self, state: State, examples: Examples, objective: Objective) -> None:
+        self.network, self.device, self.examples = state.network, state.device, examples
+        check_input_shape(examples.x, self.network.input_shape)
+        self.targets = Targets(objective, self.network, examples.y, examples.time)
+        self.aim = Aim(objective, self.targets.labels, examples.weights is not None)
+        numbers = math.prod(examples.x.shape[1:]) + math.prod(examples.y.shape[1:])
+        self.row_bytes = numbers * np.dtype(self.network.dtype).itemsize
+        self.rows = np.arange(len(examples)) if examples.rows is None else examples.rows
+        self.order = self.device.empty(len(examples), "int32")
+        self.resident: dict[str, Array] | None = None
+        too_large = len(examples) * self.row_bytes > _RESIDENT_SHARE * self.device.memory
+        if not (too_large or examples.augment or is_on_disk(examples.x) or is_on_disk(examples.y)):
+            self.resident = self._uploaded(self._load(examples.rows, 0))
+        elif not is_on_disk(examples.y):
+            self.targets.checked(examples.y)  # a bad label should not wait for its chunk
+
+    def _load(self, rows: NDArray[Any] | None, seed: int) -> dict[str, NDArray[Any]]:
+        def picked(values: Any) -> Any:
+            return values if rows is None else take_rows(values, rows)
+
+        examples = self.examples
+        x = picked(examples.x)
+        x = examples.augment(x, seed) if examples.augment else x
+        loaded = {"x": checked_inputs(self.network, x, rows), "y": self.targets.checked(picked(examples.y), rows)}
+        if examples.weights is not None:
+            loaded["sample_weight"] = picked(examples.weights).astype(self.network.dtype)
+        return loaded
+
+    def _uploaded(self, loaded: dict[str, NDArray[Any]]) -> dict[str, Array]:
+        return {"order": self.order} | {name: self.device.upload(values) for name, values in loaded.items()}
+
+    def chunks(self, batch: int, order: NDArray[Any] | None = None, seed: int = 0) -> Iterator[Chunk]:
+        """One pass over the examples, in the given order of their positions. `seed` varies the augmentation."""
+        count, time = len(self.examples), self.examples.time
+        batch, positions = min(batch, count), np.arange(count, dtype="int32")
+        if self.resident is not None:
+            self.order.write(positions if order is None else order.astype("int32"))
+            yield self.resident, range(0, count, batch), {"source_rows": count, "time": time}
+            return
+        size = max(CHUNK_BYTES // (self.row_bytes * batch), 1) * batch
+        rows = self.rows if order is None else self.rows[order]
+        self.order.write(positions % size)
+        with ThreadPoolExecutor(1, "netkiln feed") as reader:
+            coming = reader.submit(self._load, rows[:size], seed)
+            for start in range(0, count, size):
+                loaded, end = coming.result(), min(start + size, count)
+                if end < count:
+                    coming = reader.submit(self._load, rows[end : end + size], seed + end)
+                yield self._uploaded(loaded), range(start, end, batch), {"source_rows": size, "time": time}

@@ -1,0 +1,82 @@
+"""Metrics. The device records a few numbers for each row, and the score is made from them in float64."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netkiln.graph import Tensor
+from netkiln.options import Registry
+
+Values = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`record(actual, predicted)` gives tensors with rows, and `score(classes, *arrays)` gets them for all rows.
+
+    A metric of classes is given class indices. Any other is given numbers, in original units but for an offset.
+    """
+
+    of_classes: bool
+    higher_is_better: bool
+    record: Callable[[Tensor, Tensor], tuple[Tensor, ...]]
+    score: Callable[..., Any]
+
+
+def row_means(values: Tensor) -> Tensor:
+    return values.mean(range(1, values.ndim))
+
+
+def mean(values: Values) -> float:
+    return float(values.sum(dtype=np.float64) / values.size)
+
+
+def _both(actual: Tensor, predicted: Tensor) -> tuple[Tensor, ...]:
+    return actual, predicted
+
+
+def _confusion(classes: int, actual: Values, predicted: Values) -> Values:
+    """Rows are the actual classes, and columns the predicted."""
+    pairs = actual.astype(np.int64).ravel() * classes + predicted.ravel()
+    return np.bincount(pairs, minlength=classes * classes).reshape(classes, classes)
+
+
+def _hit_rate(of_actual: float, of_predicted: float) -> Metric:
+    """Hits over a blend of the actual and the predicted count: of class 1 if there are two, else averaged."""
+
+    def score(classes: int, actual: Values, predicted: Values) -> float:
+        hits, present, claimed = (
+            np.bincount(each.ravel(), minlength=classes) for each in (actual[actual == predicted], actual, predicted)
+        )
+        counts = of_actual * present + of_predicted * claimed
+        rates = np.divide(hits, counts, out=np.zeros(classes), where=counts > 0)
+        return float(rates[1] if classes == 2 else rates[present + claimed > 0].mean())
+
+    return Metric(True, True, _both, score)
+
+
+def _r2(classes: int, actual: Values, errors: Values) -> float:
+    """The mean over the targets. A constant target scores 1 if it is met exactly, and otherwise 0."""
+    actual, errors = (
+        each.reshape(-1, each.shape[-1] if each.ndim > 1 else 1).astype(float) for each in (actual, errors)
+    )
+    spread, missed = actual.var(axis=0), np.square(errors).mean(axis=0)
+    return float(np.mean(1 - np.divide(missed, spread, out=(missed > 0) * 1.0, where=spread > 0)))
+
+
+METRICS: Registry[Metric] = Registry("metric")
+for _name, _metric in {
+    "accuracy": Metric(True, True, _both, lambda _, actual, predicted: mean(actual == predicted)),
+    "precision": _hit_rate(0, 1),
+    "recall": _hit_rate(1, 0),
+    "f1": _hit_rate(0.5, 0.5),
+    "confusion_matrix": Metric(True, True, _both, _confusion),
+    "mae": Metric(False, False, lambda a, p: (row_means(abs(p - a)),), lambda _, rows: mean(rows)),
+    "rmse": Metric(False, False, lambda a, p: (row_means((p - a) ** 2),), lambda _, rows: math.sqrt(mean(rows))),
+    "r2": Metric(False, True, lambda a, p: (a, p - a), _r2),
+}.items():
+    METRICS.add(_metric, _name)

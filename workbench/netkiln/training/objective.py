@@ -1,0 +1,184 @@
+"""What training aims at: chooses the loss, and checks that the network's outputs, the loss and the targets agree."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netkiln.data.dataset import Preprocessing
+from netkiln.errors import DataError, OptionError, ShapeError
+from netkiln.graph import Tensor, ops
+from netkiln.graph.sizes import evaluate
+from netkiln.layers.network import Network, open_shape
+from netkiln.options import Option
+from netkiln.training.arrays import finite
+from netkiln.training.losses import LOSSES
+from netkiln.training.metrics import METRICS
+
+_LOSS = Option("loss", "choice", choices=LOSSES)
+_NEEDS = {"cross_entropy": "softmax", "binary_cross_entropy": "sigmoid"}
+_BOUNDED = ("softmax", "sigmoid", "hard_sigmoid", "relu", "softplus", "tanh", "softsign", "sin", "elu", "gelu", "swish")
+
+
+@dataclass(frozen=True)
+class Objective:
+    """It is also the key of a compiled program, so it holds the loss function itself, which a user may redefine."""
+
+    loss: str
+    function: Callable[[Tensor, Tensor], Tensor]
+    classes: int  # 0 if the targets are numbers
+    exclusive: bool  # a row is of one class among the outputs; otherwise each output is a yes or no of its own
+    threshold: float  # above which such an output says yes
+    metrics: tuple[str, ...]
+    scale: tuple[float, ...]  # from the network's numbers to original units, if they differ
+
+    def compared(self, targets: Tensor, outputs: Tensor, of_classes: bool) -> tuple[Tensor, Tensor]:
+        """The actual and the predicted values, as a metric takes them."""
+        if not of_classes:
+            return (
+                (targets * np.array(self.scale), outputs * np.array(self.scale)) if self.scale else (targets, outputs)
+            )
+        if self.exclusive:
+            return ops.argmax(targets, -1), ops.argmax(outputs if outputs.logits is None else outputs.logits, -1)
+        return (targets > 0.5).astype("int32"), (outputs > self.threshold).astype("int32")
+
+
+def choose_objective(
+    network: Network, y: Any, loss: Any, metrics: Sequence[str] | None, preprocessing: Preprocessing | None
+) -> Objective:
+    if preprocessing:
+        check_outputs(network, preprocessing)
+    task = preprocessing.task if preprocessing else None
+    loss = _default_loss(network, y, task) if loss is None else _LOSS.normal_form(loss)
+    _check_loss(network, loss, task)
+    outputs = network.output_shape[-1] if network.output_shape else 1
+    classifies = task == "classes" or loss in _NEEDS or (task is None and network.activation == "softmax")
+    yes_or_no = outputs == 1 or (task is None and loss == "binary_cross_entropy" and not _are_labels(network, y))
+    if metrics is None:
+        metrics = ["accuracy"] if classifies else ["rmse"] if task else []
+    names = tuple(dict.fromkeys(map(METRICS.spelling, [metrics] if isinstance(metrics, str) else metrics)))
+    if not classifies and (wrong := [name for name in names if METRICS[name].of_classes]):
+        if network.activation != "sigmoid":
+            raise OptionError(f"The metric {wrong[0]} needs classes, but with the loss {loss} the targets are numbers.")
+        classifies = yes_or_no = True
+    scale: tuple[float, ...] = ()
+    if preprocessing and task == "numbers":
+        ends = preprocessing.decode_numbers(np.array([[0.0], [1.0]]).repeat(preprocessing.outputs, axis=1))
+        scale = tuple((ends[1] - ends[0]).tolist())
+    classes = 0 if not classifies else 2 if yes_or_no else int(outputs)  # type: ignore[arg-type]
+    threshold = 0.0 if (loss, network.activation) == ("binary_cross_entropy", "linear") else 0.5
+    return Objective(loss, LOSSES[loss], classes, classifies and not yes_or_no, threshold, names, scale)
+
+
+def check_outputs(network: Network, preprocessing: Preprocessing) -> None:
+    """Refuses a last layer that could not give what the data asks for."""
+    count, shape = preprocessing.outputs, open_shape(network.output_shape)
+    if preprocessing.task == "classes":
+        fits = shape == (count,) or (count == 2 and shape == (1,))
+        wanted, ending = f"{count} classes", f'nk.Dense({count}, activation="softmax")'
+    else:
+        fits = shape == (count,)
+        wanted, ending = f"{count} number{'s' * (count > 1)} to predict", f"nk.Dense({count})"
+    if not fits:
+        flatten = "nk.Flatten() and " * (len(shape) > 1)
+        gives = f"{shape[0]} output{'s' * (shape[0] != 1)}" if len(shape) == 1 else f"outputs of shape {shape}"
+        raise ShapeError(f"The data has {wanted}, but the last layer gives {gives}. End with {flatten}{ending}.")
+    unfit = _BOUNDED if preprocessing.task == "numbers" else set(_BOUNDED) - {"softmax", "sigmoid"}
+    if network.activation in unfit:
+        why = "reach every standardised target" if preprocessing.task == "numbers" else "give probabilities"
+        raise OptionError(f"The last layer's activation, {network.activation}, cannot {why}. End with {ending}.")
+
+
+def _are_labels(network: Network, y: Any) -> bool:
+    shape = network.output_shape
+    given = len(y.shape) - 1
+    return bool(shape) and shape[-1] != 1 and (given == len(shape) - 1 or (given == len(shape) and y.shape[-1] == 1))
+
+
+def _default_loss(network: Network, y: Any, task: str | None) -> str:
+    if network.activation == "softmax":
+        return "cross_entropy"
+    if network.activation == "sigmoid":
+        sample = np.asarray(y[:10_000])
+        classes = task or _are_labels(network, y) or ((sample == 0) | (sample == 1)).all()
+        return "binary_cross_entropy" if classes else "mse"
+    if task == "classes":
+        return "binary_cross_entropy" if network.output_shape == (1,) else "cross_entropy"
+    return "cross_entropy" if not task and y.dtype.kind in "biu" and _are_labels(network, y) else "mse"
+
+
+def _check_loss(network: Network, loss: str, task: str | None) -> None:
+    single = network.output_shape[-1:] in ((), (1,))
+    if single and (loss == "cross_entropy" or network.activation == "softmax"):
+        raise OptionError(
+            "A softmax over one output is always 1, so nothing can be learned. For two classes use two units, "
+            'or one with activation="sigmoid" and the loss binary_cross_entropy.'
+        )
+    if loss in _NEEDS and task == "numbers":
+        raise OptionError(f"The loss {loss} is for classes, but the data's target is numbers. Use mse, mae or huber.")
+    if loss in _NEEDS and network.activation not in (_NEEDS[loss], "linear"):
+        raise OptionError(
+            f"The loss {loss} needs a last layer that is {_NEEDS[loss]} or linear, but it is {network.activation}."
+        )
+
+
+def check_traced(objective: Objective, network: Network, outputs: Tensor) -> None:
+    """A cross-entropy would take probabilities for logits if it could not see where they came from."""
+    from_logits = outputs.logits is not None or outputs.op == "sigmoid"
+    if objective.loss in _NEEDS and network.activation != "linear" and not from_logits:
+        raise OptionError(
+            f"The loss {objective.loss} needs the {network.activation} to be the last step, but a layer after it "
+            "changes its output. Move that layer before it."
+        )
+
+
+class Targets:
+    """Checks targets against the network's outputs, and gives them the form that the programs read."""
+
+    def __init__(self, objective: Objective, network: Network, y: Any, time: int) -> None:
+        self.objective = objective
+        self.labels = objective.exclusive and _are_labels(network, y)
+        self.dtype = "int32" if self.labels else network.dtype
+        full = tuple(evaluate(dim, {"time": time}) for dim in network.output_shape)
+        self.shape = full[:-1] if self.labels else full
+        given = tuple(y.shape[1:])
+        if given not in (self.shape, (*self.shape, 1)) and (*given, 1) != self.shape:
+            advice = "Give the last layer one unit for each target."
+            if _are_labels(network, y) and not self.labels:
+                advice += ' If y holds class labels, use loss="cross_entropy".'
+            raise ShapeError(
+                f"The model gives outputs of shape {(len(y), *full)}, but y has the shape {tuple(y.shape)}. {advice}"
+            )
+
+    def checked(self, y: Any, rows: NDArray[Any] | None = None) -> NDArray[Any]:
+        values = finite(y, "float64" if self.labels else self.dtype, "y", rows).reshape(len(y), *self.shape)
+
+        def refuse(wrong: NDArray[Any], message: str) -> None:
+            if wrong.any():
+                place = tuple(np.argwhere(wrong)[0])
+                row = place[0] if rows is None else rows[place[0]]
+                raise DataError(message.format(row=row, value=values[place]))
+
+        if self.labels:
+            count = self.objective.classes
+            refuse(values % 1 != 0, "Class labels are whole numbers, but y has {value:g} at row {row}.")
+            refuse(
+                (values < 0) | (values >= count),
+                f"y has the label {{value:g}} at row {{row}}, which is out of range: the last layer has {count} units, "
+                f"so labels run from 0 to {count - 1}. Number the classes from 0, or give it one unit for each.",
+            )
+            return values.astype("int32")
+        if self.objective.loss in _NEEDS:
+            refuse(
+                (values < 0) | (values > 1),
+                f"y has {{value:g}} at row {{row}}, which is out of range: {self.objective.loss} needs targets from 0 to 1.",
+            )
+        if self.objective.loss == "cross_entropy":
+            refuse(
+                abs(values.sum(-1) - 1) > 1e-3,
+                "Row {row} of y does not sum to 1, as a one-hot label does. For several labels a row, end with a "
+                "sigmoid and use binary_cross_entropy.",
+            )
+        return values

@@ -1,0 +1,129 @@
+"""One pass of a program over many rows, in calls short enough for a pause or Ctrl-C to be felt at once."""
+
+import math
+import time
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netkiln.devices.base import Array
+from netkiln.graph.sizes import evaluate
+from netkiln.training import programs
+from netkiln.training.arrays import check_input_shape
+from netkiln.training.feed import CHUNK_BYTES, Chunk, Feed
+from netkiln.training.inputs import checked_inputs
+from netkiln.training.metrics import METRICS, mean
+from netkiln.training.programs import Traced
+from netkiln.training.state import State
+
+CALL_SECONDS = 0.05
+INFERENCE_BATCH = 256
+
+
+class Compiled:
+    """A traced program on a model's device."""
+
+    def __init__(self, state: State, traced: Traced) -> None:
+        self.traced, self.executable = traced, state.device.compile(traced.program)
+        self.row_seconds = math.inf
+
+    @classmethod
+    def of(cls, state: State, key: Hashable, trace: Callable[[], Traced]) -> "Compiled":
+        frozen = tuple(site.layer.trainable for site in state.network.sites)
+        return state.compiled((key, frozen), lambda: cls(state, trace()))
+
+    def calls(self, state: State, chunk: Chunk) -> Iterator[tuple[range, int]]:
+        """Runs the chunk, and yields the batches of each call with how many of them were skipped."""
+        arrays, left, sizes = chunk
+        steps = max(int(CALL_SECONDS / (self.row_seconds * left.step)), 1)
+        while left:
+            now = range(left.start, min(left.start + steps * left.step, left.stop), left.step)
+            began = time.perf_counter()
+            skipped = state.run(self.executable, arrays, now, **sizes)
+            self.row_seconds = max(time.perf_counter() - began, 1e-7) / (now.stop - now.start)
+            steps = max(int(CALL_SECONDS / (self.row_seconds * left.step)), 1)
+            left = range(now.stop, left.stop, left.step)
+            yield now, skipped
+
+
+class Records:
+    """The arrays that a program writes an entry to for each row."""
+
+    def __init__(self, state: State, traced: Traced, rows: int, length: int) -> None:
+        self.traced = traced
+        sizes = {"rows": rows, "time": length}
+        self.shapes = {name: [evaluate(dim, sizes) for dim in each.shape] for name, each in traced.records.items()}
+        self.arrays: dict[str, Array] = {
+            name: state.device.empty(math.prod(self.shapes[name]), each.dtype) for name, each in traced.records.items()
+        }
+
+    def read(self, name: str) -> NDArray[Any]:
+        return self.arrays[name].read().reshape(self.shapes[name])
+
+    def loss(self, batches: range | None = None) -> float:
+        losses = self.arrays["loss"]
+        with np.errstate(all="ignore"):
+            return mean(losses.read(batches.start, batches.stop - batches.start) if batches else losses.read())
+
+    def scores(self, classes: int) -> dict[str, Any]:
+        scores = {"loss": self.loss()}
+        for name, sources in self.traced.metrics.items():
+            scores[name] = METRICS[name].score(classes, *map(self.read, sources))
+        return scores
+
+
+class Pass:
+    """A program with the examples that it runs over, and the records that it leaves."""
+
+    def __init__(self, state: State, feed: Feed, compiled: Compiled) -> None:
+        self.state, self.feed, self.compiled = state, feed, compiled
+        self.records = Records(state, compiled.traced, len(feed.examples), feed.examples.time)
+
+    @classmethod
+    def scoring(cls, state: State, feed: Feed) -> "Pass":
+        return cls(
+            state, feed, Compiled.of(state, ("score", feed.aim), lambda: programs.scoring(state.network, feed.aim))
+        )
+
+    def calls(self, batch: int, order: NDArray[Any] | None = None, seed: int = 0) -> Iterator[tuple[range, int]]:
+        for arrays, batches, sizes in self.feed.chunks(batch, order, seed):
+            yield from self.compiled.calls(self.state, (arrays | self.records.arrays, batches, sizes))
+
+    def scores(self) -> dict[str, Any]:
+        return self.records.scores(self.feed.aim.objective.classes)
+
+    def complete(self, batch: int) -> dict[str, Any]:
+        for _ in self.calls(batch):
+            pass
+        return self.scores()
+
+
+def gradients(state: State, feed: Feed, training: bool) -> tuple[float, list[NDArray[Any]]]:
+    network = state.network
+    compiled = Compiled.of(
+        state, ("gradients", feed.aim, training), lambda: programs.gradient_step(network, feed.aim, training)
+    )
+    whole = Pass(state, feed, compiled)
+    whole.records.arrays["gradients"] = state.device.empty(network.size, network.dtype)
+    loss, flat = whole.complete(len(feed.examples))["loss"], whole.records.arrays["gradients"].read()
+    return loss, [each.within(flat) for each in programs.trainable(network)]
+
+
+def predict(state: State, x: Any, batch: int, layer: str | None = None) -> NDArray[Any]:
+    network = state.network
+    check_input_shape(x, network.input_shape)
+    compiled = state.compiled(("predict", layer), lambda: Compiled(state, programs.prediction(network, layer)))
+    length = x.shape[1] if len(x.shape) > 1 else 1
+    size = max(CHUNK_BYTES // (4 * math.prod(x.shape[1:]) * batch), 1) * batch
+    outputs = []
+    for start in range(0, max(len(x), 1), size):
+        rows = range(start, min(start + size, len(x)))
+        records = Records(state, compiled.traced, len(rows), length)
+        if rows:
+            arrays = {"x": state.device.upload(checked_inputs(network, x[start : rows.stop], rows)), **records.arrays}
+            for _ in compiled.calls(state, (arrays, range(0, len(rows), min(batch, len(rows))), {"time": length})):
+                pass
+        outputs.append(records.read("outputs"))
+    return outputs[0] if len(outputs) == 1 else np.concatenate(outputs)

@@ -1,0 +1,75 @@
+"""From raw rows to predictions in the form that the rows came in."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netkiln import data
+from netkiln.data.dataset import Dataset, Part, Preprocessing
+from netkiln.errors import DataError, OptionError, unknown
+from netkiln.training import passes
+from netkiln.training.arrays import as_rows, is_on_disk
+from netkiln.training.state import State
+
+
+def outputs_for(
+    state: State, preprocessing: Preprocessing | None, raw: Any, batch: int, layer: str | None = None
+) -> NDArray[Any]:
+    if isinstance(raw, Dataset):
+        raise DataError("Say which rows to predict, such as data.test.raw, a DataFrame or a file.")
+    raw = raw.raw if isinstance(raw, Part) else raw
+    return passes.predict(state, as_rows(preprocessing.encode_inputs(raw) if preprocessing else raw, "x"), batch, layer)
+
+
+def predictions(
+    state: State,
+    preprocessing: Preprocessing | None,
+    loss: str | None,
+    x: Any,
+    batch: int,
+    probabilities: bool,
+    keep: Sequence[str],
+) -> Any:
+    x = x.raw if isinstance(x, Part) else x
+    if not preprocessing:
+        if isinstance(x, str | os.PathLike) or keep:
+            return _by_position(state, x, batch, keep)
+        if probabilities:
+            raise OptionError(
+                "This model was trained on arrays, so predict gives its last layer's outputs as they are."
+            )
+        return outputs_for(state, None, x, batch)
+    raw = preprocessing.read(x)
+    outputs = outputs_for(state, preprocessing, raw, batch)
+    if preprocessing.task == "classes":
+        outputs = _probabilities(outputs, state.network.activation, loss)
+    plain = isinstance(x, np.ndarray) or is_on_disk(x) or (isinstance(x, list) and x and isinstance(x[0], list | tuple))
+    if plain and not probabilities and not keep:
+        return outputs if preprocessing.task == "classes" else preprocessing.decode_numbers(outputs)
+    return preprocessing.predictions(raw, outputs, probabilities=probabilities, keep=keep)
+
+
+def _probabilities(outputs: NDArray[Any], activation: str, loss: str | None) -> NDArray[Any]:
+    """(rows, classes), summing to 1, whichever way the network ends."""
+    if activation == "linear" and loss == "cross_entropy":
+        outputs = np.exp(outputs - outputs.max(axis=1, keepdims=True))
+    elif activation == "linear" and loss == "binary_cross_entropy":
+        outputs = np.exp(-np.logaddexp(0, -outputs))
+    if outputs.shape[1] == 1:
+        outputs = np.concatenate([1 - outputs, outputs], axis=1)
+    outputs = np.maximum(outputs, np.finfo(outputs.dtype).tiny)
+    return outputs / outputs.sum(axis=1, keepdims=True)
+
+
+def _by_position(state: State, source: Any, batch: int, keep: Sequence[str]) -> Any:
+    """A model that was trained on arrays knows no names: the columns that are not kept are its inputs, in order."""
+    frame = data.read_table(source) if isinstance(source, str | os.PathLike) else source
+    for name in keep:
+        if name not in (columns := getattr(frame, "columns", ())):
+            raise DataError(unknown("column", name, columns))
+    outputs = outputs_for(state, None, frame.drop(columns=list(keep)), batch)
+    columns = outputs.reshape(len(outputs), -1).T
+    return frame[list(keep)].assign(**{f"output_{number}": each for number, each in enumerate(columns, 1)})

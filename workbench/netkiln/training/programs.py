@@ -1,0 +1,137 @@
+"""Traces the programs that a model runs: a training step, scoring, prediction and gradients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from netkiln.errors import OptionError, ShapeError
+from netkiln.graph import Tensor, ops, random
+from netkiln.graph.differentiate import gradients
+from netkiln.graph.primitives import gather, stored
+from netkiln.graph.program import Program
+from netkiln.graph.sizes import CURSOR, ROWS, Shape, has_rows, product, symbol
+from netkiln.layers.base import Context
+from netkiln.layers.network import Network, Weight
+from netkiln.training.metrics import METRICS, row_means
+from netkiln.training.objective import Objective, check_traced
+from netkiln.training.optimizers import Optimizer
+from netkiln.training.schedules import Schedule
+from netkiln.training.state import COUNTERS, KEY, OPTIMIZER_STEP, RATE, SCHEDULE_STEP, SLOT, STEP
+
+SOURCE_ROWS = symbol("source_rows")  # in the arrays that batches are gathered from
+Updates = list[tuple[Tensor, Tensor]]
+
+
+@dataclass(frozen=True)
+class Aim:
+    """All that a scoring program depends on, beside the network."""
+
+    objective: Objective
+    labels: bool  # y holds class indices
+    weighted: bool
+
+
+@dataclass
+class Traced:
+    program: Program
+    records: dict[str, Tensor]  # the arrays with an entry for each row, "loss" first
+    metrics: dict[str, list[str]]  # the records that each metric is made from
+
+
+def batch_of(array: str, row: Shape, dtype: str) -> Tensor:
+    return stored(array, (ROWS, *row), dtype, CURSOR * product(row))
+
+
+def _gathered(array: str, row: Shape, dtype: str) -> Tensor:
+    return gather(batch_of("order", (), "int32"), stored(array, (SOURCE_ROWS, *row), dtype))
+
+
+def _counter(position: int) -> Tensor:
+    return stored(COUNTERS, (), "int32", position)
+
+
+def _context(training: bool) -> Context:
+    return Context(training, random.derive(_counter(KEY), _counter(STEP)) if training else None)
+
+
+def _scored(network: Network, aim: Aim, context: Context) -> tuple[Tensor, dict[str, Tensor], dict[str, list[str]]]:
+    """A batch's loss, its records, and which of them each metric needs."""
+    objective = aim.objective
+    outputs = network.forward(_gathered("x", network.row_shape, network.dtype), context)
+    check_traced(objective, network, outputs)
+    if aim.labels:
+        labels = _gathered("y", network.output_shape[:-1], "int32")
+        targets = ops.one_hot(labels, objective.classes).astype(network.dtype)
+    else:
+        targets = _gathered("y", network.output_shape, network.dtype)
+    losses = objective.function(targets, outputs)
+    if not isinstance(losses, Tensor) or not has_rows(losses.shape):
+        raise ShapeError(f"The loss {objective.loss} must keep the rows on its first axis, but gives {losses!r}.")
+    losses = row_means(losses).astype(network.dtype)
+    if aim.weighted:
+        losses = losses * _gathered("sample_weight", (), network.dtype)
+    penalty = network.penalty()
+    names = {losses if penalty is None else losses + penalty: "loss"}
+    metrics = {}
+    for name in objective.metrics:
+        actual, predicted = objective.compared(targets, outputs, METRICS[name].of_classes)
+        recorded = METRICS[name].record(labels if aim.labels and METRICS[name].of_classes else actual, predicted)
+        metrics[name] = [names.setdefault(each, f"record{len(names)}") for each in recorded]
+    loss = losses.mean() if penalty is None else losses.mean() + penalty
+    return loss, {name: tensor for tensor, name in names.items()}, metrics
+
+
+def _written(records: dict[str, Tensor]) -> Updates:
+    return [(batch_of(name, each.shape[1:], each.dtype), each) for name, each in records.items()]
+
+
+def scoring(network: Network, aim: Aim) -> Traced:
+    _, records, metrics = _scored(network, aim, _context(False))
+    return Traced(Program(_written(records)), records, metrics)
+
+
+def trainable(network: Network) -> list[Weight]:
+    return [each for each in network.weights if each.trainable]
+
+
+def training_step(network: Network, aim: Aim, optimizer: Optimizer) -> Traced:
+    weights = trainable(network)
+    if not weights:
+        raise OptionError("There is nothing to train: no layer has weights that are not frozen. Add a Dense layer.")
+    context = _context(True)
+    loss, records, metrics = _scored(network, aim, context)
+    slopes = optimizer.clipped(gradients(loss, [each.tensor for each in weights]))
+    updates = context.updates + _optimized(network, weights, slopes, optimizer)
+    updates += [(_counter(position), _counter(position) + 1) for position in (STEP, OPTIMIZER_STEP, SCHEDULE_STEP)]
+    return Traced(Program(_written(records), updates), records, metrics)
+
+
+def _optimized(network: Network, weights: Sequence[Weight], slopes: Sequence[Tensor], optimizer: Optimizer) -> Updates:
+    rate = stored(RATE, (), network.dtype)
+    if isinstance(optimizer.learning_rate, Schedule):
+        rate = rate * optimizer.learning_rate.factor(_counter(SCHEDULE_STEP).astype(network.dtype))
+    step = (_counter(OPTIMIZER_STEP) + 1).astype(network.dtype)
+    updates = []
+    for weight, slope in zip(weights, slopes, strict=True):
+        places = {name: stored(SLOT + name, weight.shape, network.dtype, weight.start) for name in optimizer.slots()}
+        slots, value = dict(places), weight.tensor
+        if optimizer.weight_decay:
+            value = value - value * (rate * optimizer.weight_decay)
+        updates.append((weight.tensor, value - optimizer.change(slope, slots, rate, step)))
+        updates += [(places[name], slots[name]) for name in places]
+    return updates
+
+
+def gradient_step(network: Network, aim: Aim, training: bool) -> Traced:
+    """Writes the gradients to an array that is laid out like the weights, and updates nothing."""
+    loss, records, metrics = _scored(network, aim, _context(training))
+    weights = trainable(network)
+    places = [stored("gradients", each.shape, network.dtype, each.start) for each in weights]
+    slopes = zip(places, gradients(loss, [each.tensor for each in weights]), strict=True)
+    return Traced(Program([*_written(records), *slopes]), records, metrics)
+
+
+def prediction(network: Network, layer: str | None) -> Traced:
+    context = _context(False)
+    outputs = network.forward(batch_of("x", network.row_shape, network.dtype), context)
+    records = {"outputs": outputs if layer is None else context.outputs[layer]}
+    return Traced(Program(_written(records)), records, {})

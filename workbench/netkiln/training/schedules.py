@@ -1,0 +1,66 @@
+"""Learning rates that change with the step, with Keras 3's definitions. Steps count from the schedule's first use."""
+
+import math
+from dataclasses import KW_ONLY
+from typing import Any
+
+from netkiln.graph import Tensor, ops
+from netkiln.options import Declared, Option, Registry, instance, option, snake_case
+
+SCHEDULES: Registry[type["Schedule"]] = Registry("schedule")
+_RATE = Option("learning_rate", "number", minimum=0)
+
+
+class Schedule(Declared):
+    initial_learning_rate: float = option(help="The rate before any decay", minimum=0, suggested=0.001)
+    decay_steps: int = option(help="The steps that the decay is measured in", minimum=1, suggested=1000)
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        SCHEDULES.add(cls, snake_case(cls.__name__))
+
+    def factor(self, step: Tensor) -> Tensor:
+        """The rate after `step` steps, as a share of the initial one."""
+        raise NotImplementedError
+
+
+class ExponentialDecay(Schedule):
+    """decay_rate ^ (step / decay_steps)"""
+
+    decay_rate: float = option(help="The factor for each decay_steps", above=0, suggested=0.5)
+    _: KW_ONLY
+    staircase: bool = option(False, "Fall at the end of each decay_steps, not smoothly")
+
+    def factor(self, step: Tensor) -> Tensor:
+        periods = step / self.decay_steps
+        return ops.exp((ops.floor(periods) if self.staircase else periods) * math.log(self.decay_rate))
+
+
+class InverseTimeDecay(Schedule):
+    """1 / (1 + decay_rate × step / decay_steps)"""
+
+    decay_rate: float = option(help="How fast the rate falls", minimum=0, suggested=1.0)
+
+    def factor(self, step: Tensor) -> Tensor:
+        return 1 / (1 + self.decay_rate * (step / self.decay_steps))
+
+
+class CosineDecay(Schedule):
+    """Half a cosine from 1 down to alpha, after a straight rise from 0 over warmup_steps."""
+
+    _: KW_ONLY
+    alpha: float = option(0.0, "The last rate, as a share of the initial one", minimum=0)
+    warmup_steps: int = option(0, "Steps of rising before the decay", minimum=0)
+
+    def factor(self, step: Tensor) -> Tensor:
+        done = ops.clip((step - self.warmup_steps) / self.decay_steps, 0, 1)
+        decayed = self.alpha + (1 - self.alpha) * 0.5 * (1 + ops.cos(math.pi * done))
+        return ops.where(step < self.warmup_steps, step / max(self.warmup_steps, 1), decayed)
+
+
+def _rate_or_schedule(value: Any) -> Any:
+    return instance(value, SCHEDULES) if isinstance(value, Declared | dict) else _RATE.normal_form(value)
+
+
+def rate_option(default: float) -> Any:
+    return option(default, "The size of a step, or a schedule", kind="number", minimum=0, convert=_rate_or_schedule)

@@ -1,0 +1,38 @@
+"""The training settings that a model remembers from one `fit` to the next, and saves."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from netkiln.options import Option, instance
+from netkiln.training.losses import LOSSES
+from netkiln.training.metrics import METRICS
+from netkiln.training.optimizers import OPTIMIZERS, Optimizer
+
+SEED = Option("seed", "integer", minimum=0, below=2**63)
+DTYPE = Option("dtype", "choice", choices=("float32", "float64"))
+BATCH_SIZE = Option("batch_size", "integer", optional=True, minimum=1)
+EPOCHS = Option("epochs", "integer", minimum=0)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None is a setting that has not been given yet."""
+
+    loss: str | None = None
+    optimizer: Optimizer | None = None
+    batch_size: int | None = None
+    metrics: tuple[str, ...] | None = None
+
+    def to_config(self) -> dict[str, Any]:
+        return {**vars(self), "optimizer": self.optimizer and self.optimizer.to_config()}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        loss, optimizer, metrics = config["loss"], config["optimizer"], config["metrics"]
+        return cls(
+            None if loss is None else LOSSES.spelling(loss),
+            None if optimizer is None else instance(optimizer, OPTIMIZERS),
+            BATCH_SIZE.check(config["batch_size"], "The training"),
+            None if metrics is None else tuple(map(METRICS.spelling, metrics)),
+        )
