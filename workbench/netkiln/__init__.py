@@ -8,9 +8,28 @@ from netkiln.devices.host import set_threads
 from netkiln.errors import DivergenceError, NetkilnError, NetkilnWarning
 from netkiln.graph import Tensor, ops
 from netkiln.layers import Layer
+from netkiln.layers.blocks import Concat, Residual
+from netkiln.layers.convolution import Conv1D, Conv2D, Conv2DTranspose
 from netkiln.layers.core import Activation, Dense, Dropout, PReLU
+from netkiln.layers.embedding import Embedding
 from netkiln.layers.initializers import Constant, Identity, Orthogonal, RandomNormal, RandomUniform
+from netkiln.layers.normalization import BatchNorm, LayerNorm
+from netkiln.layers.pooling import (
+    AvgPool1D,
+    AvgPool2D,
+    GlobalAvgPool1D,
+    GlobalAvgPool2D,
+    GlobalMaxPool1D,
+    GlobalMaxPool2D,
+    GlobalMinPool1D,
+    GlobalMinPool2D,
+    MaxPool1D,
+    MaxPool2D,
+    MinPool1D,
+    MinPool2D,
+)
 from netkiln.layers.regularizers import L1, L1L2, L2
+from netkiln.layers.shaping import Flatten, Reshape, Slice, ZeroPadding
 from netkiln.model import Sequential, load
 from netkiln.notebook import widgets as _widgets
 from netkiln.registration import register
@@ -20,12 +39,70 @@ from netkiln.training.schedules import CosineDecay, ExponentialDecay, InverseTim
 from netkiln.version import __version__ as __version__
 
 __all__ = [
-    "L1", "L1L2", "L2", "SGD", "Activation", "Adadelta", "Adagrad", "Adam", "AdamW", "Callback", "Constant",
-    "CosineDecay", "Dense", "DivergenceError", "Dropout", "EarlyStopping", "ExponentialDecay", "Identity",
-    "InverseTimeDecay", "Layer", "ModelCheckpoint", "NetkilnError", "NetkilnWarning", "Optimizer", "Orthogonal", "PReLU",
-    "RMSprop", "RandomNormal", "RandomUniform", "Sequential", "StopAt", "Tensor", "Workbench", "data", "devices", "load",
-    "ops", "register", "set_threads",
-]  # fmt: skip
+    "L1",
+    "L1L2",
+    "L2",
+    "SGD",
+    "Activation",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "AvgPool1D",
+    "AvgPool2D",
+    "BatchNorm",
+    "Callback",
+    "Concat",
+    "Constant",
+    "Conv1D",
+    "Conv2D",
+    "Conv2DTranspose",
+    "CosineDecay",
+    "Dense",
+    "DivergenceError",
+    "Dropout",
+    "EarlyStopping",
+    "Embedding",
+    "ExponentialDecay",
+    "Flatten",
+    "GlobalAvgPool1D",
+    "GlobalAvgPool2D",
+    "GlobalMaxPool1D",
+    "GlobalMaxPool2D",
+    "GlobalMinPool1D",
+    "GlobalMinPool2D",
+    "Identity",
+    "InverseTimeDecay",
+    "Layer",
+    "LayerNorm",
+    "MaxPool1D",
+    "MaxPool2D",
+    "MinPool1D",
+    "MinPool2D",
+    "ModelCheckpoint",
+    "NetkilnError",
+    "NetkilnWarning",
+    "Optimizer",
+    "Orthogonal",
+    "PReLU",
+    "RMSprop",
+    "RandomNormal",
+    "RandomUniform",
+    "Reshape",
+    "Residual",
+    "Sequential",
+    "Slice",
+    "StopAt",
+    "Tensor",
+    "Workbench",
+    "ZeroPadding",
+    "data",
+    "devices",
+    "load",
+    "ops",
+    "register",
+    "set_threads",
+]
 
 
 def __getattr__(name: str) -> Any:

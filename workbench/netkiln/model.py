@@ -18,7 +18,7 @@ from netkiln.layers.network import InputShape, Network, checked_layers, checked_
 from netkiln.layers.summary import summary
 from netkiln.options import instance
 from netkiln.training import passes, predictions
-from netkiln.training.arrays import as_rows, row_shape
+from netkiln.training.arrays import as_rows, check_input_shape, row_shape
 from netkiln.training.background import Run
 from netkiln.training.baseline import baseline_scores
 from netkiln.training.callbacks import Callback
@@ -206,9 +206,10 @@ class Sequential:
             raise
 
     def check(self, data: Dataset, *, loss: Any = None) -> None:
-        """Raises the error that `fit` would if the last layer or the loss does not suit the data."""
+        """Raises the error that `fit` would if the input shape, the last layer or the loss does not suit the data."""
         data = data.encoded_with(self._preprocessing) if self._preprocessing else data
         network = self._built.network if self._built else Network(data.input_shape, self._dtype).extend(self._given)
+        check_input_shape(data.train.x, network)
         choose_objective(network, data.train.y, loss or self.loss, None, data.preprocessing)
 
     def evaluate(

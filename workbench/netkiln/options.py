@@ -18,7 +18,7 @@ from netkiln.errors import OptionError, unknown
 T = TypeVar("T")
 E = TypeVar("E")
 REQUIRED: Any = dataclasses.MISSING
-Kind = Literal["flag", "integer", "number", "text", "choice", "custom"]
+Kind = Literal["flag", "integer", "number", "text", "choice", "custom", "stack", "stacks"]
 _KINDS: dict[Any, Kind] = {bool: "flag", int: "integer", float: "number", str: "text"}
 
 
@@ -83,11 +83,12 @@ class Option:
         if value is None and self.optional:
             return None
         try:
-            return self.normal_form(value.item() if isinstance(value, np.generic) else value)
+            return self.normal_form(value)
         except OptionError as error:
             raise OptionError(f"{owner}, option {self.name}: {error}") from None
 
     def normal_form(self, value: Any) -> Any:
+        value = value.item() if isinstance(value, np.generic) else value
         if self.convert:
             return self.convert(value)
         if isinstance(self.choices, Registry):
@@ -133,9 +134,13 @@ def option(default: Any = REQUIRED, help: str = "", **details: Any) -> Any:
     return dataclasses.field(default=default, metadata={"help": help, **details})
 
 
-@functools.cache
 def options_of(cls: type) -> tuple[Option, ...]:
     """The options that a `Declared` class declares, its own before those that it inherits."""
+    return _options_of(cls)
+
+
+@functools.cache
+def _options_of(cls: type) -> tuple[Option, ...]:
     hints = typing.get_type_hints(cls)
     depth = {name: i for i, base in enumerate(cls.__mro__) for name in inspect.get_annotations(base)}
     fields = sorted(dataclasses.fields(cls), key=lambda field: (bool(field.kw_only), depth[field.name]))
@@ -153,7 +158,7 @@ def _option(cls: type, field: dataclasses.Field[Any], hint: Any) -> Option:
     return Option(field.name, details.pop("kind", kind), field.default, **details)
 
 
-@dataclass_transform(field_specifiers=(option,), eq_default=False)
+@dataclass_transform(eq_default=False)
 class Declared:
     """The base of layers, optimizers and the like. Annotated fields are options, checked whenever they are set."""
 

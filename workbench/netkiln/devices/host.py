@@ -74,4 +74,4 @@ class HostDevice(Device):
         return HostArray(aligned(size, dtype))
 
     def upload(self, values: NDArray[Any]) -> Array:
-        return HostArray(np.require(values, storage_type(values.dtype), "CAE").ravel())
+        return HostArray(np.require(values, storage_type(values.dtype), ["C", "A"]).ravel())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from netkiln.devices import sliding
 from netkiln.graph.random import BITS
 
 Values = NDArray[Any]
@@ -67,4 +68,5 @@ SHAPED: dict[str, Callable[..., Any]] = {
     "outer_sum": lambda shape, _, a, b: _matrix(a).T @ _matrix(b),
     "gather": lambda shape, _, indices, table: np.take(table, indices, axis=0, mode="clip"),
     "scatter": lambda shape, _, indices, values: _scatter(indices, values, shape),
+    **sliding.MEANINGS,
 }

@@ -80,7 +80,7 @@ class _Interpreter(Executable):
 
     def _known(self, setting: Any) -> Any:
         if isinstance(setting, tuple):
-            return tuple(self._known(each) for each in setting)
+            return getattr(setting, "_make", tuple)(map(self._known, setting))
         return evaluate(setting, self.sizes) if isinstance(setting, Size) else setting
 
     def _compute(self, order: Iterable[Tensor], values: dict[Tensor, Any]) -> dict[Tensor, Any]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from netkiln.graph import ops
+from netkiln.graph import ops, windows
 from netkiln.graph import primitives as p
 from netkiln.graph.sizes import Dim
 from netkiln.graph.tensor import Tensor
@@ -46,6 +46,11 @@ def _concatenate(g: Tensor, y: Tensor, *pieces: Tensor) -> Sequence[Tensor]:
     return [p.narrow(g, y.setting, sum(sizes[:i]), size) for i, size in enumerate(sizes)]
 
 
+def _conv_input(g: Tensor, y: Tensor, x: Tensor, filters_first: Tensor) -> Sequence[Tensor]:
+    kernel = filters_first.transpose(1, 2, 3, 0)
+    return windows.conv(g, kernel, y.setting), windows.conv_kernel(g, x, y.setting).transpose(3, 0, 1, 2)
+
+
 RULES: dict[str, Callable[..., Sequence[Any]]] = {
     "add": lambda g, y, a, b: (g, g),
     "subtract": lambda g, y, a, b: (g, -g),
@@ -84,4 +89,8 @@ RULES: dict[str, Callable[..., Sequence[Any]]] = {
     "outer_sum": lambda g, y, a, b: (b @ g.T, a @ g),
     "gather": lambda g, y, indices, table: (None, p.scatter(indices, g, table.shape[0])),
     "scatter": lambda g, y, indices, values: (None, p.gather(indices, g)),
+    "conv": lambda g, y, x, w: (windows.conv_input(g, w, y.setting, x.shape), windows.conv_kernel(x, g, y.setting)),
+    "conv_input": _conv_input,
+    "sum_pool": lambda g, y, x: (windows.unpool(g, None, y.setting, x.shape),),
+    "max_pool": lambda g, y, x: (windows.unpool(g, windows.pool("pool_winner", x, y.setting), y.setting, x.shape),),
 }

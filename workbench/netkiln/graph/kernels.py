@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from netkiln.graph import windows
 from netkiln.graph.access import Access
 from netkiln.graph.sizes import ROWS, Dim, Shape, has_rows, product, symbols
 from netkiln.graph.tensor import Tensor
@@ -88,4 +89,7 @@ def cost(work: Work) -> Dim:
     if work.core is None:
         return moved
     first = work.core.inputs[0]
+    if work.core.op in windows.CONVOLUTIONS:
+        (image, output), window = windows.shapes(work.core), work.core.setting
+        return moved + product((*output, *window.size, image[3] // window.groups))
     return moved + (first.size * work.shape[-1] if work.core.op in ("matmul", "outer_sum") else first.size * 6)

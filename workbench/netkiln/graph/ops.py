@@ -133,7 +133,7 @@ def softmax(x: Tensor, axis: int = -1) -> Tensor:
     return result
 
 
-def one_hot(indices: Tensor, count: int) -> Tensor:
+def one_hot(indices: Tensor, count: Any) -> Tensor:
     """(...) to (..., count): true at each index."""
     return indices[..., None] == p.arange(count)
 

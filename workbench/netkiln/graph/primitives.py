@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netkiln.errors import OptionError, ShapeError
-from netkiln.graph.sizes import Dim, Shape, Size, has_rows, product, quotient
+from netkiln.graph.sizes import Dim, Shape, Size, product, quotient
 from netkiln.graph.tensor import FLOATS, Axes, Tensor
 
 DTYPES = ("bool", "int32", *FLOATS)  # in order of promotion
@@ -213,11 +213,12 @@ def reduce(op: str, x: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
     axes = axes_of(x, axis)
     x = promoted([x], "int32")[0]
     kept = [dim for i, dim in enumerate(x.shape) if i not in axes]
+    is_long = isinstance(x.size, Size) or x.size > 4096
     if op != "sum" and any(x.shape[i] == 0 for i in axes):
         raise ShapeError(f"A tensor of shape {x.shape} is empty along the axis, so it has no {op}.")
     if all(x.shape[i] == 1 for i in axes):
         result = reshape(x, kept)
-    elif has_rows(x.shape) and axes[0] == 0 and any(x.shape[i] != 1 for i in axes[1:]):
+    elif axes[0] == 0 and is_long and any(x.shape[i] != 1 for i in axes[1:]):
         # Within each row first: that part runs in parallel, and two short sums round less than a long one.
         result = reduce(op, reduce(op, x, axes[1:]), 0)
     else:

@@ -7,6 +7,7 @@ from netkiln.errors import ShapeError
 from netkiln.graph import primitives as p
 from netkiln.graph.sizes import Dim, Shape, has_rows, symbols
 from netkiln.graph.tensor import REDUCTIONS, Tensor, depending_on, in_order
+from netkiln.graph.windows import CONVOLUTIONS
 
 State = tuple[Tensor, ...]
 
@@ -116,6 +117,8 @@ def _check_rows(outputs: Sequence[Tensor], placeholders: Sequence[Tensor]) -> No
     for node in [*outputs, *placeholders, *(each for each in order if each in varying)]:
         if node.op == "scan":
             raise ShapeError("A scan cannot run inside the step of another. Write the inner loop with `for`.")
+        if node.op in CONVOLUTIONS:
+            raise ShapeError("A convolution cannot run inside a scan. Apply it before, to all steps at once.")
         reads_others = node.op == "gather" and "rows" in symbols(*node.inputs[1].shape)
         if not has_rows(node.shape) or reads_others or (node.op == "flip" and node.setting == 0):
             raise ShapeError(

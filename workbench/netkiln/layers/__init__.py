@@ -1,8 +1,8 @@
 """Layers, one family a file. Each is a forward pass over tensors, and nothing more."""
 
+from netkiln.layers import blocks, convolution, core, embedding, normalization, pooling, shaping  # noqa: F401
 from netkiln.layers.activations import ACTIVATIONS
 from netkiln.layers.base import LAYERS, Context, Layer
-from netkiln.layers.core import Activation, Dense, Dropout, PReLU
-from netkiln.layers.network import Outline, outline
+from netkiln.layers.outline import Outline, outline
 
-__all__ = ["ACTIVATIONS", "LAYERS", "Activation", "Context", "Dense", "Dropout", "Layer", "Outline", "PReLU", "outline"]
+__all__ = ["ACTIVATIONS", "LAYERS", "Context", "Layer", "Outline", "outline"]

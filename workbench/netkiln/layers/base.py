@@ -93,7 +93,10 @@ class Layer(Declared):
 
 
 class Misfit(ShapeError):
-    """A layer cannot take its input. The network adds which layer it is, and where the input comes from."""
+    """A layer cannot take its input. The network adds which layer it is, and what it gets from where.
+
+    `needs` ends with a comma if it has said what is wrong by itself, as in "3 numbers, not 2,".
+    """
 
     def __init__(self, needs: str, advice: str = "") -> None:
         super().__init__(f"needs {needs}")

@@ -1,6 +1,5 @@
 """Builds a stack of layers for an input shape: names them, gives each weight its place, and traces them."""
 
-import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -10,16 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from netkiln.errors import NetkilnError, OptionError, ShapeError, TooLargeError, unknown
+from netkiln.errors import OptionError, ShapeError, TooLargeError, unknown
 from netkiln.graph import Tensor
 from netkiln.graph.primitives import shape_of, stored, total
-from netkiln.graph.sizes import ROWS, TIME, Shape, Size, has_rows
+from netkiln.graph.sizes import ROWS, TIME, Shape, Size, evaluate, has_rows
+from netkiln.graph.tensor import in_order
 from netkiln.layers.base import Context, Layer, Misfit, in_words
 from netkiln.layers.initializers import INITIALIZERS, Draw, Initializer
 from netkiln.layers.regularizers import REGULARIZERS, Regularizer
 from netkiln.options import Option, instance, snake_case
 
 MOST_LAYERS = 1000
+MOST_NESTING = 16
 WEIGHTS = "weights"  # the flat array that holds them all
 _SPACING = 16  # each weight starts on a cache line
 _AXIS = Option("input_shape", "integer", minimum=1)
@@ -106,6 +107,11 @@ class Site:
         inner = sum(site.weight_count for site in self.network.sites if site.parent is self)
         return sum(each.size for each in self.weights) + inner
 
+    def attach(self, paths: Sequence[Sequence[Layer]], shape: Shape) -> list[tuple[tuple[Layer, ...], Shape]]:
+        """Builds a block's paths, which all start from its input, and returns each with its output's shape."""
+        source = self.network.source
+        return [self.network.attach(layers, shape, self, source) for layers in paths]
+
     def declare(self, shape: Shape, initializer: Any, fans: Any, regularizer: Any, learned: bool) -> Tensor:
         dims = tuple(dim for dim in shape_of(shape) if isinstance(dim, int) and dim > 0)
         if len(dims) != len(shape):
@@ -133,26 +139,37 @@ class Network:
         self.sites: list[Site] = []  # nested layers too
         self.weights: list[Weight] = []
         self.size = 0
+        self.checks: list[tuple[Tensor, Tensor, str]] = []  # what layers require of the array "x"
+        self._has_checks = False
         self._kinds: Counter[str] = Counter()
-        self._source = "the input"
+        self.source = "the input"  # of the layer that is built next
         self._read_weights: Callable[[], list[NDArray[Any]]] | None = None
 
     def extend(self, layers: Sequence[Layer]) -> "Network":
-        built, self.output_shape = self.attach(layers, self.output_shape, None)
+        built, self.output_shape = self.attach(layers, self.output_shape, None, self.source)
         self.layers += built
+        if self._has_checks:
+            context = Context(training=True, key=stored("key", (), "int32"))
+            self.forward(stored("x", (ROWS, *self.row_shape), self.dtype), context)
+            self.checks = context.checks
+        for _, values, wanted in self.checks:
+            if any(each.op == "stored" and each.setting.array != "x" for each in in_order([values])):
+                raise ShapeError(f"{wanted}, so it cannot come after a layer with weights or with dropout.")
         return self
 
-    def attach(self, layers: Sequence[Layer], shape: Shape, parent: Site | None) -> tuple[list[Layer], Shape]:
+    def attach(
+        self, layers: Sequence[Layer], shape: Shape, parent: Site | None, source: str
+    ) -> tuple[tuple[Layer, ...], Shape]:
         """Builds copies of `layers`, one after another, and returns them with their output's shape."""
-        built = []
+        built, self.source = [], source
         for given in layers:
             site = self._site_for(given, parent)
             if given.enabled:
                 shape = self._build(site, shape)
-                self._source = site.title
+                self.source = site.title
             site.output_shape = shape
             built.append(site.layer)
-        return built, shape
+        return tuple(built), shape
 
     def _site_for(self, given: Layer, parent: Site | None) -> Site:
         if len(self.sites) >= MOST_LAYERS:
@@ -162,6 +179,8 @@ class Network:
         position = 1 + sum(site.parent is parent for site in self.sites)
         number = f"{parent.number}.{position}" if parent else str(position)
         site = Site(self, given.replace(), given, parent, number, given.name or f"{kind}_{self._kinds[kind]}")
+        if number.count(".") > MOST_NESTING:
+            raise TooLargeError(f"Blocks are nested more than {MOST_NESTING} deep, which is the limit.")
         twin = next((each for each in self.sites if each.name == site.name), None)
         self.sites.append(site)
         if twin:
@@ -170,19 +189,24 @@ class Network:
         return site
 
     def _build(self, site: Site, shape: Shape) -> Shape:
-        source, title = self._source, site.title[0].upper() + site.title[1:]
+        source, title = self.source, site.title[0].upper() + site.title[1:]
+        context = Context()
         try:
             site.layer.build(shape)
-            output = site.layer.forward(stored("x", (ROWS, *shape), self.dtype), Context())
+            output = site.layer.forward(stored("x", (ROWS, *shape), self.dtype), context)
             if not isinstance(output, Tensor) or not has_rows(output.shape):
                 raise ShapeError(f"forward must return a tensor with the rows on its first axis, but gives {output!r}.")
         except Misfit as misfit:
-            message = f"{title} needs {misfit.needs} but gets {in_words(shape)} from {source}. {misfit.advice}"
+            gets = f"{misfit.needs[:-1]}. It gets" if misfit.needs.endswith(",") else f"{misfit.needs} but gets"
+            message = f"{title} needs {gets} {in_words(shape)} from {source}. {misfit.advice}"
             raise ShapeError(message.strip()) from None
         except ShapeError as error:
-            if self.sites[-1].output_shape is None and self.sites[-1] is not site:
+            if any(each.parent is site and each.output_shape is None for each in self.sites):
                 raise  # a layer inside this block has named itself
             raise ShapeError(f"{title}, given {in_words(shape)} by {source}: {error}") from None
+        if any(isinstance(dim, int) and dim < 1 for dim in output.shape):
+            raise ShapeError(f"{title} leaves nothing of {in_words(shape)} from {source}. Make it take less away.")
+        self._has_checks |= bool(context.checks)
         names = {value: name for name, value in vars(site.layer).items() if isinstance(value, Tensor)}
         for number, weight in enumerate(site.weights, 1):
             weight.attribute = names.get(weight.tensor, f"weight_{number}")
@@ -191,12 +215,13 @@ class Network:
     def forward(self, x: Tensor, context: Context) -> Tensor:
         return apply(self.layers, x, context)
 
-    @functools.cached_property
-    def checks(self) -> list[tuple[Tensor, Tensor, str]]:
-        """What the layers require of the inputs, as tensors over the array "x"."""
-        context = Context()
-        self.forward(stored("x", (ROWS, *self.row_shape), self.dtype), context)
-        return context.checks
+    def check_length(self, length: int) -> None:
+        """Refuses sequences so short that some layer would have no output."""
+        for site in self.sites if None in self.input_shape else ():
+            if any(evaluate(dim, {"time": length}) < 1 for dim in site.output_shape or ()):
+                raise ShapeError(
+                    f"Sequences of {length} steps are too short for {site.title}: nothing is left of them."
+                )
 
     @property
     def activation(self) -> str:
@@ -255,31 +280,3 @@ def apply(layers: Sequence[Layer], x: Tensor, context: Context) -> Tensor:
 def generator(seed: int, purpose: str, number: int = 0) -> np.random.Generator:
     """A stream of its own for each use of a model's seed."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int.from_bytes(purpose.encode()), number)))
-
-
-@dataclass(frozen=True)
-class Outline:
-    """What a layer will be in a stack. After an error, shapes are unknown."""
-
-    name: str
-    output_shape: InputShape | None
-    weights: int
-    error: str | None = None
-
-
-def outline(layers: Sequence[Layer], input_shape: InputShape | None) -> list[Outline]:
-    """The shapes and sizes of a stack that may be wrong. An error stands at the layer that causes it."""
-    network = Network(input_shape or (), "float32")
-    result: list[Outline] = []
-    for layer in layers:
-        name = layer.name or snake_case(type(layer).__name__)
-        if input_shape is None or (result and result[-1].output_shape is None):
-            result.append(Outline(name, None, 0))
-            continue
-        try:
-            site = network.extend([layer]).layers[-1]._built
-            result.append(Outline(site.name, open_shape(network.output_shape), site.weight_count))
-        except Exception as error:  # a user's own layer may raise anything, and its card should show it
-            words = str(error) if isinstance(error, NetkilnError) else f"{type(error).__name__}: {error}"
-            result.append(Outline(name, None, 0, words))
-    return result

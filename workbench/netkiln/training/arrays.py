@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netkiln.errors import DataError, ShapeError
-from netkiln.layers.network import InputShape
+from netkiln.layers.network import Network
 
 _TABLE_HINT = "nk.data.table reads files, encodes text and fills gaps."
 
@@ -75,13 +75,16 @@ def row_shape(x: Any) -> tuple[int, ...]:
     return tuple(x.shape[1:]) or (1,)
 
 
-def check_input_shape(x: Any, wanted: InputShape) -> None:
+def check_input_shape(x: Any, network: Network) -> None:
+    wanted = network.input_shape
+
     def fits(shape: tuple[int, ...]) -> bool:
         return len(shape) == len(wanted) and all(
             a == b or (b is None and a) for a, b in zip(shape, wanted, strict=True)
         )
 
     if fits(row_shape(x)):
+        network.check_length(row_shape(x)[0])
         return
     advice = ""
     if fits(tuple(x.shape)):

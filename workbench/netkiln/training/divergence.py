@@ -54,7 +54,8 @@ class Guard:
             )
         if self.last_loss > _SUSPICIOUS_GROWTH * max(self.first_loss, 1):
             found.append(
-                f"Training seems to diverge: the loss grew from {self.first_loss:.3g} to {self.last_loss:.3g}. {self._advice()}"
+                f"Training seems to diverge: the loss grew from {self.first_loss:.3g} to {self.last_loss:.3g}. "
+                + self._advice()
             )
         return found
 

@@ -99,7 +99,8 @@ def _split(examples: Examples, share: float, seed: int, shuffle: bool) -> tuple[
     kept = count - round(count * share)
     if not 0 < kept < count:
         raise DataError(
-            f"A validation_split of {share} leaves {kept} of {count} rows for training and {count - kept} for validation. Each needs at least one."
+            f"A validation_split of {share} leaves {kept} of {count} rows for training "
+            f"and {count - kept} for validation. Each needs at least one."
         )
     order = generator(seed, "split").permutation(count) if shuffle else np.arange(count)
     return replace(examples, rows=np.sort(order[:kept])), replace(examples, rows=np.sort(order[kept:]))

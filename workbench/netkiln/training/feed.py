@@ -27,7 +27,7 @@ class Feed:
 
     def __init__(self, state: State, examples: Examples, objective: Objective) -> None:
         self.network, self.device, self.examples = state.network, state.device, examples
-        check_input_shape(examples.x, self.network.input_shape)
+        check_input_shape(examples.x, self.network)
         self.targets = Targets(objective, self.network, examples.y, examples.time)
         self.aim = Aim(objective, self.targets.labels, examples.weights is not None)
         numbers = math.prod(examples.x.shape[1:]) + math.prod(examples.y.shape[1:])

@@ -94,7 +94,7 @@ class Session:
         shape = optimizer.replace(
             learning_rate=rate.replace(initial_learning_rate=0) if isinstance(rate, Schedule) else 0
         )
-        key = ("train", aim, type(optimizer), repr(shape))
+        key: Any = ("train", aim, type(optimizer), repr(shape))
         return Compiled.of(self.state, key, lambda: programs.training_step(network, aim, optimizer))
 
     def _set_rate(self) -> None:

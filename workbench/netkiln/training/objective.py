@@ -173,7 +173,8 @@ class Targets:
         if self.objective.loss in _NEEDS:
             refuse(
                 (values < 0) | (values > 1),
-                f"y has {{value:g}} at row {{row}}, which is out of range: {self.objective.loss} needs targets from 0 to 1.",
+                f"y has {{value:g}} at row {{row}}, which is out of range: "
+                f"{self.objective.loss} needs targets from 0 to 1.",
             )
         if self.objective.loss == "cross_entropy":
             refuse(

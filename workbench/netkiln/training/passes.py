@@ -113,7 +113,7 @@ def gradients(state: State, feed: Feed, training: bool) -> tuple[float, list[NDA
 
 def predict(state: State, x: Any, batch: int, layer: str | None = None) -> NDArray[Any]:
     network = state.network
-    check_input_shape(x, network.input_shape)
+    check_input_shape(x, network)
     compiled = state.compiled(("predict", layer), lambda: Compiled(state, programs.prediction(network, layer)))
     length = x.shape[1] if len(x.shape) > 1 else 1
     size = max(CHUNK_BYTES // (4 * math.prod(x.shape[1:]) * batch), 1) * batch

@@ -6,6 +6,7 @@ from typing import cast
 from netkiln.devices.cpu.library import Routine
 from netkiln.devices.cpu.loops import reduce_function
 from netkiln.devices.cpu.task import COUNT, FIRST, Task
+from netkiln.graph import windows
 from netkiln.graph.access import Access
 from netkiln.graph.fuse import matrix
 from netkiln.graph.plan import ITEM_BYTES
@@ -81,6 +82,51 @@ def _scatter(task: Task, core: Tensor, operands: Operands, result: Access) -> li
     )
 
 
+def _geometry(task: Task, core: Tensor) -> str:
+    (image, output), window = windows.shapes(core), core.setting
+    sizes = (
+        *image[1:],
+        *output[1:],
+        *window.size,
+        *window.stride,
+        *window.dilation,
+        *window.before,
+        *window.padded(image),
+    )
+    return f"&(nk_geometry){{{task.arguments([*sizes, window.groups])}}}"
+
+
+def _convolution(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
+    (image, output), window = windows.shapes(core), core.setting
+    first, second = (operands[each] for each in core.inputs)
+    depth, width = task.unit.library.panel(core.dtype)
+    taps, pixels = product(window.size), product(output[1:3])
+    rows: list[Dim] = [COUNT[0]]
+    held: Dim = COUNT[0]
+    if core.op == "conv_kernel":  # it goes through the rows of its parts a few images at a time
+        held = max(depth // pixels, 1) if isinstance(pixels, int) else 1
+        rows = [image[0], core.shape[0], FIRST[0], COUNT[0], held]
+    else:
+        first = task.share(first)
+    padded = window.padded(image)
+    work = [
+        task.temporary((held, *padded, image[3] if padded != image[1:3] else 0), core.dtype),
+        task.temporary((taps * image[3] + output[3] + depth + output[2], width), core.dtype),
+        task.temporary((taps + depth,), "float64"),
+    ]
+    routine = Routine("conv.c", core.op, core.dtype)
+    return task.call_routine(routine, _geometry(task, core), *rows, first, second, result, *work)
+
+
+def _pool(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
+    inputs = [task.share(operands[each]) for each in core.inputs]
+    dtype = core.inputs[0].dtype
+    if core.op == "pool_winner":
+        inputs.append(task.temporary(core.shape[3:], dtype))
+    values = COUNT[0], inputs[0], inputs[1] if len(inputs) > 1 else 0, result
+    return task.call_routine(Routine("pool.c", core.op, dtype), _geometry(task, core), *values)
+
+
 CORES: dict[str, Callable[[Task, Tensor, Operands, Access], list[str]]] = {
     "sum": _reduce,
     "max": _reduce,
@@ -90,4 +136,6 @@ CORES: dict[str, Callable[[Task, Tensor, Operands, Access], list[str]]] = {
     "pack": _pack,
     "gather": _gather,
     "scatter": _scatter,
+    **dict.fromkeys(windows.CONVOLUTIONS, _convolution),
+    **dict.fromkeys(windows.POOLS, _pool),
 }

@@ -52,7 +52,7 @@ class CpuExecutable(Executable):
         for index, array in self.held.items():
             self.at[index] = cast(HostArray, array).address
 
-        tables = {"at": self.at, "size": self.size, "routine": self.routines, "spans": self.spans}
+        tables: dict[str, Any] = {"at": self.at, "size": self.size, "routine": self.routines, "spans": self.spans}
         self.frame = _Frame(twins=len(rendered.twins), **{k: ctypes.addressof(table) for k, table in tables.items()})
         self.memory = HostArray(host.aligned(0, "uint8"))
         self.laid_out_for: Any = None

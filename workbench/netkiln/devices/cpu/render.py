@@ -92,7 +92,8 @@ def _job(task: Task, cuts: list[str]) -> tuple[str, list[str]]:
         lines.append(f"const long {FIRST[axis]} = {position} % {pieces} * {cut};")
         lines.append(f"const long {COUNT[axis]} = nk_min({cut}, {whole} - {FIRST[axis]});")
         count = pieces if count == "1" else f"{count} * {pieces}"
-    for task.position, work in enumerate(task.job.works):
+    for position_in_job, work in enumerate(task.job.works):
+        task.position = position_in_job
         lines += _work(task, work)
     return count, lines
 

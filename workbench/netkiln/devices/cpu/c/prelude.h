@@ -32,3 +32,20 @@ typedef void nk_multiply(long m, long n, long k, const void *a, long a_m, long a
                          void *c, long c_m, void *work);
 typedef void nk_scatter(long count, const int *indices, const void *values, long entries, long width, long first,
                         long taken, void *table);
+
+/* A window that slides over images (height, width, channels), to an output (out_height, out_width, filters). */
+typedef struct {
+    long height, width, channels, out_height, out_width, filters;
+    long size_y, size_x, stride_y, stride_x, dilation_y, dilation_x;
+    long top, left, padded_height, padded_width, groups;
+} nk_geometry;
+
+/* The last three arguments are working memory: padded images, one packed panel, and the starts of runs. */
+typedef void nk_conv(const nk_geometry *g, long images, const void *first, const void *second, void *result,
+                     void *padded, void *panel, void *starts);
+typedef nk_conv nk_conv_input;
+typedef void nk_conv_kernel(const nk_geometry *g, long images, long parts, long first_part, long part_count, long held,
+                            const void *x, const void *gradient, void *result, void *padded, void *panel, void *starts);
+
+typedef void nk_sum_pool(const nk_geometry *g, long images, const void *values, void *extra, void *result);
+typedef nk_sum_pool nk_max_pool, nk_pool_winner, nk_sum_unpool, nk_max_unpool;

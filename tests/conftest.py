@@ -1,0 +1,43 @@
+"""Fixtures for every test: the devices, and what a missing requirement means."""
+
+import os
+
+import pytest
+
+import netkiln as nk
+from netkiln.devices import choose
+
+os.environ.setdefault("KERAS_BACKEND", "jax")
+
+DEVICES = ["numpy", "cpu"]
+
+
+@pytest.fixture(params=DEVICES)
+def device(request):
+    """The name of each device in turn."""
+    return available(request.param)
+
+
+def available(name):
+    try:
+        choose(name)
+    except nk.NetkilnError as error:
+        pytest.skip(f"{'needs a GPU: ' * (name == 'cuda')}{error}")
+    return name
+
+
+def _refuse_skip_in_ci(report):
+    if os.environ.get("CI") and report.skipped and "needs a GPU" not in str(report.longrepr):
+        report.outcome = "failed"
+        report.longrepr = f"In CI only a test that needs a GPU may skip: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _refuse_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _refuse_skip_in_ci((yield))

@@ -1,0 +1,107 @@
+"""Convolutions, channels last, with Keras's kernel layout."""
+
+import math
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+from netkiln.graph import Tensor, windows
+from netkiln.graph.sizes import Shape
+from netkiln.layers import geometry
+from netkiln.layers.base import LAYERS, Context, Misfit
+from netkiln.layers.core import Affine
+from netkiln.layers.geometry import padding_option, sizes_option
+from netkiln.options import option
+
+
+class _Sliding(Affine):
+    family = "Convolution"
+    filters: int = option(help="How many output channels", minimum=1, suggested=16)
+    kernel_size: Any = sizes_option(help="The size of the window", suggested=3)
+    _: KW_ONLY
+    strides: Any = sizes_option(1, help="How far the window moves at a time")
+    padding: Any = padding_option("valid", "valid", "same")
+    dilation_rate: Any = sizes_option(1, help="The distance between the points of the window", advanced=True)
+
+
+class _Convolution(_Sliding):
+    rank: ClassVar[int]
+    _: KW_ONLY
+    groups: int = option(1, "Channels connect only within a group; one for each is depthwise", minimum=1, advanced=True)
+
+    def build(self, shape: Shape) -> None:
+        channels = geometry.require_rank(shape, self.rank)
+        if channels % self.groups or self.filters % self.groups:
+            raise Misfit(f"channels and filters ({self.filters}) that divide into {self.groups} groups,")
+        self.window = geometry.window_for(
+            shape, self.kernel_size, self.strides, self.dilation_rate, self.padding, self.groups
+        )
+        geometry.require_fit(shape, self.window)
+        taps, inputs = math.prod(self.window.size), channels // self.groups
+        kernel = (*self.window.size[-self.rank :], inputs, self.filters)
+        self.declare(kernel, self.filters, fans=(taps * inputs, taps * self.filters))
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        kernel = self.kernel.reshape(*self.window.size, *self.kernel.shape[-2:])
+        return self.finish(geometry.like_input(windows.conv(geometry.as_image(x), kernel, self.window), x))
+
+
+@LAYERS.add
+class Conv1D(_Convolution):
+    """Slides learned filters along a sequence.
+
+    (time, channels) to (new time, filters). The kernel is (size, channels / groups, filters).
+    """
+
+    rank = 1
+    _: KW_ONLY
+    padding: Any = padding_option(
+        "valid", "valid", "same", "causal", help="valid (none), same, causal (sees only the past), or (before, after)"
+    )
+
+
+@LAYERS.add
+class Conv2D(_Convolution):
+    """Slides learned filters over an image.
+
+    (height, width, channels) to (new height, new width, filters). The kernel is (height, width, channels / groups,
+    filters).
+    """
+
+    rank = 2
+
+
+@LAYERS.add
+class Conv2DTranspose(_Sliding):
+    """The transpose of a convolution: with strides, it makes an image larger.
+
+    With "same" padding each size is multiplied by the stride. Explicit padding is cut off the output. The kernel is
+    (height, width, filters, channels).
+    """
+
+    _: KW_ONLY
+    output_padding: Any = padding_option(
+        None, help="Rows and columns to add at the far sides, fewer than the stride", advanced=True, optional=True
+    )
+
+    def build(self, shape: Shape) -> None:
+        channels = geometry.require_rank(shape, 2)
+        explicit = 0 if isinstance(self.padding, str) else self.padding
+        window = geometry.window_for(shape, self.kernel_size, self.strides, self.dilation_rate, explicit)
+        before, after, sizes = list(window.before), list(window.after), []
+        for axis, extra in enumerate(geometry.for_each_axis(self.output_padding, 2, "output_padding")):
+            reach, stride = window.reach(axis), window.stride[axis]
+            if extra is not None and not (isinstance(extra, int) and extra < stride):
+                raise Misfit(f"an output_padding below its stride of {stride}, not {extra},")
+            if self.padding == "same":
+                cut = max(reach - stride, 0) if extra is None else reach // 2 * 2
+                before[axis], after[axis] = cut // 2, cut - cut // 2
+            if extra is None:
+                extra = max(stride - reach, 0) if isinstance(self.padding, str) else 0
+            sizes.append((shape[axis] - 1) * stride + reach + extra - before[axis] - after[axis])
+        self.window = window._replace(before=(before[0], before[1]), after=(after[0], after[1]))
+        self.image = (*sizes, self.filters)
+        taps = math.prod(window.size)
+        self.declare((*window.size, self.filters, channels), self.filters, fans=(taps * channels, taps * self.filters))
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        return self.finish(windows.conv_input(x, self.kernel, self.window, (x.shape[0], *self.image)))

@@ -1,0 +1,37 @@
+"""A table of learned vectors."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+from netkiln.graph import Tensor, ops
+from netkiln.graph.sizes import Shape
+from netkiln.layers.base import LAYERS, Context, Layer
+from netkiln.layers.initializers import initializer_option
+from netkiln.layers.regularizers import regularizer_option
+from netkiln.options import option
+
+
+@LAYERS.add
+class Embedding(Layer):
+    """Replaces each id with a learned vector.
+
+    (...) to (..., output_dim). Ids are whole numbers from 0 to input_dim − 1.
+    """
+
+    family = "Basic"
+    # Ids travel as floats, and float32 counts exactly only this far.
+    input_dim: int = option(help="How many different ids there are", minimum=1, maximum=2**24, suggested=100)
+    output_dim: int = option(help="The size of each vector", minimum=1, suggested=16)
+    _: KW_ONLY
+    embeddings_initializer: Any = initializer_option("random_uniform", "the table")
+    embeddings_regularizer: Any = regularizer_option("the table")
+
+    def build(self, shape: Shape) -> None:
+        self.embeddings = self.weight(
+            (self.input_dim, self.output_dim), self.embeddings_initializer, regularizer=self.embeddings_regularizer
+        )
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        is_id = (x >= 0) & (x < self.input_dim) & (x == ops.floor(x))
+        context.require(is_id, x, f"An Embedding takes ids, which are whole numbers from 0 to {self.input_dim - 1}")
+        return self.embeddings[x.astype("int32")]

@@ -1,0 +1,70 @@
+"""Layers that standardise their inputs along the last axis's channels, then scale and shift them."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+from netkiln.graph import Tensor, ops
+from netkiln.graph.sizes import Shape
+from netkiln.layers.base import LAYERS, Context, Layer, features
+from netkiln.layers.initializers import initializer_option
+from netkiln.options import option
+
+
+class _Normalization(Layer):
+    family = "Normalisation"
+    _: KW_ONLY
+    epsilon: float = option(0.001, "Added to the variance, to keep it from 0", above=0, advanced=True)
+    center: bool = option(True, "Learn a shift, beta", advanced=True)
+    scale: bool = option(True, "Learn a factor, gamma", advanced=True)
+    beta_initializer: Any = initializer_option("zeros", "the shift")
+    gamma_initializer: Any = initializer_option("ones", "the factor")
+
+    def build(self, shape: Shape) -> None:
+        if self.scale:
+            self.gamma = self.weight((features(shape),), self.gamma_initializer)
+        if self.center:
+            self.beta = self.weight((features(shape),), self.beta_initializer)
+
+    def rescaled(self, centred: Tensor, variance: Tensor) -> Tensor:
+        factor = 1 / ops.sqrt(variance + self.epsilon)
+        y = centred * (factor * self.gamma if self.scale else factor)
+        return y + self.beta if self.center else y
+
+
+@LAYERS.add
+class BatchNorm(_Normalization):
+    """Standardises each channel over the batch.
+
+    y = (x − mean) / √(variance + epsilon) × gamma + beta. Outside training, and when frozen, it uses moving averages
+    of the batches' means and variances.
+    """
+
+    _: KW_ONLY
+    momentum: float = option(0.99, "How much of the moving averages each step keeps", minimum=0, maximum=1)
+
+    def build(self, shape: Shape) -> None:
+        super().build(shape)
+        self.moving_mean = self.weight((features(shape),), "zeros", trainable=False)
+        self.moving_variance = self.weight((features(shape),), "ones", trainable=False)
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        if not (context.training and self._built.trainable):
+            return self.rescaled(x - self.moving_mean, self.moving_variance)
+        axes = range(x.ndim - 1)
+        mean = x.mean(axes)
+        variance = ops.square(x - mean).mean(axes)
+        for moving, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
+            context.update(moving, moving * self.momentum + value * (1 - self.momentum))
+        return self.rescaled(x - mean, variance)
+
+
+@LAYERS.add
+class LayerNorm(_Normalization):
+    """Standardises the features of each row, or of each step or pixel.
+
+    y = (x − mean) / √(variance + epsilon) × gamma + beta, with the mean and variance along the last axis.
+    """
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        centred = x - x.mean(-1, keepdims=True)
+        return self.rescaled(centred, ops.square(centred).mean(-1, keepdims=True))

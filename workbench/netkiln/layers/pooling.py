@@ -1,0 +1,147 @@
+"""Pooling. Padding takes no part in it, a NaN comes through, and the first of equal extremes gets the gradient."""
+
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+from netkiln.graph import Tensor, ops, windows
+from netkiln.graph.primitives import constant
+from netkiln.graph.sizes import Shape
+from netkiln.layers import geometry
+from netkiln.layers.base import LAYERS, Context, Layer, Misfit
+from netkiln.layers.geometry import padding_option, sizes_option
+from netkiln.options import option
+
+
+class _Pool(Layer):
+    family = "Pooling"
+    rank: ClassVar[int]
+    takes: ClassVar[str]
+    pool_size: Any = sizes_option(2, help="The size of the window")
+    _: KW_ONLY
+    strides: Any = sizes_option(None, help="How far the window moves; its own size if empty", optional=True)
+    padding: Any = padding_option("valid", "valid", "same")
+    ceil_mode: bool = option(False, "Keep a last window that reaches past the edge", advanced=True)
+
+    def build(self, shape: Shape) -> None:
+        geometry.require_rank(shape, self.rank)
+        window = geometry.window_for(shape, self.pool_size, self.strides or self.pool_size, 1, self.padding)
+        if self.padding != "same":
+            sides: Any = list(zip(window.before, window.after, window.size, window.stride, strict=True))
+            if any(max(before, after) >= size for before, after, size, _ in sides):
+                raise Misfit(f"less padding than its window's size, not {self.padding},")
+            if self.ceil_mode:  # more padding, but never so much that a window would start in it
+                down, across = (min(after + stride - 1, size - 1) for _, after, size, stride in sides)
+                window = window._replace(after=(down, across))
+        geometry.require_fit(shape, window)
+        self.window = window
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        image, window = geometry.as_image(x), self.window
+        if self.takes == "mean":
+            counts = windows.pool("sum_pool", constant(1, x.dtype, (1, *image.shape[1:3], 1)), window)
+            pooled = windows.pool("sum_pool", image, window) / counts
+        elif self.takes == "max":
+            pooled = windows.pool("max_pool", image, window)
+        else:
+            pooled = -windows.pool("max_pool", -image, window)
+        return geometry.like_input(pooled, x)
+
+
+class _GlobalPool(Layer):
+    family = "Pooling"
+    rank: ClassVar[int]
+    takes: ClassVar[str]
+
+    def build(self, shape: Shape) -> None:
+        geometry.require_rank(shape, self.rank)
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        places = x.reshape(x.shape[0], -1, x.shape[-1]) if self.rank == 2 else x
+        if self.takes == "mean":
+            return places.mean(1)
+        winners = ops.argmax(places, 1) if self.takes == "max" else ops.argmin(places, 1)
+        return ops.where(ops.one_hot(winners, places.shape[1]).transpose(0, 2, 1), places, 0).sum(1)
+
+
+@LAYERS.add
+class MaxPool1D(_Pool):
+    """Keeps the largest value in each window along a sequence."""
+
+    rank, takes = 1, "max"
+
+
+@LAYERS.add
+class MaxPool2D(_Pool):
+    """Keeps the largest value in each window of an image."""
+
+    rank, takes = 2, "max"
+
+
+@LAYERS.add
+class AvgPool1D(_Pool):
+    """Keeps the mean in each window along a sequence."""
+
+    rank, takes = 1, "mean"
+
+
+@LAYERS.add
+class AvgPool2D(_Pool):
+    """Keeps the mean in each window of an image."""
+
+    rank, takes = 2, "mean"
+
+
+@LAYERS.add
+class MinPool1D(_Pool):
+    """Keeps the smallest value in each window along a sequence."""
+
+    rank, takes = 1, "min"
+
+
+@LAYERS.add
+class MinPool2D(_Pool):
+    """Keeps the smallest value in each window of an image."""
+
+    rank, takes = 2, "min"
+
+
+@LAYERS.add
+class GlobalMaxPool1D(_GlobalPool):
+    """Keeps each channel's largest value over the whole sequence."""
+
+    rank, takes = 1, "max"
+
+
+@LAYERS.add
+class GlobalMaxPool2D(_GlobalPool):
+    """Keeps each channel's largest value over the whole image."""
+
+    rank, takes = 2, "max"
+
+
+@LAYERS.add
+class GlobalAvgPool1D(_GlobalPool):
+    """Keeps each channel's mean over the whole sequence."""
+
+    rank, takes = 1, "mean"
+
+
+@LAYERS.add
+class GlobalAvgPool2D(_GlobalPool):
+    """Keeps each channel's mean over the whole image."""
+
+    rank, takes = 2, "mean"
+
+
+@LAYERS.add
+class GlobalMinPool1D(_GlobalPool):
+    """Keeps each channel's smallest value over the whole sequence."""
+
+    rank, takes = 1, "min"
+
+
+@LAYERS.add
+class GlobalMinPool2D(_GlobalPool):
+    """Keeps each channel's smallest value over the whole image."""
+
+    rank, takes = 2, "min"

@@ -1,0 +1,88 @@
+"""Layers that rearrange their input and have no weights."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+from netkiln.errors import OptionError, ShapeError
+from netkiln.graph import Tensor, ops
+from netkiln.layers import geometry
+from netkiln.layers.base import LAYERS, Context, Layer, Misfit
+from netkiln.options import Option, option
+
+_DIM = Option("size", "integer", minimum=-1)
+
+
+def axis_option(help: str) -> Any:
+    return option(-1, f"{help}: 1 is the first after the rows, and −1 the last")
+
+
+def row_axis(axis: int, x: Tensor) -> int:
+    """An axis of `x` that is not its rows."""
+    if axis == 0 or not -x.ndim < axis < x.ndim:
+        raise Misfit(f"an input that has an axis {axis} beside its rows (axis 0),")
+    return axis % x.ndim
+
+
+def _target_shape(value: Any) -> tuple[int, ...]:
+    dims = tuple(map(_DIM.normal_form, value if isinstance(value, list | tuple) else [value]))
+    if not 1 <= len(dims) <= 8 or 0 in dims or dims.count(-1) > 1:
+        raise OptionError(f"it must be up to 8 sizes above 0, of which one may be -1, but is {value!r}.")
+    return dims
+
+
+@LAYERS.add
+class Flatten(Layer):
+    """Lays all of a row's numbers out as one vector."""
+
+    family = "Shape"
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        return x.reshape(x.shape[0], -1)
+
+
+@LAYERS.add
+class Reshape(Layer):
+    """Gives each row's numbers another shape."""
+
+    family = "Shape"
+    target_shape: Any = option(
+        help="The new shape; -1 stands for what is left", convert=_target_shape, suggested=(-1, 1)
+    )
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        try:
+            return x.reshape(x.shape[0], *self.target_shape)
+        except ShapeError:
+            raise Misfit(f"as many numbers as fill {self.target_shape}", "Change target_shape.") from None
+
+
+@LAYERS.add
+class Slice(Layer):
+    """Keeps a part of one axis, like start:stop:step in Python."""
+
+    family = "Shape"
+    start: int | None = option(None, "The first position to keep, from 0; a negative one counts from the end")
+    stop: int | None = option(None, "The position to stop before")
+    _: KW_ONLY
+    step: int = option(1, "Keep every so many", minimum=1, advanced=True)
+    axis: int = axis_option("The axis to cut")
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        axis = row_axis(self.axis, x)
+        size = x.shape[axis]
+        if isinstance(size, int) and (needed := max(abs(self.start or 0), abs(self.stop or 0))) > size:
+            raise Misfit(f"{needed} positions along axis {self.axis}", "Change its start or stop.")
+        return x[(slice(None),) * axis + (slice(self.start, self.stop, self.step),)]
+
+
+@LAYERS.add
+class ZeroPadding(Layer):
+    """Adds zeros at the ends of a sequence, or around an image."""
+
+    family = "Shape"
+    padding: Any = geometry.padding_option(1, help="How many: a number, or one or a (before, after) pair for each axis")
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        if x.ndim not in (3, 4):
+            raise Misfit("a sequence (time, features) or an image (height, width, channels)")
+        return ops.pad(x, [(0, 0), *geometry.widths(self.padding, x.ndim - 2), (0, 0)])
