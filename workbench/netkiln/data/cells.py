@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from netkiln.data.dates import Dates, parse_times
-from netkiln.data.grid import TEXT, Text, flags
-from netkiln.data.numerals import Numerals, cast_plainly
+from netkiln.data.grid import TEXT, Text, flags, take
+from netkiln.data.numerals import Numerals, cast_plainly, with_gaps
+from netkiln.data.parallel import in_parallel
 from netkiln.data.reading import Precedent, Reading
 from netkiln.data.report import Report, count, listed, quoted, short
 from netkiln.data.spelling import DATE, GAPS, NUMERIC_GAPS, TIME
@@ -22,6 +23,7 @@ from netkiln.data.spelling import DATE, GAPS, NUMERIC_GAPS, TIME
 Choice = TypeVar("Choice")
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datum|datetime|timestamp)($|[\W_])")
 _DATE_NUMBER = r"^([2-5]\d{4}(\.\d+)?|(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d)$"  # a spreadsheet's days, or YYYYMMDD
+_NOT_ONLY_WORDS = r"(?i)\pN|^(true|false)$|" + NUMERIC_GAPS
 _ORDERS = {True: "day first", False: "month first"}
 
 
@@ -47,28 +49,30 @@ class CellReader:
         self.dayfirst: bool | None = None
         self.assumed_dayfirst: bool | None = None
         self.units: dict[str, str] = {}
-        self._decimal_votes: Counter[str] = Counter()
-        self._order_votes: Counter[bool] = Counter()
+        self._reports: dict[str, Report] = {}
 
     def read(self, columns: Mapping[str, Text], kinds: Mapping[str, str]) -> dict[str, Any]:
         """An array of values for each column. `kinds` holds those that are not to be guessed."""
-        found = {name: self._recognise(name, text, kinds.get(name)) for name, text in columns.items()}
-        self.decimal, self.dayfirst = _winner(self._decimal_votes), _winner(self._order_votes)
+        rows = max(map(len, columns.values()), default=0)
+        self._reports = {name: Report() for name in columns}
+        found = in_parallel(lambda name: self._recognise(name, columns[name], kinds.get(name)), columns, rows)
+        self.decimal = _winner(Counter(mark for _, values in found for mark in _proven_marks(values)))
+        orders = (values.votes for _, values in found if isinstance(values, Dates))
+        self.dayfirst = _winner(Counter(order for votes in orders for order in votes if votes[order]))
         if self.decimal == "," and not self.reading.decimal:
             self.report.note("The decimal mark is a comma. Pass decimal= to change that.")
         if self.dayfirst is not None and self.reading.dayfirst is None:
             self.report.note(f"Dates are {_ORDERS[self.dayfirst]}. Pass dayfirst= to change that.")
         read = {}
-        for name, (text, values) in found.items():
+        for name, (text, values) in zip(columns, found, strict=True):
             if isinstance(values, Numerals):
                 values = self._numbers(name, text, values)
             elif isinstance(values, Dates):
                 values = self._dates(name, text, values)
             read[name] = values
+            if name not in self.idle:
+                self.report.include(self._reports[name])
         return read
-
-    def _about(self, name: str) -> Report:
-        return Report() if name in self.idle else self.report
 
     def _recognise(self, name: str, raw: Text, kind: str | None) -> tuple[Text, Any]:
         """The column's cleaned text, and its values, or their `Numerals` or `Dates` if a choice remains."""
@@ -83,17 +87,19 @@ class CellReader:
         )
         if kind == "category":
             return None, _as_strings(words)
+        if kind in (None, "number") and (plain := self._plain(words, kind)) is not None:
+            return None, plain
+        if not kind and len(sample := _sample(words)) > 100 and _share(sample, _NOT_ONLY_WORDS) == 0:
+            return None, _as_strings(words)
         text = _without(words, pc.match_substring_regex(words, NUMERIC_GAPS)) if self.reading.usual_missing else words
-        filled = text.drop_null()
-        sample = filled.take(np.linspace(0, len(filled) - 1, min(len(filled), 500)).astype(int))
+        filled, sample = text.drop_null(), _sample(text)
         if not len(filled) and (kind or words.null_count == len(words)):
             return None, np.full(len(text), None, {"date": "M8[us]", "time": "m8[us]"}.get(kind or "", float))
         if kind in (None, "number") and all(_share(each, "(?i)^(true|false)$") == 1 for each in (sample, filled)):
-            return None, _as_pandas(pc.equal(pc.utf8_lower(text), "true"))
+            return None, with_gaps(flags(pc.equal(pc.utf8_lower(text), "true")), flags(pc.is_null(text)))
         if kind == "date" or (not kind and _share(sample, DATE) > 0.5):
             dates = Dates.parse(text, numbers_too=kind == "date")
             if kind or _mostly(text, np.isnat(dates.by_order[True]) & np.isnat(dates.by_order[False])):
-                self._order_votes.update(order for order, votes in dates.votes.items() if votes)
                 return text, dates
         if kind == "time" or _share(sample, TIME) > 0.5:
             times = parse_times(text)
@@ -106,7 +112,7 @@ class CellReader:
         self, name: str, words: Text, text: Text, sample: Text, kind: str | None
     ) -> tuple[Text, Any]:
         if not kind and _share(sample, r"^0\d{2,}$") > 0 and _share(sample, r"^\d+$") == 1:
-            self._about(name).note(
+            self._reports[name].note(
                 f"Column {name!r} is kept as text for its leading zeros. Pass kinds= to change that."
             )
             return None, _as_strings(words)
@@ -120,11 +126,10 @@ class CellReader:
             return None, _as_strings(words)
         numerals = Numerals.parse(text)
         if kind or _mostly(text, np.isnan(numerals.values)):
-            self._decimal_votes.update(mark for mark, votes in numerals.votes.items() if votes)
             return text, numerals
         others = text.filter(np.isnan(numerals.values)).drop_null()
         if 2 * len(others) <= len(text) - text.null_count:
-            self._about(name).doubt(
+            self._reports[name].doubt(
                 f"Column {name!r} mixes numbers with text such as {quoted(pc.unique(others)[:3].to_pylist())}, and is "
                 f"taken as categories. Pass kinds={{{name!r}: 'number'}} to take that text as missing."
             )
@@ -134,11 +139,7 @@ class CellReader:
         if not kind and _share(text.slice(0, 1000), r"^0\d{2,}$") > 0:
             return None
         numbers = cast_plainly(text)
-        if numbers is None or (numbers.type == pa.float64() and self.reading.decimal == ","):
-            return None
-        if numbers.type == pa.float64():
-            self._decimal_votes["."] += 1
-        return _as_pandas(numbers)
+        return None if numbers is None or (numbers.dtype.kind == "f" and self.reading.decimal == ",") else numbers
 
     def _numbers(self, name: str, text: Text, numerals: Numerals) -> Any:
         strictly = self.earlier is None and self.reading.decimal is not None
@@ -146,7 +147,7 @@ class CellReader:
         if decimal is None:
             decimal = self._assume_decimal(name, text, numerals) if numerals.either.any() else "."
         if min(numerals.votes.values()) and not strictly:
-            self._about(name).doubt(
+            self._reports[name].doubt(
                 f"Column {name!r} has both decimal points and decimal commas. Each is taken as written."
             )
         values, whole = numerals.read_with(decimal, strictly=strictly)
@@ -155,9 +156,9 @@ class CellReader:
             self.units[name] = numerals.unit
             before = ((self.earlier and self.earlier.units) or {}).get(name, numerals.unit)
             if before != numerals.unit:
-                self._about(name).doubt(f"Column {name!r} is in {numerals.unit}, but was in {before} for training.")
-            self._about(name).note(f"Column {name!r} is read as numbers, without the {numerals.unit!r} in its cells.")
-        return _as_pandas(pa.array(values, from_pandas=True).cast(pa.int64())) if whole else values
+                self._reports[name].doubt(f"Column {name!r} is in {numerals.unit}, but was in {before} for training.")
+            self._reports[name].note(f"Column {name!r} is read as numbers, without the {numerals.unit!r} in its cells.")
+        return with_gaps(np.nan_to_num(values).astype(np.int64), np.isnan(values)) if whole else values
 
     def _assume_decimal(self, name: str, text: Text, numerals: Numerals) -> str:
         """The decimal mark for a column such as 1,234 and 5,678, in a file that does not show it anywhere."""
@@ -170,7 +171,7 @@ class CellReader:
         if "," in cell or decimal == "," or (self.separator == ";" and not before) or self.reading.decimal == ",":
             meaning = "a fraction" if decimal in cell else "thousands"
             way_out = "Write it without doubt if that is wrong" if self.earlier else "Pass decimal='.' or decimal=','"
-            self._about(name).doubt(
+            self._reports[name].doubt(
                 f"In column {name!r}, {cell!r} may be a fraction or thousands, and is taken as {meaning}. {way_out}."
             )
         return decimal
@@ -189,16 +190,16 @@ class CellReader:
                 )
                 self.assumed_dayfirst = dayfirst = next(bool(hint) for hint in hints if hint is not None)
                 way_out = "Write it as YYYY-MM-DD if that is wrong" if self.earlier else "Pass dayfirst=True or False"
-                self._about(name).doubt(
+                self._reports[name].doubt(
                     f"In column {name!r}, {cell!r} may be day first or month first, and is taken as "
                     f"{_ORDERS[dayfirst]}. {way_out}."
                 )
             elif given is None and min(dates.votes.values()):
-                self._about(name).doubt(f"Column {name!r} has dates in both orders, and is read {_ORDERS[dayfirst]}.")
+                self._reports[name].doubt(f"Column {name!r} has dates in both orders, and is read {_ORDERS[dayfirst]}.")
         if dates.zoned:
-            self._about(name).note(f"The times in column {name!r} are converted to UTC.")
+            self._reports[name].note(f"The times in column {name!r} are converted to UTC.")
         if dates.serial:
-            self._about(name).doubt(f"The numbers in column {name!r} are taken as a spreadsheet's days since 1900.")
+            self._reports[name].doubt(f"The numbers in column {name!r} are taken as a spreadsheet's days since 1900.")
         self._report_bad(name, text, np.isnat(dates.by_order[bool(dayfirst)]), "dates")
         return dates.by_order[bool(dayfirst)]
 
@@ -206,7 +207,7 @@ class CellReader:
         rows = np.flatnonzero(unread & flags(pc.is_valid(text)))
         if len(rows):
             cells = (f"{self.place(row)} ({short(text[row].as_py())})" for row in map(int, rows))
-            self._about(name).doubt(
+            self._reports[name].doubt(
                 f"Column {name!r} holds {wanted}, but for {count(len(rows), 'cell')} taken as missing: "
                 f"{listed(cells, len(rows), 10)}."
             )
@@ -216,12 +217,25 @@ def _winner(votes: Mapping[Choice, int]) -> Choice | None:
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
+def _proven_marks(values: Any) -> list[str]:
+    """The decimal marks that a column shows beyond doubt."""
+    if isinstance(values, Numerals):
+        return [mark for mark, votes in values.votes.items() if votes]
+    return ["."] if not isinstance(values, Dates) and values.dtype.kind == "f" and not np.isnan(values).all() else []
+
+
 def _spelled(mark: str | float) -> str:
     return mark.strip() if isinstance(mark, str) else repr(mark).removesuffix(".0")
 
 
 def _without(text: Text, gaps: Any) -> Text:
     return pc.if_else(gaps, None, text) if pc.any(gaps).as_py() else text
+
+
+def _sample(text: Text) -> Text:
+    """Filled cells from all over the column."""
+    rows = np.flatnonzero(flags(pc.is_valid(text)))
+    return take(text, rows[:: max(1, len(rows) // 500)])
 
 
 def _share(text: Text, pattern: str) -> float:
@@ -237,12 +251,6 @@ def _mostly(text: Text, unread: NDArray[np.bool_]) -> bool:
     if len(bad) > max(2, filled / 20) and pc.count_distinct(text).as_py() <= min(12, filled / 3):
         return False  # such as 1, 2, 3 and "4+"
     return len(bad) <= filled / 5 or (2 * len(bad) < filled and pc.count_distinct(bad).as_py() <= 3)
-
-
-def _as_pandas(values: Any) -> Any:
-    """Whole numbers and booleans keep their type in spite of gaps."""
-    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()} if values.null_count else {}
-    return values.to_pandas(types_mapper=nullable.get).array
 
 
 def _as_strings(text: Text) -> Any:

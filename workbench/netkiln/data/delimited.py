@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import chardet
@@ -14,15 +14,17 @@ import pyarrow as pa
 import pyarrow.csv
 
 from netkiln.data.grid import TEXT, Grid, check_width
+from netkiln.data.parallel import in_parallel
 from netkiln.data.reading import Reading
 from netkiln.data.report import Report
 from netkiln.errors import DataError
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "blanks"}
-# What spreadsheets and instruments write. With every known code page allowed, one accent can pass for any script.
+# With every code page allowed, one accent can pass for any script, and two files of one kind get different guesses.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_ENCODINGS += ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "cp949", "gb18030", "big5"]
+_ENCODINGS += ["cp1252", "cp1251", "cp932", "cp949", "gb18030", "big5"]
 _SAMPLE_BYTES = 50_000
+_PIECE_BYTES = 2 << 20
 
 
 def split_text(data: bytes, reading: Reading, report: Report) -> tuple[Grid, str]:
@@ -40,12 +42,16 @@ def split_text(data: bytes, reading: Reading, report: Report) -> tuple[Grid, str
 
 
 def _as_utf8(data: bytes, encoding: str | None, report: Report) -> bytes:
-    name = encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    plain = data.isascii()  # if not, the one accent that tells may be on the last line
+    evidence = _SAMPLE_BYTES if plain else len(data)
+    name = encoding or chardet.detect(data, max_bytes=evidence, include_encodings=_ENCODINGS)["encoding"]
     if name is None:
         raise DataError(
             "it is not text, an xlsx workbook or Parquet. If it is text with control characters in it, "
             "pass its encoding, such as encoding='utf-8'."
         )
+    if plain and name in ("ascii", "utf-8"):
+        return data
     try:
         text = data.decode(name)
     except UnicodeError as error:
@@ -53,7 +59,7 @@ def _as_utf8(data: bytes, encoding: str | None, report: Report) -> bytes:
     if not encoding and not name.lower().startswith(("ascii", "utf-8")):
         say = report.note if name.lower().startswith(("utf", "windows-1252")) else report.doubt
         say(f"The text is taken as {name}. If letters look wrong, pass encoding=.")
-    return data if name in ("ascii", "utf-8") and text[:1] != "\ufeff" else text.removeprefix("\ufeff").encode()
+    return data if name == "utf-8" and text[:1] != "\ufeff" else text.removeprefix("\ufeff").encode()
 
 
 def _lines(data: bytes) -> Iterator[str]:
@@ -63,7 +69,7 @@ def _lines(data: bytes) -> Iterator[str]:
 def _sample(data: bytes, skip: int) -> str:
     """The first lines of the table, without the comments that may run on above it."""
     lines = [line for line in islice(_lines(data), skip, skip + 500) if line.strip()]
-    lines = ([line for line in lines if not line.startswith(("#", "```"))] or lines)[:80]
+    lines = ([line for line in lines if not line.startswith(("#", "```"))] or lines)[:40]
     enough = np.searchsorted(np.cumsum([len(line) for line in lines]), _SAMPLE_BYTES)
     return "".join(lines[: max(int(enough), 4)])
 
@@ -88,32 +94,47 @@ def _split_with_arrow(data: bytes, separator: str, sample: str, skip: int) -> Gr
     """None unless each line is one row and nearly all have the same width."""
     widths = sorted(line.count(separator) + 1 for line in re.sub(r'"[^"]*"', "", sample).splitlines()) or [1]
     check_width(width := widths[len(widths) // 2])
+    cuts = [sum(len(line.encode()) for line in islice(_lines(data), skip))]
+    while cuts[-1] < len(data):
+        cuts.append(data.find(b"\n", cuts[-1] + _PIECE_BYTES) + 1 or len(data))
+    pieces = in_parallel(lambda cut: _split_piece(data, cut, separator, width), pairwise(cuts), len(data) // 200)
+    grids, above = [], skip
+    for piece in pieces:
+        if piece is None:
+            return None
+        table, odd = piece
+        lines = np.delete(np.arange(1, len(table) + len(odd) + 1), [line - 1 for line in odd])
+        others = (record for line, text in odd.items() for record in _records([text], separator, above + line))
+        grids += [Grid(table.columns, above + lines), Grid.of_rows(others)]
+        above += len(table) + len(odd)
+    return Grid.stack(grids)
+
+
+def _split_piece(data: bytes, cut: tuple[int, int], separator: str, width: int) -> tuple[Any, dict[int, str]] | None:
+    """An Arrow table of the rows that have `width` cells, and the text of the others by line."""
     odd: dict[int, str] = {}
 
     def set_aside(row: Any) -> str:
         odd[row.number] = row.text
-        return "skip" if len(odd) < 10_000 else "error"
+        return "skip" if len(odd) < 1000 else "error"
 
     names = [str(i) for i in range(width)]
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=names, skip_rows=skip, use_threads=False, block_size=1 << 22),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            pa.BufferReader(memoryview(data)[slice(*cut)]),
+            pyarrow.csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=min(cut[1] - cut[0] + 1, 1 << 30)
             ),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, invalid_row_handler=set_aside),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
-    total = data.count(b"\n") + (not data.endswith((b"\n", b"\r")))
-    if b"\r" in data:
-        total += data.count(b"\r") - data.count(b"\r\n")
-    if skip + len(table) + len(odd) != total:
-        return None
-    lines = np.setdiff1d(np.arange(skip + 1, total + 1), list(odd), assume_unique=True)
-    others = Grid.of_rows(record for line, text in odd.items() for record in _records([text], separator, line))
-    return Grid.stack([Grid(table.columns, lines), others])
+    if data.find(b'"', *cut) >= 0:  # a quote may run over the end of a line, or of this piece
+        lines = data[slice(*cut)].splitlines()
+        if len(lines) != len(table) + len(odd) or lines[-1].count(b'"') % 2:
+            return None
+    return table, odd
 
 
 def _records(lines: Iterable[str], separator: str, first: int) -> Iterator[tuple[int, list[str]]]:

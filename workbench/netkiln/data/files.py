@@ -5,29 +5,32 @@ import os
 import zlib
 from pathlib import Path
 
-from netkiln.data.limits import check_fits, memory_allowance
-from netkiln.errors import DataError, FileError
+from netkiln.data.limits import MAX_FILE_BYTES, memory_allowance
+from netkiln.errors import DataError, FileError, TooLargeError
 
 _GROWTH = 4  # the bytes, their text, the cells and the values exist side by side
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
     """All of a file, unpacked if it is gzipped."""
-    way_out = "Use a part of it, or save it as .npy or HDF5, which data.arrays reads a batch at a time."
+    limit = min(MAX_FILE_BYTES, memory_allowance() // _GROWTH)
     try:
         with Path(path).expanduser().open("rb") as stream:
-            check_fits(_GROWTH * os.fstat(stream.fileno()).st_size, f"Reading {os.fspath(path)}", way_out)
             source = gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
             size = os.fstat(stream.fileno()).st_size if source is stream else 0
-            blocks = [source.read(size)]
-            while size <= memory_allowance() // _GROWTH and (block := source.read(1 << 22)):
+            blocks = [source.read(size)] if 0 < size <= limit else []
+            while size <= limit and (block := source.read(1 << 22)):
                 blocks.append(block)
                 size += len(block)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise DataError(f"{os.fspath(path)} is a damaged or cut-off gzip file ({error}). Fetch it again.") from None
     except (OSError, ValueError) as error:
         raise cannot_open(path, error) from None
-    check_fits(_GROWTH * size, f"Reading even a part of {os.fspath(path)}", way_out)
+    if size > limit:
+        raise TooLargeError(
+            f"{os.fspath(path)} holds {size / 1e6:,.0f} MB or more, but the limit on this computer is "
+            f"{limit / 1e6:,.0f} MB. Use a part of it, or save it as .npy or HDF5, which data.arrays leaves on disk."
+        )
     return b"".join(blocks)
 
 

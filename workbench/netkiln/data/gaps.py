@@ -3,10 +3,12 @@
 import contextlib
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from netkiln.data.inputs import numbers_in
 from netkiln.data.report import Report, listed
@@ -30,22 +32,25 @@ def without_marks(column: pd.Series, marks: list[Any]) -> pd.Series:
     return (column.astype("Int64") if column.dtype.kind == "i" else column).mask(found)
 
 
+def _stand_ins(values: NDArray[np.float64]) -> Iterator[tuple[str, int]]:
+    for extreme in sorted({np.fmin.reduce(values), np.fmax.reduce(values)}):
+        if not _STAND_IN.fullmatch(mark := f"{extreme:.7g}"):
+            continue
+        rest = values[(values != extreme) & ~np.isnan(values)]
+        if len(rest) < 3:
+            continue
+        if max(rest.min() - extreme, extreme - rest.max()) > np.ptp(rest) or (
+            extreme < 0 and rest.min() > extreme / 10
+        ):
+            yield mark, int((values == extreme).sum())
+
+
 def doubt_stand_ins(frame: pd.DataFrame, report: Report) -> None:
     """Warns of an extreme such as -9999 that lies well apart from a column's other values."""
     columns = defaultdict(list)
     for name, column in frame.items():
-        if column.dtype.kind not in "iuf":
-            continue
-        values = numbers_in(column)
-        for extreme in {np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)}:
-            if not _STAND_IN.fullmatch(f"{extreme:.7g}"):
-                continue
-            rest = values[(values != extreme) & ~np.isnan(values)]
-            if len(rest) < 3:
-                continue
-            distance = max(rest.min() - extreme, extreme - rest.max())
-            if distance > np.ptp(rest) or (extreme < 0 and rest.min() > extreme / 10):
-                columns[f"{extreme:.7g}"].append(f"{name!r} ({(values == extreme).sum():,})")
+        for mark, times in _stand_ins(numbers_in(column)) if column.dtype.kind in "iuf" else []:
+            columns[mark].append(f"{name!r} ({times:,})")
     for mark, found in columns.items():
         report.doubt(
             f"{mark} looks like a stand-in for a missing value in {listed(found, len(found))}, but is kept as a "

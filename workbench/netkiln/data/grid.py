@@ -13,13 +13,22 @@ from numpy.typing import NDArray
 from netkiln.data.limits import MAX_COLUMNS, check_fits
 from netkiln.errors import TooLargeError
 
-TEXT = pa.large_string()
+TEXT = pa.string()
 Text = Any  # an Arrow array of TEXT, chunked or not
 
 
 def flags(mask: Any) -> NDArray[np.bool_]:
     """Arrow booleans as NumPy ones, with null as False."""
     return np.array(pc.fill_null(mask, False), dtype=bool)
+
+
+def take(text: Text, rows: NDArray[Any]) -> Text:
+    """The given rows. Arrow's own `take` would first copy all the chunks into one, even for a few rows."""
+    if not (np.diff(rows) > 0).all():
+        return text.take(rows)
+    wanted = np.zeros(len(text), bool)
+    wanted[rows] = True
+    return text.filter(wanted)
 
 
 def check_width(width: int) -> None:
@@ -50,6 +59,7 @@ class Grid:
     @classmethod
     def stack(cls, grids: Sequence[Self]) -> Self:
         """All the rows of `grids`, in the order of their lines."""
+        grids = [grid for grid in grids if len(grid)]
         lines = np.concatenate([np.zeros(0, np.int64), *(grid.lines for grid in grids)])
         width = max((len(grid.columns) for grid in grids), default=0)
         check_fits(16 * len(lines) * width, f"{len(lines):,} rows of up to {width:,} cells", "Use a part of the file.")
@@ -67,7 +77,7 @@ class Grid:
         """The given rows. Neighbours share their memory with this grid."""
         if len(rows) and (np.diff(rows) == 1).all():
             return type(self)([each.slice(rows[0], len(rows)) for each in self.columns], self.lines[rows])
-        return type(self)([each.take(rows) for each in self.columns], self.lines[rows])
+        return type(self)([take(each, rows) for each in self.columns], self.lines[rows])
 
     def cells(self, rows: NDArray[Any]) -> list[list[str]]:
         """A few rows, each as long as it is in the file."""
@@ -80,6 +90,6 @@ class Grid:
         for i, column in enumerate(self.columns):
             if len(rows):
                 cell = cells[i] if i < len(cells) else ""
-                candidates = column if len(rows) == len(self) else column.take(rows)
-                rows = rows[flags(pc.equal(pc.utf8_trim_whitespace(pc.fill_null(candidates, "")), cell))]
+                candidates = pc.utf8_trim_whitespace(column if len(rows) == len(self) else take(column, rows))
+                rows = rows[flags(pc.fill_null(pc.equal(candidates, cell), not cell))]
         return rows

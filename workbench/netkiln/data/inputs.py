@@ -24,9 +24,16 @@ def numbers_in(column: Any) -> NDArray[np.float64]:
         moments = np.asarray(column)
         since = moments - np.datetime64(0, "s") if column.dtype.kind == "M" else moments
         return since / np.timedelta64(1, "s")
-    if isinstance(column, np.ndarray):
-        return column.astype(np.float64)
+    if isinstance(column.dtype, np.dtype):
+        return np.asarray(column, np.float64)
     return column.to_numpy(np.float64, na_value=np.nan)
+
+
+def _medians(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    """As `np.median` down the columns, with one partition in place of its three."""
+    middle = len(rows) // 2
+    parted = np.partition(rows.T, middle, axis=1)
+    return parted[:, middle] if len(rows) % 2 else parted[:, middle] / 2 + parted[:, :middle].max(axis=1) / 2
 
 
 def _number_features(column: Any) -> NDArray[np.float64]:
@@ -73,16 +80,17 @@ class Measured:
     @classmethod
     def fit(cls, name: str, kind: str, column: Any) -> Self:
         features = _FEATURES[kind][0](column)
-        known = features[~np.isnan(features[:, 0])]
+        gaps = np.isnan(features[:, 0])
+        known = np.compress(~gaps, features, axis=0) if gaps.any() else features
         if not len(known):
             known = np.zeros((1, features.shape[1]))
         low, high = known.min(axis=0), known.max(axis=0)
         used = [0, *(i for i in range(1, len(low)) if high[i] - low[i] > 1e-9)]
         if kind == "date":
             used = [i for i in used if i == 0 or _shows_cycle(known[:, 0], list(_CYCLES.values())[(i - 1) // 2])]
-        known = known[:, used]
+        known = known if len(used) == known.shape[1] else known[:, used]
         scaling = Scaling.fit([known], f"Column {name!r}")
-        return cls(name, kind, used, np.median(known, axis=0), low[used], high[used], scaling)
+        return cls(name, kind, used, _medians(known), low[used], high[used], scaling)
 
     @property
     def feature_names(self) -> list[str]:
@@ -90,17 +98,18 @@ class Measured:
 
     def encode(self, column: Any, report: Report) -> tuple[NDArray[np.float32], int]:
         """The features (rows, features), and how many gaps were filled."""
-        features = _FEATURES[self.kind][0](column)[:, self.used]
-        gaps = ~np.isfinite(features[:, 0])
-        features[gaps] = self.fill
+        features = _FEATURES[self.kind][0](column)
+        features = features if self.kind == "number" else features[:, self.used]
+        if (gaps := ~np.isfinite(features[:, :1])).any():
+            features = np.where(gaps, self.fill, features)
         low, high = self.low[0], self.high[0]
-        far = np.abs(features[:, 0] - (low + high) / 2) > 10 * (high - low)
+        far = (features[:, 0] < low - 10 * (high - low)) | (features[:, 0] > high + 10 * (high - low))
         if self.kind == "number" and high > low and far.any():
             report.doubt(
                 f"Column {self.name!r} has {count(int(far.sum()), 'value')} such as {features[far.argmax(), 0]:g}, "
                 f"far outside the training rows' {low:g} to {high:g}. Check its units and its marks for missing."
             )
-        return self.scaling.apply(features), int(gaps.sum())
+        return self.scaling.apply(features), int(np.count_nonzero(gaps))
 
     def describe(self) -> str:
         return (
@@ -133,8 +142,7 @@ class Categorical:
     kind = "category"
 
     @classmethod
-    def fit(cls, name: str, column: Any) -> Self:
-        labels = Labels.of(column)
+    def fit(cls, name: str, labels: Labels) -> Self:
         categories = labels.present()
         indices = labels.among(categories)
         return cls(name, categories, np.bincount(np.where(indices == GAP, len(categories), indices)) / len(indices))
@@ -155,9 +163,8 @@ class Categorical:
             )
         if len(self.shares) > len(self.categories):
             indices[gaps] = len(self.categories)
-        encoded = (indices[:, None] == np.arange(len(self.shares))).astype(np.float32)
-        encoded[indices < 0] = self.shares
-        return encoded, int((indices == GAP).sum())
+        rows = np.vstack([np.eye(len(self.shares)), self.shares, self.shares])  # the last two for UNSEEN and GAP
+        return rows.astype(np.float32).take(indices, axis=0), int((indices == GAP).sum())
 
     def describe(self) -> str:
         return f"one of {quoted(self.categories)}"

@@ -84,7 +84,7 @@ class Table:
 
 
 def find_table(grid: Grid, reading: Reading, earlier: Precedent | None, report: Report, *, ragged: bool) -> Table:
-    filled = np.setdiff1d(np.arange(len(grid)), grid.rows_equal_to([]), assume_unique=True)
+    filled = np.delete(np.arange(len(grid)), grid.rows_equal_to([]))
     if not len(filled):
         raise DataError("it is empty." if not reading.skip else f"nothing is left after skip={reading.skip}.")
     first = filled[: max(12, min(_HEAD_ROWS, 400_000 // len(grid.columns)))]
@@ -97,7 +97,7 @@ def find_table(grid: Grid, reading: Reading, earlier: Precedent | None, report: 
     if not len(body):
         raise DataError("it has no rows of data. If its first row is data, pass header=False.")
     if blanks := int(body[-1] - body[0] + 1 - len(body)):
-        report.note(f"Skipped {count(blanks, 'empty row')}.")
+        (report.doubt if earlier else report.note)(f"Skipped {count(blanks, 'empty row')}.")  # they get no prediction
     rows = grid.take(body)
     if header and shape.typed and len(again := rows.rows_equal_to(header.cells)):
         report.note(f"Skipped the header where it is repeated, on line {listed(rows.lines[again], len(again))}.")
@@ -121,7 +121,8 @@ def _top(
     if at is None and reading.header:
         at = above
     if above:
-        say = report.doubt if any(map(shape.is_data, head[:above])) else report.note
+        like_data = any(shape.is_data(row) and len(row.cells) >= shape.width for row in head[:above])
+        say = report.doubt if like_data else report.note
         say(f"Skipped above the table: {listed(head[:above], above, 3)}. Pass skip= to change that.")
     if at is None:
         if reading.header is None and not reading.names and earlier is None:
@@ -157,7 +158,7 @@ def _guess_header(rows: list[Row], head: list[Row], shape: Shape, forced: bool |
     scores = {
         i: (shape.coverage(row), -abs(len(row.cells) - shape.width), not _is_units(row, shape, strictly=True))
         for i, row in enumerate(rows)
-        if _could_name(row, shape)
+        if _could_name(row, shape) and all(row.cells != other.cells for other in rows[:i])
     }
     if not scores:
         return None
@@ -205,20 +206,23 @@ def _footer(grid: Grid, body: np.ndarray, shape: Shape, reading: Reading, report
         return min(reading.footer, len(body))
     last = body[-_TAIL_ROWS:]
     tail = [shape.row(line, row) for line, row in zip(grid.lines[last].tolist(), grid.cells(last), strict=True)]
-    apart = {i for i in range(1, len(tail)) if tail[i].line > tail[i - 1].line + 1}
-    size = 0
+    size, sure = 0, True
     for i in range(len(tail) - 1, 0, -1):
-        row = tail[i]
-        label = row.filled[0]
-        total = _TOTAL.fullmatch(label) and not any(label in other.cells for other in tail[:i])
-        short_row = len(row.cells) < shape.width and not ragged
-        narrow = short_row or 2 * len(row.filled) <= shape.usual or len(row.filled) == 1
-        prose = len(label.split()) > 2 or label.startswith(("#", "```", "*", "\x1a")) or ":" in label
-        set_off = any(j in apart for j in range(max(1, i - 5), i + 1)) and not shape.is_data(row)
-        foreign = narrow and not _is_value(label) and not shape.is_data(row) and (prose or set_off or short_row)
-        if not (total and shape.typed) and not foreign:
+        row, label = tail[i], tail[i].filled[0]
+        is_total = shape.typed and _TOTAL.fullmatch(label) and not any(label in other.cells for other in tail[:i])
+        is_short = len(row.cells) < shape.width and not ragged
+        above = next((j for j in range(i - 1, 0, -1) if shape.is_data(tail[j])), 0)
+        set_off = row.line - tail[above].line > i - above  # by an empty line since the last row of data
+        marked = label.startswith(("#", "```", "*", "\x1a")) or ":" in label
+        prose = marked or len(label.split()) > 2
+        if shape.is_data(row):
+            is_note = is_short and prose and (marked or set_off)
+        else:
+            is_note = (is_short or 2 * len(row.filled) <= shape.usual + 1) and (prose or set_off or is_short)
+        if not is_total and (not is_note or _is_value(label)):
             break
-        size += 1
+        size, sure = size + 1, sure and bool(is_total or marked or set_off or (is_short and prose))
     if size:
-        report.note(f"Skipped below the table: {listed(tail[-size:], size, 3)}. Pass footer=0 to keep it.")
+        say = report.note if sure else report.doubt
+        say(f"Skipped below the table: {listed(tail[-size:], size, 3)}. Pass footer=0 to keep it.")
     return size

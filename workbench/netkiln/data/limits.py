@@ -7,6 +7,7 @@ from netkiln.errors import TooLargeError
 MAX_CATEGORIES = 1_000  # in one input column
 MAX_CLASSES = 10_000
 MAX_COLUMNS = 20_000
+MAX_FILE_BYTES = 2_000_000_000  # of a file that is read whole, once unpacked
 MAX_IMAGE_SIDE = 2_048  # of the images that a network gets
 MAX_FILE_PIXELS = 150_000_000  # of one image file
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -101,16 +102,38 @@ def _undress(cell: str) -> tuple[float, int, bool, str]:
 
 
 def cast_plainly(text: Text) -> Any:
-    """The quick way for a clean column: Arrow integers or floats, or None if any cell needs thought."""
+    """The quick way for a clean column: its integers or floats, or None if any cell needs thought."""
     head = text.slice(0, 1000)
-    for kind in (pa.int64(), pa.float64()):
+    if flags(pc.match_substring_regex(head, "[xX]")).any():  # Arrow would take 0x10 as 16
+        return None
+    pointed = flags(pc.match_substring(head, "."))
+    if pointed.any() and not (pointed & ~flags(pc.match_substring_regex(head, _EITHER))).any():
+        return None
+    values, gaps = np.empty(len(text), np.float64 if pointed.any() else np.int64), np.empty(len(text), bool)
+    start = 0
+    rest = text.slice(len(head))
+    for chunk in [head, *getattr(rest, "chunks", [rest])]:  # piece by piece, to stay in the cache and to fail early
+        rows, empty = slice(start, start + len(chunk)), pc.equal(pc.binary_length(chunk), 0)
         try:
-            head.cast(kind)
-            numbers = text.cast(kind)
+            numbers = (pc.if_else(empty, None, chunk) if pc.any(empty).as_py() else chunk).cast(
+                pa.from_numpy_dtype(values.dtype)
+            )
         except pa.ArrowInvalid:
-            continue
-        if kind == pa.int64():
-            return None if flags(pc.match_substring_regex(head, "[xX]")).any() else numbers
-        sure = flags(pc.match_substring(head, ".")) & ~flags(pc.match_substring_regex(head, _EITHER))
-        return numbers if sure.any() and pc.all(pc.is_finite(numbers)).as_py() else None
-    return None
+            return None
+        values[rows], gaps[rows], start = (
+            pc.fill_null(numbers, 0),
+            numbers.null_count and pc.is_null(numbers),
+            rows.stop,
+        )
+    if gaps.all() or not np.isfinite(values).all():
+        return None
+    return with_gaps(values, gaps)
+
+
+def with_gaps(values: NDArray[Any], gaps: NDArray[np.bool_]) -> Any:
+    """Whole numbers and booleans keep their type in spite of gaps."""
+    if values.dtype.kind == "f":
+        values[gaps] = np.nan
+    elif gaps.any():
+        return (pd.arrays.BooleanArray if values.dtype == bool else pd.arrays.IntegerArray)(values, gaps)
+    return values

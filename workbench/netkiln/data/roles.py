@@ -10,6 +10,7 @@ import pandas as pd
 from netkiln.data.inputs import PERIOD, Categorical, Input, Measured, numbers_in
 from netkiln.data.labels import Labels, loose
 from netkiln.data.limits import MAX_CATEGORIES
+from netkiln.data.parallel import in_parallel
 from netkiln.data.report import Report, quoted
 from netkiln.errors import DataError, TooLargeError
 
@@ -43,7 +44,8 @@ def kind_of(name: str, column: pd.Series, declared: dict[str, str]) -> str:
 
 def unusable(frame: pd.DataFrame, training: pd.DataFrame, kinds: dict[str, str]) -> dict[str, str]:
     """Those of the columns in `kinds` that a network cannot learn from, each with the reason."""
-    reasons = {name: _flaw(training[name], kind) for name, kind in kinds.items()}
+    work = [(training[name], kind) for name, kind in kinds.items()]
+    reasons = dict(zip(kinds, in_parallel(lambda job: _flaw(*job), work, len(training)), strict=True))
     counters = [name for name in kinds if not reasons[name] and _counts_rows(frame[name])]
     if len(counters) < sum(not reason for reason in reasons.values()):  # alone, it is the x of a curve
         reasons |= dict.fromkeys(counters, _ROW_NUMBER)
@@ -51,6 +53,8 @@ def unusable(frame: pd.DataFrame, training: pd.DataFrame, kinds: dict[str, str])
 
 
 def _flaw(column: pd.Series, kind: str) -> str:
+    if kind != "category" and column.head(100).nunique() > 1:
+        return ""
     filled = column.dropna()
     if filled.empty:
         return "it is empty in the training rows"
@@ -73,19 +77,28 @@ def _counts_rows(column: pd.Series) -> bool:
     return bool((np.diff(column.to_numpy()) == 1).all())
 
 
-def fit_input(name: str, kind: str, column: pd.Series, report: Report) -> Input:
-    """The encoding of one column, from its training rows."""
+def fit_inputs(training: pd.DataFrame, columns: list[Column], report: Report) -> dict[str, Input]:
+    """The encoding of each of the `columns`."""
+    work = [(each.name, each.kind, training[each.name], Report()) for each in columns]
+    fitted = in_parallel(lambda job: _fit(*job), work, len(training))
+    for *_, own in work:
+        report.include(own)
+    return {each.name: each for each in fitted}
+
+
+def _fit(name: str, kind: str, column: pd.Series, report: Report) -> Input:
     if column.isna().all():
         raise DataError(f"Column {name!r} is empty in the training rows, so it cannot be an input. Leave it out.")
     if kind != "category":
         return Measured.fit(name, kind, column)
-    if (distinct := column.nunique()) > MAX_CATEGORIES:
+    labels = Labels.of(column)
+    if (distinct := len(labels.values)) > MAX_CATEGORIES:
         raise TooLargeError(
             f"Column {name!r} has {distinct:,} categories, but the limit is {MAX_CATEGORIES:,}. "
             "Leave it out of inputs, or merge its rare categories."
         )
-    doubt_spellings(name, Labels.of(column), report)
-    return Categorical.fit(name, column)
+    doubt_spellings(name, labels, report)
+    return Categorical.fit(name, labels)
 
 
 def doubt_spellings(name: str, labels: Labels, report: Report) -> None:

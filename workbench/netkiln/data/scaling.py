@@ -27,15 +27,16 @@ class Scaling:
         with np.errstate(over="ignore", invalid="ignore"):
             for chunk in chunks:
                 rows = np.asarray(chunk, np.float64).reshape(-1, chunk.shape[-1])
-                known = ~np.isnan(rows)
-                added = known.sum(axis=0)
-                centre = np.where(known, rows, 0).sum(axis=0) / np.maximum(added, 1)
+                gaps = np.isnan(rows)
+                total = np.nansum if gaps.any() else np.sum
+                added = len(rows) - (gaps.sum(axis=0) if gaps.any() else 0)
+                centre = total(rows, axis=0) / np.maximum(added, 1)
                 share = added / np.maximum(seen + added, 1)
-                spread = np.square(np.where(known, rows - centre, 0)).sum(axis=0)
+                spread = total((rows - centre) ** 2, axis=0)
                 squares = squares + spread + seen * share * (centre - mean) * (centre - mean)
                 mean, seen = mean + (centre - mean) * share, seen + added
         deviation = np.sqrt(squares / np.maximum(seen, 1))
-        if not np.isfinite(deviation).all():
+        if not np.isfinite(deviation + mean).all():
             raise DataError(f"{what} holds numbers that are infinite or too large to scale. Remove or rescale them.")
         # The deviation of a constant is rounding error, which must not be blown up to 1.
         return cls(mean, np.where(deviation > 4 * np.spacing(np.abs(mean)), deviation, 1.0))

@@ -52,7 +52,7 @@ class Splitter:
     def divide(self, rows: int, *, classes: Rows | None = None, groups: Rows | None = None) -> list[Rows]:
         """The rows of each part, ascending. Each class is divided in the same shares, and no group is divided."""
         random = np.random.default_rng(self.seed)
-        strata = np.zeros(rows, np.intp) if classes is None else np.unique(classes, return_inverse=True)[1]
+        strata = np.zeros(rows, np.intp) if classes is None else classes
         if groups is None:
             part = self._deal(strata, np.ones(rows), random)
         else:
@@ -73,19 +73,21 @@ class Splitter:
     def _deal(self, strata: Rows, sizes: NDArray[Any], random: np.random.Generator) -> NDArray[np.int8]:
         """The part of each unit (a row or a group of rows)."""
         order = random.permutation(len(strata))
+        strata = strata.astype(np.min_scalar_type(strata.max()))  # small integers sort in linear time
         order = order[np.argsort(strata[order], kind="stable")]
         part = np.zeros(len(strata), np.int8)
         owed = np.zeros(3)  # carried from class to class, so that rounding does not starve a part
         for units in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
-            ends = np.cumsum(sizes[units])
+            weights = sizes[units]
+            ends = np.cumsum(weights)
             owed += self.shares * ends[-1]
-            cuts = np.searchsorted(ends - sizes[units] / 2, np.cumsum(owed.clip(0))[:2] * ends[-1] / owed.clip(0).sum())
+            cuts = np.searchsorted(ends - weights / 2, np.cumsum(owed.clip(0))[:2] * ends[-1] / owed.clip(0).sum())
             taken = np.diff([0, *cuts, len(units)])
             # Training sees every class, and so does each other part if there is enough to go round.
             for i in np.flatnonzero(self.shares):
                 if taken[i] == 0 and (i == 0 or len(units) * self.shares[i] >= 1 or len(units) == len(strata) > i):
                     taken[taken.argmax()] -= 1
                     taken[i] += 1
-            part[units] = np.repeat([0, 1, 2], taken)
-            owed -= np.bincount(part[units], sizes[units], 3)
+            part[units] = dealt = np.repeat(np.arange(3, dtype=np.int8), taken)
+            owed -= np.bincount(dealt, weights, 3)
         return part

@@ -12,10 +12,11 @@ import pandas as pd
 from netkiln.data.dataset import Dataset, Part, Preprocessing, Task
 from netkiln.data.inputs import numbers_in
 from netkiln.data.labels import GAP, UNSEEN, Labels, positions
+from netkiln.data.parallel import in_parallel
 from netkiln.data.reader import read, read_like
 from netkiln.data.reading import Precedent, Reading
 from netkiln.data.report import Report, count, listed, quoted
-from netkiln.data.roles import Column, doubt_spellings, fit_input, kind_of, unusable
+from netkiln.data.roles import Column, doubt_spellings, fit_inputs, kind_of, unusable
 from netkiln.data.splits import DEFAULT_SPLIT, Rows, Splitter, group_ids
 from netkiln.data.table_preprocessing import TablePreprocessing
 from netkiln.data.targets import Targets, check_task, task_of_numbers
@@ -72,16 +73,11 @@ def table(
     labelled = _with_target(frame, names, report)
     task = _task(labelled, names, task, options, report)
     classes = Labels.of(labelled[names[0]]).codes if task == "classes" else None
-    parts = [
-        labelled.take(rows) for rows in splitter.divide(len(labelled), classes=classes, groups=_ids(labelled, groups))
-    ]
+    drawn = splitter.divide(len(labelled), classes=classes, groups=_ids(labelled, groups))
+    parts = [_take(labelled, rows) for rows in drawn]
     targets = _fit_targets(parts[0], names, task, report)
     columns = _roles(frame, parts[0], names, chosen, groups, options, precedent)
-    fitted = {
-        each.name: fit_input(each.name, each.kind, parts[0][each.name], report)
-        for each in columns
-        if each.role == "input"
-    }
+    fitted = fit_inputs(parts[0], [each for each in columns if each.role == "input"], report)
     preprocessing = TablePreprocessing([fitted[name] for name in chosen or fitted], targets, options, precedent)
     _report_columns(columns, chosen is None, report)
 
@@ -133,7 +129,8 @@ def _task(frame: pd.DataFrame, names: list[str], task: Task | None, reading: Rea
                 f"The target {name!r} must be numbers, but holds text such as {column.iloc[0]!r:.60}. Predict it alone "
                 f"as classes, or pass kinds={{{name!r}: 'number'}} to take what is not a number as missing."
             )
-        if task is None and len(column) > 20 and column.nunique() > 0.9 * len(column):
+        head = column.head(100_000)
+        if task is None and len(head) > 20 and head.nunique() > 0.9 * len(head):
             raise DataError(
                 f"The target {name!r} holds text that hardly repeats, such as {column.iloc[0]!r:.60}, so there are no "
                 "classes to learn. Choose another target."
@@ -150,6 +147,11 @@ def _ids(frame: pd.DataFrame, groups: list[str]) -> Rows | None:
     if not groups:
         return None
     return group_ids(frame.groupby(groups, sort=False, observed=True).ngroup().fillna(GAP).to_numpy(np.intp))
+
+
+def _take(frame: pd.DataFrame, rows: Rows) -> pd.DataFrame:
+    taken = in_parallel(lambda values: values.take(rows), [column.array for _, column in frame.items()], len(rows))
+    return pd.DataFrame(dict(zip(frame.columns, taken, strict=True)), index=frame.index[rows], copy=False)
 
 
 def _fit_targets(training: pd.DataFrame, names: list[str], task: Task, report: Report) -> Targets:
@@ -199,10 +201,13 @@ def _report_columns(columns: list[Column], guessed: bool, report: Report) -> Non
 
 
 def _encode(rows: pd.DataFrame, part: str, preprocessing: TablePreprocessing, report: Report) -> Part:
-    own = Report()
     if preprocessing.task == "classes":
-        known = preprocessing.targets.known(Labels.of(rows[preprocessing.target_names[0]]), part, report)
-        rows = rows if known.all() else rows[known]
-    x = preprocessing.encode_columns(rows, own, expect_gaps=True)
+        labels = Labels.of(rows[preprocessing.target_names[0]])
+        if not (known := preprocessing.targets.known(labels, part, report)).all():
+            rows, labels = rows[known], labels[known]
+        y = preprocessing.targets.encode_labels(labels)
+    else:
+        y = preprocessing.targets_in(rows)
+    x = preprocessing.encode_columns(rows, own := Report(), expect_gaps=True)
     report.include(own, f"{part} part: ")
-    return Part(x, preprocessing.targets_in(rows), rows)
+    return Part(x, y, rows)

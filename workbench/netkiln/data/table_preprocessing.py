@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from netkiln.data.inputs import Input, numbers_in, restore_input
 from netkiln.data.labels import Labels
 from netkiln.data.limits import MAX_COLUMNS, check_fits
+from netkiln.data.parallel import in_parallel
 from netkiln.data.reading import Precedent, Reading
 from netkiln.data.report import Report, count, listed, quoted
 from netkiln.data.saved import Saved
@@ -53,7 +54,7 @@ class TablePreprocessing(WithTargets):
     def encode_inputs(self, raw: Any) -> NDArray[Any]:
         report = Report()
         rows = raw if _has_names(raw) else self._by_position(raw)
-        plain = isinstance(rows, dict) and all(
+        plain = rows is not raw and all(
             rows[each.name].dtype.kind in "biuf" and each.kind != "date" for each in self.inputs
         )
         x = self.encode_columns(rows if plain else self.columns_of(rows, self.columns, report), report)
@@ -68,14 +69,20 @@ class TablePreprocessing(WithTargets):
             f"Encoding {rows:,} rows of {features:,} features",
             "Use fewer rows, or leave out columns with many categories.",
         )
-        encoded, filled = zip(*(each.encode(columns[each.name], report) for each in self.inputs), strict=True)
+        work = [(each, columns[each.name], Report()) for each in self.inputs]
+        encoded, filled = zip(*in_parallel(lambda job: job[0].encode(*job[1:]), work, rows), strict=True)
+        for _, _, own in work:
+            report.include(own)
         gaps = [f"{name!r} ({number:,})" for name, number in zip(self.columns, filled, strict=True) if number]
         if gaps and not expect_gaps:
             report.doubt(f"Gaps are filled from the training rows in {listed(gaps, len(gaps))}.")
         x = np.empty((rows, features), np.float32)
-        for start in range(0, rows, _BLOCK_ROWS):  # a block stays in the cache while its columns are filled
+
+        def gather(start: int) -> None:  # a block stays in the cache while its columns are filled
             block = slice(start, start + _BLOCK_ROWS)
             np.concatenate([each[block] for each in encoded], axis=1, out=x[block])
+
+        in_parallel(gather, range(0, rows, _BLOCK_ROWS), rows)
         return x
 
     def _by_position(self, raw: Any) -> dict[str, NDArray[Any]]:
