@@ -130,3 +130,8 @@ def test_pickled_objects_are_refused(tmp_path):
     np.save(tmp_path / "x.npy", np.array([{}] * 60))
     with pytest.raises(DataError, match="plain arrays"):
         arrays(tmp_path / "x.npy", Y)
+
+
+def test_vectors_may_be_predicted_from_a_table_file(write):
+    preprocessing = arrays([[1, 10], [3, 30]], [0.5, 1.5], split=(1, 0, 0)).preprocessing
+    assert preprocessing.encode_inputs(write("a;b\n2,5;10\n")).tolist() == [[0.5, -1]]

@@ -208,3 +208,8 @@ def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
         write_csv(pd.DataFrame({"a": [2]}), path)
     assert path.read_text() == "a\n1\n"
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_marks_for_missing_leave_kept_columns_alone(trained, write):
+    rows = trained(missing=0).read(write("id,land,a,b,colour\n0,NA,1,3,red\n1,NO,3,1,red\n"))
+    assert rows[["id", "land"]].to_numpy().tolist() == [[0, "NA"], [1, "NO"]]

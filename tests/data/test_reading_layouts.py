@@ -91,7 +91,7 @@ def test_text_alone_has_a_header_unless_its_first_row_recurs(write):
     assert len(read_table(write("x,n\nb,n\nx,p\n"))) == 3
 
 
-@pytest.mark.parametrize("header", ["country,2001,2002,2003", "0,1,2,3"])
+@pytest.mark.parametrize("header", ["country,2001,2002,2003", "0,1,2,3", "400.5,402.5,404.5,407.5", "1st,2nd,3rd,4th"])
 def test_numbers_as_column_names_are_taken_with_a_warning(write, header):
     first = ["no", "se", "dk"] if header[0] == "c" else [7, 9, 4]
     with pytest.warns(NetkilnWarning, match="header=False"):
@@ -176,6 +176,7 @@ def test_parquet_is_known_by_its_content(tmp_path):
         (gzip.compress(CLEAN.encode())[:-9], "cut-off gzip"),
         (b"PK\x03\x04 and no more", "not a sound xlsx"),
         (b"PAR1\x15 and no more", "Parquet"),
+        ("<!DOCTYPE html><p>Not found", "web page"),
         (b"\xd0\xcf\x11\xe0 old", "Save it as xlsx"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not text"),
     ],
@@ -207,3 +208,13 @@ def test_a_file_past_a_limit_is_refused(write, monkeypatch):
     for content in (CLEAN * 100, gzip.compress(CLEAN.encode() * 100)):
         with pytest.raises(TooLargeError, match="Use a part of it"):
             read_table(write(content))
+
+
+def test_a_single_column_is_not_split_at_its_blanks_or_decimal_commas(write):
+    assert list(read_table(write("city\nNew York\nOslo\nSan Jose\nRome\n"))["city"])[:2] == ["New York", "Oslo"]
+    with pytest.warns(NetkilnWarning, match="one column with decimal commas"):
+        assert values(read_table(write("x\n1,5\n2,5\n3,25\n"))) == {"x": [1.5, 2.5, 3.25]}
+
+
+def test_a_long_last_text_without_a_label_is_data(write):
+    assert len(read_table(write("text,label\nquite good,1\nvery bad,0\nnot at all fine,\n"))) == 3

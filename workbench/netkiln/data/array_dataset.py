@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -21,6 +22,7 @@ from netkiln.errors import DataError, OptionError, ShapeError
 from netkiln.options import Option
 
 _PATH = (str, os.PathLike)
+_TABLE_NAME = re.compile(r"\.(csv|tsv|txt|xlsx|parquet|gz)$", re.IGNORECASE)
 
 
 class ArrayPreprocessing(WithTargets):
@@ -36,6 +38,10 @@ class ArrayPreprocessing(WithTargets):
     def read(self, source: Any) -> Any:
         if not isinstance(source, _PATH):
             return source
+        if len(self.input_shape) == 1 and _TABLE_NAME.search(os.fspath(source)):
+            from netkiln.data.reader import read_table
+
+            return read_table(source)  # its columns are taken in order
         file = ArrayFile(source)
         return file.load(self.key if self.key in file.shapes else file.choose("inputs"))
 

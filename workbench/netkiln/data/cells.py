@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -80,11 +79,9 @@ class CellReader:
             kind = "date"
         if kind in (None, "number") and (plain := self._plain(raw, kind)) is not None:
             return None, plain
-        marks = [_spelled(mark) for mark in self.reading.marks(name)]
+        marks = [*(GAPS if self.reading.usual_missing else []), *map(_spelled, self.reading.marks(name))]
         words = pc.utf8_trim_whitespace(raw)
-        words = _without(
-            words, pc.is_in(words, pa.array([*(GAPS if self.reading.usual_missing else [""]), *marks], TEXT))
-        )
+        words = _without(words, pc.is_in(words, pa.array(["", *([] if name in self.idle else marks)], TEXT)))
         if kind == "category":
             return None, _as_strings(words)
         if kind in (None, "number") and (plain := self._plain(words, kind)) is not None:

@@ -50,7 +50,8 @@ def with_types(
             columns[name] = given.reset_index(drop=True)
             continue
         column = pd.Series(read[name], copy=False) if name in read else _tidy(name, given, table.place, report)
-        columns[name] = without_marks(column, marks) if (marks := reading.marks(name)) else column
+        marks = [] if name in idle else reading.marks(name)
+        columns[name] = without_marks(column, marks) if marks else column
     times = _join_times(columns, earlier, report) if reading.join_times else {}
     frame = pd.DataFrame(columns, copy=False).set_axis(table.index)
     return frame, Precedent(

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pandas.tseries.api import guess_datetime_format
 
 from netkiln.data.grid import Text, flags
 from netkiln.data.spelling import DATE, TIME
@@ -88,7 +89,11 @@ def _moments(cells: Text) -> Moments:
     # The general parser is slow, and would turn an impossible 2024-13-01 round instead of refusing it.
     impossible = flags(pc.match_substring_regex(cells, r"^\d{4}[-/.](1[3-9]|[2-9]\d|00?\b)"))
     rest = np.isnat(moments) & flags(pc.is_valid(cells)) & ~impossible
-    moments[rest] = _parsed(series[rest], "mixed")
+    with warnings.catch_warnings(action="ignore"):
+        styles = {guess_datetime_format(cell) for cell in series[rest].iloc[:: max(1, rest.sum() // 20)]}
+    for style in [*sorted(filter(None, styles)), "mixed"]:
+        moments[rest] = _parsed(series[rest], style)
+        rest &= np.isnat(moments)
     return moments
 
 

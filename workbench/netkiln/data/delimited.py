@@ -85,6 +85,16 @@ def _guess_separator(sample: str, report: Report) -> str:
     separator = dialect.delimiter if dialect and dialect.delimiter in SEPARATORS else ","
     if separator == "\t" and all(re.search(r"\d {2,}-?\d", line) for line in lines[-3:]):
         separator = " "  # aligned numbers, with a tab among the blanks
+    if separator == " " and 2 * sum(len(line.split()) < 2 for line in lines) > len(lines):
+        separator = ","  # one column of words
+    if (
+        separator == ","
+        and "," not in "".join(lines[:1])
+        and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines[1:])
+        and "," in sample
+    ):
+        report.doubt("The file is taken as one column with decimal commas. Pass separator=',' if it has two.")
+        return ";"
     if separator != ",":
         report.note(f"Cells are separated by {SEPARATORS[separator]}. Pass separator= to change that.")
     return separator

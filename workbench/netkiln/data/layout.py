@@ -131,7 +131,9 @@ def _top(
     start = at + 1
     if reading.skip is None or reading.header is None:
         while start < min(len(head) - 1, at + 3) and _is_units(head[start], shape):
-            report.note(f"Skipped {head[start]} as units or notes. Pass both skip= and header=True to keep it.")
+            sure = all(_is_gap(cell) or _UNIT.fullmatch(cell) for cell in head[start].filled)
+            say = report.note if sure else report.doubt
+            say(f"Skipped {head[start]} as units or notes. Pass both skip= and header=True to keep it.")
             start += 1
     return head[at], start
 
@@ -158,7 +160,7 @@ def _guess_header(rows: list[Row], head: list[Row], shape: Shape, forced: bool |
     scores = {
         i: (shape.coverage(row), -abs(len(row.cells) - shape.width), not _is_units(row, shape, strictly=True))
         for i, row in enumerate(rows)
-        if _could_name(row, shape) and all(row.cells != other.cells for other in rows[:i])
+        if _could_name(row, head[i + 1 : i + 30], shape) and all(row.cells != other.cells for other in rows[:i])
     }
     if not scores:
         return None
@@ -170,21 +172,32 @@ def _guess_header(rows: list[Row], head: list[Row], shape: Shape, forced: bool |
     return at
 
 
-def _could_name(row: Row, shape: Shape) -> bool:
+def _could_name(row: Row, below: list[Row], shape: Shape) -> bool:
     if 2 * shape.coverage(row) <= len(shape.used) and (row.cells[0] or shape.coverage(row) < len(shape.used) - 1):
         return False
     if row.words and len(row.words) >= len(row.values):
         return True
+    numbers, later = _numbers(row), [each for other in below if len(each := _numbers(other)) == len(row.values)]
+    if not numbers:  # names such as 1st and 2nd
+        return len(later) == len(below) > 0 and len(row.values) > 1 and all(each[-1].isalpha() for each in row.values)
     # Numbers name columns when they rise as years, wavelengths or positions do.
-    try:
-        numbers = [float(value) for value in row.values]
-    except ValueError:
-        return False
     steps = {b - a for a, b in pairwise(numbers)}
     if row.words:
         return min(steps, default=0) > 0 and row.words[0] in row.cells[:3]
+    if len(numbers) > 2 and len(later) > 2 and (min(steps) > 0 or max(steps) < 0):
+        with np.errstate(all="ignore"):
+            if (np.abs(numbers - np.median(later, axis=0)) > 10 * np.ptp(later, axis=0)).all():
+                return True
     regular = len(numbers) > 2 and len(steps) == 1 and min(steps) > 0 and all(map(str.isdigit, row.values))
     return regular and (1800 < numbers[0] < 2100 or (numbers[0] == 0 and steps == {1} and len(numbers) > 3))
+
+
+def _numbers(row: Row) -> list[float]:
+    """The row's values, if all are plain numbers."""
+    try:
+        return [float(value.replace(",", ".")) for value in row.values]
+    except ValueError:
+        return []
 
 
 def _is_title(row: Row, shape: Shape) -> bool:
@@ -218,10 +231,15 @@ def _footer(grid: Grid, body: np.ndarray, shape: Shape, reading: Reading, report
         if shape.is_data(row):
             is_note = is_short and prose and (marked or set_off)
         else:
-            is_note = (is_short or 2 * len(row.filled) <= shape.usual + 1) and (prose or set_off or is_short)
+            is_note = (is_short or 2 * len(row.filled) <= shape.usual + 1) and (
+                marked or set_off or is_short or (prose and (ragged or label in row.words))
+            )
         if not is_total and (not is_note or _is_value(label)):
             break
-        size, sure = size + 1, sure and bool(is_total or marked or set_off or (is_short and prose))
+        size, sure = (
+            size + 1,
+            sure and bool(is_total or marked or set_off or (prose and (is_short or label in row.words))),
+        )
     if size:
         say = report.note if sure else report.doubt
         say(f"Skipped below the table: {listed(tail[-size:], size, 3)}. Pass footer=0 to keep it.")

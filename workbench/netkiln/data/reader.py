@@ -21,9 +21,11 @@ from netkiln.data.reading import Precedent, Reading
 from netkiln.data.report import Report, count, quoted
 from netkiln.errors import DataError, OptionError, unknown
 
-_OTHER_FORMATS = {
+_OTHER_FORMATS: dict[bytes | tuple[bytes, ...], str] = {
     b"\xd0\xcf\x11\xe0": "it is an old or password-protected workbook. Save it as xlsx or CSV.",
     b"\x89HDF": "it is an HDF5 file, not a table. Load it with data.arrays.",
+    (b'{"', b"[{", b"{\n", b"[\n"): "it is JSON, not a table. Pass a DataFrame from pandas.read_json.",
+    (b"<!DOCTYPE", b"<!doctype", b"<html", b"<?xml"): "it is a web page or XML, not a table. Save the data as CSV.",
     b"\x93NUMPY": "it is a NumPy array, not a table. Load it with data.arrays.",
 }
 # Options that describe one file's layout, and need not hold for the next.
@@ -78,7 +80,7 @@ def read_like(source: Any, reading: Reading, earlier: Precedent, needed: list[st
     report.include(own)
     times = {date: time for date, time in (earlier.times or {}).items() if date in needed}
     kinds = {**(earlier.kinds or {}), **dict.fromkeys(times.values(), "time"), **(reading.kinds or {})}
-    used = [name for name in columns if name in needed or name in times.values()]
+    used = [*needed, *times.values()]
     return with_types(dataclasses.replace(table, columns=columns), kinds, reading, earlier, report, used)[0]
 
 
@@ -90,7 +92,7 @@ def as_frame(source: Any) -> pd.DataFrame:
         source = [source]
     try:
         if not isinstance(source, dict | list | np.ndarray) and not hasattr(source, "__arrow_c_stream__"):
-            raise TypeError(f"it is a {type(source).__name__}")
+            raise TypeError(f"its type is {type(source).__name__}")
         return pd.DataFrame(source) if isinstance(source, dict | list | np.ndarray) else pa.table(source).to_pandas()
     except (TypeError, ValueError) as error:
         raise DataError(f"A table must be a path or a DataFrame, and this cannot be made one: {error}.") from None
@@ -158,7 +160,7 @@ def _matched(columns: dict[str, Any], earlier: Precedent, needed: list[str]) -> 
     """`columns`, with those that the model knows under its own spelling of their names."""
     have = list(columns)
     known = [name for name in earlier.columns if name not in columns]
-    spare = [name for name in have if name not in earlier.columns]
+    spare = sorted(set(have) - set(earlier.columns))
     renamed = {spare[at]: name for name, at in zip(known, positions(known, spare), strict=True) if at != UNSEEN}
     columns = {renamed.get(name, name): column for name, column in columns.items()}
     if absent := [name for name in needed if name not in columns]:
