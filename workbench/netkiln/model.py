@@ -5,33 +5,39 @@ import secrets
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import NDArray
 
 from netkiln.data import Dataset, Preprocessing
 from netkiln.devices import choose
-from netkiln.errors import DataError, NetkilnWarning, OptionError, StateError, unknown
+from netkiln.errors import NetkilnWarning, OptionError, StateError, unknown
 from netkiln.graph.primitives import dtype_name
 from netkiln.layers import Layer
 from netkiln.layers.network import InputShape, Network, checked_layers, checked_shape, open_shape
 from netkiln.layers.summary import summary
-from netkiln.options import instance
 from netkiln.training import passes, predictions
 from netkiln.training.arrays import as_rows, check_input_shape, row_shape
 from netkiln.training.background import Run
 from netkiln.training.baseline import baseline_scores
-from netkiln.training.callbacks import Callback
-from netkiln.training.examples import Examples, examples_from, fit_examples, with_class_weights
+from netkiln.training.callbacks import Callback, checked_callbacks
+from netkiln.training.examples import Examples, as_encoded_for, examples_from, part_examples
 from netkiln.training.feed import Feed
 from netkiln.training.loop import History, Session
 from netkiln.training.objective import choose_objective
-from netkiln.training.optimizers import OPTIMIZERS, Adam, Optimizer
+from netkiln.training.optimizers import Optimizer
+from netkiln.training.preparation import FitOptions, prepare
 from netkiln.training.progress import ProgressLine
-from netkiln.training.settings import BATCH_SIZE, DTYPE, EPOCHS, SEED, Settings
+from netkiln.training.settings import BATCH_SIZE, DTYPE, PART, SEED, Settings
 from netkiln.training.state import State
 
 Path = str | os.PathLike[str]
+_INSTEAD = {
+    "compile": "Give the loss, the optimizer and the metrics to fit.",
+    "add": "Give Sequential all its layers as a list.",
+    "load_weights": "nk.load(path) opens a saved model, with its weights.",
+    "save_weights": "model.save(path) saves the model, with its weights.",
+}
 
 
 class Sequential:
@@ -129,10 +135,13 @@ class Sequential:
         A loss, optimizer, batch size or metrics that are left out stay as they were; at first they are the loss
         that suits the last layer and the data, Adam, and 32. Ctrl-C stops it, and the model keeps what it learned.
         """
-        options = {name: value for name, value in locals().items() if name not in ("self", "callbacks", "progress")}
-        callbacks = _checked_callbacks(callbacks)
-        line = ProgressLine(epochs) if progress else None
-        session = self._begin(**options)
+        options = FitOptions(
+            epochs=epochs, batch_size=batch_size, loss=loss, optimizer=optimizer, metrics=metrics, shuffle=shuffle,
+            validation_split=validation_split, validation_data=validation_data,
+            sample_weight=sample_weight, class_weight=class_weight,
+        )  # fmt: skip
+        callbacks, line = checked_callbacks(callbacks), ProgressLine(epochs) if progress else None
+        session = self._begin(x, y, options)
         try:
             history = session.run([*callbacks, line] if line else callbacks)
         finally:
@@ -156,58 +165,28 @@ class Sequential:
 
         `listener(run)` is called on that thread between compiled calls, and at each change of the run's state.
         """
-        defaults = {k: v for k, v in (self.fit.__kwdefaults__ or {}).items() if k not in ("callbacks", "progress")}
-        for name in options.keys() - defaults.keys():
-            raise OptionError(unknown("option of start", name, defaults))
-        callbacks = _checked_callbacks(callbacks)
-        return Run(self._begin(x, y, **defaults | options), callbacks, listener, self._training.release)
+        known = vars(FitOptions())
+        for name in options.keys() - known.keys():
+            raise OptionError(unknown("option of start", name, known))
+        callbacks = checked_callbacks(callbacks)
+        return Run(self._begin(x, y, FitOptions(**options)), callbacks, listener, self._training.release)
 
-    def _begin(
-        self,
-        x: Any,
-        y: Any,
-        *,
-        epochs: int,
-        batch_size: Any,
-        loss: Any,
-        optimizer: Any,
-        metrics: Any,
-        class_weight: Any,
-        **data: Any,
-    ) -> Session:
+    def _begin(self, x: Any, y: Any, options: FitOptions) -> Session:
         """Checks everything before it changes anything, and returns with the training lock held."""
         self._claim("start another fit")
         try:
-            old = self._settings
-            optimizer = (old.optimizer or Adam()) if optimizer is None else instance(optimizer, OPTIMIZERS)
-            batch = BATCH_SIZE.check(batch_size, "fit") or old.batch_size or 32
-            epochs = EPOCHS.check(epochs, "fit")
-            training, validation, preprocessing = fit_examples(x, y, self._preprocessing, self._seed, **data)
-            state = self._state_for(row_shape(training.x))
-            metrics = old.metrics if metrics is None else metrics
-            objective = choose_objective(state.network, training.y, loss or old.loss, metrics, preprocessing)
-            if class_weight is not None:
-                Feed(state, training, objective)  # the labels must be sound before they choose weights
-                names = preprocessing.classes if preprocessing else []
-                training = with_class_weights(training, class_weight, objective.classes, names)
-            feeds = Feed(state, training, objective), Feed(state, validation, objective) if validation else None
-            with state.locked():
-                state.use(optimizer)
-                self._adopt(state)
-                remembered = None if metrics is None else objective.metrics
-                self._settings, self._preprocessing = (
-                    Settings(objective.loss, optimizer, batch, remembered),
-                    preprocessing,
-                )
+            prepared = prepare(x, y, options, self._settings, self._preprocessing, self._seed, self._state_for)
+            with self._adopt(prepared.state).locked():
+                self._settings, self._preprocessing = prepared.settings, prepared.preprocessing
             self.stop_training = False
-            return Session(self, state, feeds, optimizer, epochs=epochs, batch=batch, shuffle=data["shuffle"])
+            return Session(self, prepared)
         except BaseException:
             self._training.release()
             raise
 
     def check(self, data: Dataset, *, loss: Any = None) -> None:
         """Raises the error that `fit` would if the input shape, the last layer or the loss does not suit the data."""
-        data = data.encoded_with(self._preprocessing) if self._preprocessing else data
+        data = as_encoded_for(data, None, self._preprocessing)
         network = self._built.network if self._built else Network(data.input_shape, self._dtype).extend(self._given)
         check_input_shape(data.train.x, network)
         choose_objective(network, data.train.y, loss or self.loss, None, data.preprocessing)
@@ -217,23 +196,30 @@ class Sequential:
         x: Any,
         y: Any = None,
         *,
+        part: str | None = None,
         loss: Any = None,
         metrics: Sequence[str] | None = None,
         sample_weight: Any = None,
         batch_size: int | None = None,
     ) -> dict[str, Any]:
-        """The loss and the metrics. Data from `nk.data` is scored on its test part, beside the naive baseline."""
-        preprocessing, baseline = self._preprocessing, {}
+        """The loss and the metrics.
+
+        Data from `nk.data` is scored beside the naive baseline, on its test part unless `part` names another.
+        """
+        preprocessing, part, baseline = self._preprocessing, PART.check(part, "evaluate"), {}
         if isinstance(x, Dataset):
-            x = x.encoded_with(preprocessing) if preprocessing else x
-            if not len(x.test):
-                raise DataError("The data has no test part. Give it one with split=, or score data.validation.")
-            x, preprocessing, baseline = x.test, x.preprocessing, baseline_scores(x)
+            data, part = as_encoded_for(x, y, preprocessing), part or "test"
+            examples, preprocessing = part_examples(data, part, sample_weight), data.preprocessing
+            baseline = baseline_scores(data, part)
+        elif part:
+            raise OptionError("Only data from nk.data has parts. Leave the option part out.")
+        else:
+            examples = examples_from(x, y, sample_weight, preprocessing)
         metrics = self._settings.metrics if metrics is None else metrics
         if metrics is None and preprocessing and preprocessing.task == "numbers":
             metrics = ("rmse", "mae", "r2")
-        feed = self._feed(examples_from(x, y, sample_weight, preprocessing), loss, metrics, preprocessing)
-        return passes.Pass.scoring(self._state, feed).complete(_inference_batch(batch_size)) | baseline
+        feed = self._feed(examples, loss, metrics, preprocessing)
+        return passes.Pass.scoring(self._state, feed).complete(BATCH_SIZE.check(batch_size, "evaluate")) | baseline
 
     def gradients(
         self,
@@ -251,14 +237,17 @@ class Sequential:
         """
         if method != "bptt":
             raise OptionError(unknown("method", method, ["bptt"]))
-        feed = self._feed(examples_from(x, y, sample_weight, self._preprocessing), loss, (), self._preprocessing)
+        if isinstance(x, Dataset):
+            data = as_encoded_for(x, y, self._preprocessing)
+            feed = self._feed(part_examples(data, "train", sample_weight), loss, (), data.preprocessing)
+        else:
+            feed = self._feed(examples_from(x, y, sample_weight, self._preprocessing), loss, (), self._preprocessing)
         return passes.gradients(self._state, feed, bool(training))
 
     def _feed(self, examples: Examples, loss: Any, metrics: Any, preprocessing: Preprocessing | None) -> Feed:
         state = self._state_for(row_shape(examples.x))
-        feed = Feed(
-            state, examples, choose_objective(state.network, examples.y, loss or self.loss, metrics, preprocessing)
-        )
+        objective = choose_objective(state.network, examples.y, loss or self.loss, metrics, preprocessing)
+        feed = Feed(state, examples, objective)
         self._adopt(state)
         return feed
 
@@ -270,14 +259,14 @@ class Sequential:
         A model that was fitted on data from `nk.data` takes raw rows, and answers in the original units.
         """
         keep = [keep] if isinstance(keep, str) else list(keep)
-        batch = _inference_batch(batch_size)
+        x, batch = predictions.rows_of(x, self._preprocessing), BATCH_SIZE.check(batch_size, "predict")
         return predictions.predictions(self._ready(x), self._preprocessing, self.loss, x, batch, probabilities, keep)
 
     def layer_output(self, layer: str | int, x: Any, *, batch_size: int | None = None) -> NDArray[Any]:
         """What a layer, given by its name or its index in `layers`, puts out for the rows `x`."""
+        x, batch = predictions.rows_of(x, self._preprocessing), BATCH_SIZE.check(batch_size, "layer_output")
         state = self._ready(x)
-        name = state.network.site(layer).name
-        return predictions.outputs_for(state, self._preprocessing, x, _inference_batch(batch_size), name)
+        return predictions.outputs_for(state, self._preprocessing, x, batch, state.network.site(layer).name)
 
     def get_weights(self) -> list[NDArray[Any]]:
         """A copy of every weight, frozen or not, layer by layer: a kernel before its bias, as in Keras."""
@@ -300,10 +289,10 @@ class Sequential:
 
         state = self._state
         with state.locked():
-            if self.optimizer:
-                state.use(self.optimizer)  # its options may have been changed since the last fit
-            history = {name: list(values) for name, values in self.history.items()}
-            parts = state.network, self._seed, self._preprocessing, self._settings, history, state.snapshot()
+            # The optimizer's options may have been changed since its last step.
+            arrays = state.snapshot() | (state.changes_for(self.optimizer) if self.optimizer else {})
+            history = {name: values[: len(self.history["loss"])] for name, values in self.history.items()}
+            parts = state.network, self._seed, self._preprocessing, self._settings, history, arrays
         model_file.write(path, model_file.Contents(*parts))
 
     def to(self, device: str) -> Self:
@@ -330,6 +319,11 @@ class Sequential:
 
     def __repr__(self) -> str:
         return f"Sequential({list(self.layers)}, input_shape={self.input_shape}, device={self.device!r})"
+
+    if not TYPE_CHECKING:  # or a type checker would let every misspelling pass
+
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(f"Sequential has no attribute {name!r}. {_INSTEAD.get(name, '')}".strip())
 
     def _claim(self, action: str) -> None:
         if not self._training.acquire(blocking=False):
@@ -376,15 +370,3 @@ def load(path: Path, *, device: str = "auto") -> Sequential:
     model._adopt(state)
     model._settings, model._preprocessing, model.history = saved.settings, saved.preprocessing, saved.history
     return model
-
-
-def _checked_callbacks(given: Any) -> list[Callback]:
-    callbacks = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
-    for each in callbacks:
-        if not isinstance(each, Callback):
-            raise OptionError(f"{each!r:.80} is not a callback. Pass objects of a subclass of nk.Callback.")
-    return callbacks
-
-
-def _inference_batch(given: int | None) -> int:
-    return BATCH_SIZE.check(given, "The model") or passes.INFERENCE_BATCH

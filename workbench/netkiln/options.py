@@ -8,7 +8,7 @@ import numbers
 import re
 import types
 import typing
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Generic, Literal, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -23,10 +23,14 @@ _KINDS: dict[Any, Kind] = {bool: "flag", int: "integer", float: "number", str: "
 
 
 class Registry(Generic[T]):
-    """Things of one kind, by name, in the order of their definition. Case and underscores do not matter."""
+    """Things of one kind, by name, in the order of their definition. Case and underscores do not matter.
 
-    def __init__(self, kind: str) -> None:
+    `elsewhere` has the names that other libraries use for an entry, so that an error can lead from them to ours.
+    """
+
+    def __init__(self, kind: str, elsewhere: Mapping[str, Sequence[str]] | None = None) -> None:
         self.kind = kind
+        self._ours = {self._key(theirs): ours for ours, names in (elsewhere or {}).items() for theirs in names}
         self._entries: dict[str, tuple[str, T]] = {}
 
     @staticmethod
@@ -41,9 +45,13 @@ class Registry(Generic[T]):
 
     def spelling(self, name: object) -> str:
         """The name as it was registered."""
-        if name not in self:
-            raise OptionError(unknown(self.kind, name, self))
-        return self._entries[self._key(name)][0]
+        if name in self:
+            return self._entries[self._key(name)][0]
+        if ours := self._ours.get(self._key(name)):
+            raise OptionError(f"There is no {self.kind} named {name!r}. Use {ours!r}.")
+        if isinstance(name, type) and issubclass(name, Declared):
+            raise OptionError(f"{name.__name__} is a class. Call it, as in {name.__name__}(...).")
+        raise OptionError(unknown(self.kind, name, self))
 
     def __getitem__(self, name: object) -> T:
         return self._entries[self._key(self.spelling(name))][1]
@@ -68,6 +76,7 @@ class Option:
     default: Any = dataclasses.field(default_factory=lambda: REQUIRED)
     help: str = ""
     optional: bool = False  # None is allowed
+    none_means: Any = None  # where it is not, the value that it stands for
     positional: bool = False
     advanced: bool = False  # a form folds it away
     suggested: Any = None  # what a form starts with where there is no default
@@ -89,6 +98,7 @@ class Option:
 
     def normal_form(self, value: Any) -> Any:
         value = value.item() if isinstance(value, np.generic) else value
+        value = self.none_means if value is None else value
         if self.convert:
             return self.convert(value)
         if isinstance(self.choices, Registry):
@@ -112,9 +122,15 @@ class Option:
 
     def _named(self, value: Any) -> str:
         registry = typing.cast(Registry[Any], self.choices)
-        if inspect.isfunction(value) and value.__name__ not in registry:
-            raise OptionError(f"put @nk.register above the function {value.__name__}, so that it can be saved by name.")
-        return registry.spelling(value.__name__ if inspect.isfunction(value) else value)
+        if not inspect.isfunction(value):
+            return registry.spelling(value)
+        # Its name alone would stand for whichever function is registered under it.
+        if value.__name__ not in registry or registry[value.__name__] is not value:
+            raise OptionError(
+                f"The function {value.__name__} is not a registered {registry.kind}. Define it with def, and put "
+                "@nk.register above it, so that it can be saved by name."
+            )
+        return registry.spelling(value.__name__)
 
     def _check_bounds(self, value: Any) -> None:
         if not -math.inf < value < math.inf:
@@ -163,6 +179,11 @@ class Declared:
     """The base of layers, optimizers and the like. Annotated fields are options, checked whenever they are set."""
 
     def __init_subclass__(cls) -> None:
+        if "__init__" in vars(cls):
+            raise OptionError(
+                f"{cls.__name__} cannot have an __init__, because it is copied and saved by its options. "
+                "Declare them as fields, such as `units: int = 32`."
+            )
         dataclasses.dataclass(cls, repr=False, eq=False)
         cls.__init__ = _with_clear_errors(cls.__init__)  # type: ignore[method-assign]
 
@@ -209,8 +230,11 @@ def instance(value: Any, registry: Registry[type[T]]) -> T:
     """An object of a registered class, from itself, its name or its configuration."""
     if not isinstance(value, Declared):
         return from_config(value if isinstance(value, Mapping) else {"type": value}, registry)
-    if not isinstance(registry[type(value).__name__], type):
-        raise OptionError(f"{value!r} is no {registry.kind}.")
+    name = type(value).__name__
+    if name not in registry or not isinstance(registry[name], type):
+        own = not type(value).__module__.startswith("netkiln.")
+        advice = "Put @nk.register above its class." if own else f"The choices are: {', '.join(registry)}."
+        raise OptionError(f"{value!r} is not a registered {registry.kind}. {advice}")
     return typing.cast(T, value)
 
 

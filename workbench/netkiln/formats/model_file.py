@@ -45,6 +45,13 @@ def _groups(settings: Settings) -> dict[str, str]:
 
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
     network, history = contents.network, contents.history
+    for site in network.sites:
+        cls = type(site.layer)
+        if cls.__name__ in LAYERS and LAYERS[cls.__name__].__module__ != cls.__module__:
+            raise OptionError(
+                f"The class of {site.title} is not the one that is registered under that name, so the file would load "
+                "as another model. Give the class a name of its own, and put @nk.register above it."
+            )
     architecture = {
         "input_shape": network.input_shape,
         "dtype": network.dtype,
@@ -81,10 +88,7 @@ def read(path: str | os.PathLike[str]) -> Contents:
                 "definition, with @nk.register above it, before loading."
             ) from None
         groups = _groups(settings)
-        stored = {
-            name: [file.dataset(f"{group}/{_path(each)}", "f", each.shape) for each in network.weights]
-            for name, group in groups.items()
-        }
+        stored = {name: [_dataset(file, group, each) for each in network.weights] for name, group in groups.items()}
         if sum(each.nbytes for found in stored.values() for each in found) > file.file.id.get_filesize():
             raise file.damaged("its weights are larger than the file.")
         arrays = {COUNTERS: file.dataset("counters", "i", (4,))[()].astype("int32")}
@@ -98,6 +102,15 @@ def read(path: str | os.PathLike[str]) -> Contents:
         history = {name: file.dataset(f"history/{name}", "f", epochs)[()].tolist() for name in training["history"]}
         preprocessing = None if described is None else preprocessing_from_config(described)
         return Contents(network, seed, preprocessing, settings, history, arrays)
+
+
+def _dataset(file: hdf5.Reader, group: str, weight: Weight) -> Any:
+    try:
+        return file.dataset(f"{group}/{_path(weight)}", "f", weight.shape)
+    except FormatError as error:
+        if type(weight.site.layer).__module__.startswith("netkiln."):
+            raise
+        raise FormatError(f"{error} Or the definition of {weight.site.title} has changed since it was saved.") from None
 
 
 def _check_tag(file: hdf5.Reader) -> None:

@@ -7,7 +7,9 @@ from typing import Any
 from netkiln.graph import Tensor, ops
 from netkiln.options import Registry, option
 
-ACTIVATIONS: Registry[Callable[[Tensor], Tensor]] = Registry("activation")
+ACTIVATIONS: Registry[Callable[[Tensor], Tensor]] = Registry(
+    "activation", {"swish": ["silu"], "linear": ["identity", "none"]}
+)
 
 
 @ACTIVATIONS.add
@@ -51,4 +53,4 @@ def hard_sigmoid(x: Tensor) -> Tensor:
 
 
 def activation_option() -> Any:
-    return option("linear", "The function applied to each output", choices=ACTIVATIONS, optional=False)
+    return option("linear", "The function applied to each output", choices=ACTIVATIONS, none_means="linear")

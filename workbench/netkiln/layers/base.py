@@ -1,7 +1,7 @@
 """`Layer`: what a layer declares, and what it is given when it runs."""
 
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from netkiln.errors import ShapeError, StateError
 from netkiln.graph import Tensor, random
@@ -74,6 +74,10 @@ class Layer(Declared):
         """
         return self._built.declare(shape, initializer, fans, regularizer, trainable)
 
+    def replace(self, **changes: Any) -> Self:
+        """A layer with the same options but for `changes`, and without any model's weights."""
+        return super().replace(**{name: _unbuilt(value) for name, value in self.options().items()} | changes)
+
     @property
     def _built(self) -> "Site":
         if "_site" not in vars(self):
@@ -90,6 +94,12 @@ class Layer(Declared):
                     f"For a new model, use layer.replace({name}={value!r})."
                 )
         super().__setattr__(name, value)
+
+
+def _unbuilt(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_unbuilt, value))
+    return value.replace() if isinstance(value, Layer) and "_site" in vars(value) else value
 
 
 class Misfit(ShapeError):

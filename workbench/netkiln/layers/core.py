@@ -70,7 +70,7 @@ class Activation(Layer):
     """Applies an activation function on its own."""
 
     family = "Basic"
-    activation: str = option(help="The function", choices=ACTIVATIONS, suggested="relu")
+    activation: str = option(help="The function", choices=ACTIVATIONS, none_means="linear", suggested="relu")
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         return ACTIVATIONS[self.activation](x)

@@ -10,7 +10,17 @@ from numpy.typing import NDArray
 from netkiln.errors import OptionError, ShapeError
 from netkiln.options import Declared, Registry, option, snake_case
 
-INITIALIZERS: Registry[type["Initializer"]] = Registry("initializer")
+INITIALIZERS: Registry[type["Initializer"]] = Registry(
+    "initializer",
+    {
+        "glorot_uniform": ["xavier", "xavier_uniform"],
+        "glorot_normal": ["xavier_normal"],
+        "he_uniform": ["kaiming_uniform"],
+        "he_normal": ["kaiming", "kaiming_normal"],
+        "random_uniform": ["uniform"],
+        "random_normal": ["normal"],
+    },
+)
 _TRUNCATED_DEVIATION = 0.8796256610342398  # of a standard normal that is cut off at ±2
 
 

@@ -2,22 +2,23 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from netkiln.errors import OptionError, ShapeError, TooLargeError, unknown
+from netkiln.errors import OptionError, ShapeError, StateError, TooLargeError, unknown
 from netkiln.graph import Tensor
 from netkiln.graph.primitives import shape_of, stored, total
-from netkiln.graph.sizes import ROWS, TIME, Shape, Size, evaluate, has_rows
+from netkiln.graph.sizes import ROWS, TIME, Shape, Size, evaluate, has_rows, product
 from netkiln.graph.tensor import in_order
+from netkiln.layers.activations import ACTIVATIONS
 from netkiln.layers.base import Context, Layer, Misfit, in_words
 from netkiln.layers.initializers import INITIALIZERS, Draw, Initializer
 from netkiln.layers.regularizers import REGULARIZERS, Regularizer
-from netkiln.options import Option, instance, snake_case
+from netkiln.options import Option, instance, options_of, snake_case
 
 MOST_LAYERS = 1000
 MOST_NESTING = 16
@@ -93,6 +94,8 @@ class Site:
     name: str
     output_shape: Shape | None = None
     weights: list[Weight] = field(default_factory=list)
+    building: bool = False
+    squashes: str = ""  # "softmax" or "sigmoid", if that is the last step of the layer
 
     @property
     def title(self) -> str:
@@ -113,6 +116,9 @@ class Site:
         return [self.network.attach(layers, shape, self, source) for layers in paths]
 
     def declare(self, shape: Shape, initializer: Any, fans: Any, regularizer: Any, learned: bool) -> Tensor:
+        if not self.building:
+            raise StateError(f"The weights of {self.title} must be declared in its build(), not later.")
+        shape = tuple(shape) if isinstance(shape, Sequence) else (shape,)
         dims = tuple(dim for dim in shape_of(shape) if isinstance(dim, int) and dim > 0)
         if len(dims) != len(shape):
             raise Misfit(f"fixed sizes above 0 for a weight, which here would have the shape {tuple(shape)},")
@@ -178,7 +184,8 @@ class Network:
         self._kinds[kind] += 1
         position = 1 + sum(site.parent is parent for site in self.sites)
         number = f"{parent.number}.{position}" if parent else str(position)
-        site = Site(self, given.replace(), given, parent, number, given.name or f"{kind}_{self._kinds[kind]}")
+        copy = type(given)(**given.options())  # unlike with replace(), a block's layers still bring their weights
+        site = Site(self, copy, given, parent, number, given.name or f"{kind}_{self._kinds[kind]}")
         if number.count(".") > MOST_NESTING:
             raise TooLargeError(f"Blocks are nested more than {MOST_NESTING} deep, which is the limit.")
         twin = next((each for each in self.sites if each.name == site.name), None)
@@ -192,7 +199,9 @@ class Network:
         source, title = self.source, site.title[0].upper() + site.title[1:]
         context = Context()
         try:
+            site.building = True
             site.layer.build(shape)
+            site.building = False
             output = site.layer.forward(stored("x", (ROWS, *shape), self.dtype), context)
             if not isinstance(output, Tensor) or not has_rows(output.shape):
                 raise ShapeError(f"forward must return a tensor with the rows on its first axis, but gives {output!r}.")
@@ -206,6 +215,7 @@ class Network:
             raise ShapeError(f"{title}, given {in_words(shape)} by {source}: {error}") from None
         if any(isinstance(dim, int) and dim < 1 for dim in output.shape):
             raise ShapeError(f"{title} leaves nothing of {in_words(shape)} from {source}. Make it take less away.")
+        site.squashes = "softmax" if output.logits is not None else "sigmoid" if output.op == "sigmoid" else ""
         self._has_checks |= bool(context.checks)
         names = {value: name for name, value in vars(site.layer).items() if isinstance(value, Tensor)}
         for number, weight in enumerate(site.weights, 1):
@@ -227,9 +237,26 @@ class Network:
     def activation(self) -> str:
         """The last activation function, if no layer with weights comes after it."""
         for layer in reversed(self.layers):
-            if layer.enabled and (hasattr(layer, "activation") or layer._built.weight_count):
-                return getattr(layer, "activation", "linear")
+            named = layer._built.squashes or layer.options().get("activation", "linear")
+            if layer.enabled and (named != "linear" or layer.nests or layer._built.weight_count):
+                return named
         return "linear"
+
+    @property
+    def version(self) -> Hashable:
+        """All that can change once it is built: which layers are frozen, and what each activation's name stands for."""
+        named = [
+            getattr(site.layer, each.name)
+            for site in self.sites
+            for each in options_of(type(site.layer))
+            if each.choices is ACTIVATIONS
+        ]
+        return tuple(site.layer.trainable for site in self.sites), tuple(ACTIVATIONS[name] for name in named if name)
+
+    def row_numbers(self, length: int) -> int:
+        """How many numbers one row makes on its way through the layers."""
+        shapes = [self.row_shape, *(site.output_shape or () for site in self.sites)]
+        return sum(evaluate(product(shape), {"time": length}) for shape in shapes)
 
     def penalty(self) -> Tensor | None:
         terms = [each.regularizer.penalty(each.tensor) for each in self.weights if each.regularizer and each.trainable]
@@ -238,7 +265,7 @@ class Network:
     def site(self, layer: str | int) -> Site:
         """By a layer's name, or its index in the stack."""
         named = {site.name: site for site in self.sites}
-        if isinstance(layer, int) and -len(self.layers) <= layer < len(self.layers):
+        if isinstance(layer, int | np.integer) and -len(self.layers) <= layer < len(self.layers):
             return self.layers[layer]._built
         if not isinstance(layer, str) or layer not in named:
             raise OptionError(unknown("layer", layer, named))

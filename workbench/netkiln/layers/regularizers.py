@@ -33,11 +33,11 @@ class L2(Regularizer):
 
 
 class L1L2(Regularizer):
-    """Both penalties."""
+    """Both penalties. Each is 0 unless it is given."""
 
     _: KW_ONLY
-    l1: float = option(0.01, minimum=0)
-    l2: float = option(0.01, minimum=0)
+    l1: float = option(0.0, minimum=0)
+    l2: float = option(0.0, minimum=0)
 
     def penalty(self, weight: Tensor) -> Tensor:
         return L1(self.l1).penalty(weight) + L2(self.l2).penalty(weight)

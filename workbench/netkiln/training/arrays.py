@@ -1,6 +1,7 @@
 """Checks the arrays that users give, and says what is wrong with them and where."""
 
 import math
+import numbers
 import os
 from typing import Any
 
@@ -22,6 +23,13 @@ def is_on_disk(values: Any) -> bool:
         and not hasattr(values, "__array_priority__")
         and (hasattr(values, "shape") and hasattr(values, "__getitem__") and not hasattr(values, "__dlpack__"))
     )
+
+
+def is_bare(values: Any) -> bool:
+    """An array or nested lists, as opposed to a table, a file or a list of files."""
+    if isinstance(values, list | tuple):
+        return not values or isinstance(values[0], list | tuple | np.ndarray | numbers.Number)
+    return isinstance(values, np.ndarray) or is_on_disk(values) or hasattr(values, "__dlpack__")
 
 
 def as_rows(values: Any, name: str) -> Any:
@@ -89,6 +97,8 @@ def check_input_shape(x: Any, network: Network) -> None:
     advice = ""
     if fits(tuple(x.shape)):
         advice = " If this is one row, pass x[None]."
+    elif len(wanted) == 1 and math.prod(x.shape[1:]) == wanted[0]:
+        advice = " Flatten each row with x.reshape(len(x), -1)."
     elif fits((*x.shape[1:], 1)):
         advice = " Add the last axis with x[..., None]."
     full = ", ".join(["rows", *("any length" if dim is None else str(dim) for dim in wanted)])

@@ -24,7 +24,7 @@ class Run:
         self.state: RunState = "preparing"
         self.progress = Progress(session.epochs)
         self.history: History = session.history
-        self.error: Exception | None = None
+        self.error: BaseException | None = None
         self.warnings: list[str] = []
         self._session, self._listener, self._release = session, listener, release
         self._stopped = False
@@ -78,13 +78,16 @@ class Run:
         try:
             self._session.run([*callbacks, _Watcher(self)])
             self.warnings = self._session.warnings
-        except Exception as error:
+        except BaseException as error:  # such as a callback's sys.exit(), which must not leave the state at running
             self.error = error
         finally:
             del self._session  # with the data that it holds on the device
             self._release()
             atexit.unregister(self._shut_down)
-        self._announce("failed" if self.error else "stopped" if self._stopped else "finished")
+        try:
+            self._announce("failed" if self.error else "stopped" if self._stopped else "finished")
+        except Exception as error:
+            self.error, self.state = self.error or error, "failed"
 
 
 class _Watcher(Callback):

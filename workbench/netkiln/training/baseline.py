@@ -5,9 +5,9 @@ import numpy as np
 from netkiln.data.dataset import Dataset
 
 
-def baseline_scores(data: Dataset) -> dict[str, float]:
-    """On the test part: the training part's commonest class, or its mean."""
-    seen, actual = np.asarray(data.train.y), np.asarray(data.test.y)
+def baseline_scores(data: Dataset, part: str) -> dict[str, float]:
+    """On that part: the training part's commonest class, or its mean."""
+    seen, actual = np.asarray(data.train.y), np.asarray(getattr(data, part).y)
     if data.task == "classes":
         return {"baseline_accuracy": float(np.mean(actual == np.bincount(seen).argmax()))}
     decode = data.preprocessing.decode_numbers

@@ -30,6 +30,8 @@ class Callback:
 
     def on_train_begin(self, logs: Logs) -> None: ...
 
+    def on_epoch_begin(self, epoch: int, logs: Logs) -> None: ...
+
     def on_progress(self, progress: Progress) -> None:
         """Called between compiled calls: about twenty times a second, and at least once an epoch."""
 
@@ -38,6 +40,20 @@ class Callback:
 
     def on_train_end(self, logs: Logs) -> None:
         """Called unless the fit ends with an error or an interrupt."""
+
+
+def checked_callbacks(given: Any) -> list[Callback]:
+    callbacks = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    hooks = [name for name in vars(Callback) if name.startswith("on_")]
+    for each in callbacks:
+        if not isinstance(each, Callback):
+            raise OptionError(f"{each!r:.80} is not a callback. Pass objects of a subclass of nk.Callback.")
+        for name in dir(type(each)):
+            if name.startswith("on_") and name not in hooks:
+                raise OptionError(
+                    f"{type(each).__name__}.{name} would never be called. A callback's methods are {', '.join(hooks)}."
+                )
+    return callbacks
 
 
 class _Monitor(Callback):
@@ -51,6 +67,8 @@ class _Monitor(Callback):
         if self.monitor not in logs:
             hint = " For a val_ score, give fit some validation data." * self.monitor.startswith("val_")
             raise OptionError(f"{type(self).__name__}: {unknown('score', self.monitor, logs)}{hint}")
+        if not isinstance(logs[self.monitor], float):
+            raise OptionError(f"{type(self).__name__} cannot watch {self.monitor}, which is not a single number.")
         return self.sign * logs[self.monitor]
 
 

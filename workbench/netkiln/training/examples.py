@@ -11,7 +11,8 @@ from netkiln.data.dataset import Dataset, Part, Preprocessing
 from netkiln.errors import DataError, OptionError, ShapeError, unknown
 from netkiln.layers.network import generator
 from netkiln.options import Option
-from netkiln.training.arrays import as_rows, finite, is_on_disk
+from netkiln.training.arrays import as_rows, finite, is_bare, row_shape
+from netkiln.training.objective import Objective
 
 _SHARE = Option("validation_split", "number", minimum=0, below=1)
 _CLASS_WEIGHT = Option("class_weight", "number", minimum=0)
@@ -30,16 +31,20 @@ class Examples:
 
     @property
     def time(self) -> int:
-        return self.x.shape[1] if len(self.x.shape) > 1 else 1
+        return row_shape(self.x)[0]
 
 
 def examples_from(x: Any, y: Any, weights: Any, preprocessing: Preprocessing | None) -> Examples:
-    """From a part of a dataset, from raw rows if there is preprocessing, or from plain arrays."""
-    if isinstance(x, Part):
-        x, y = x.x, x.y
-    elif preprocessing:
+    """From raw rows if there is preprocessing, and otherwise from plain arrays."""
+    if isinstance(x, Part | Dataset):
+        # A part does not say how it was encoded, and the model's own preprocessing may differ.
+        raise DataError(
+            'Pass the whole data, as in model.fit(data) or model.evaluate(data, part="validation"), '
+            "so that its preprocessing comes with it."
+        )
+    if preprocessing:
         raw = preprocessing.read(x)
-        if y is None and isinstance(raw, np.ndarray):
+        if y is None and is_bare(raw):
             raise DataError("The targets are missing: pass y, or a table that has the target's column.")
         x, y = preprocessing.encode_inputs(raw), preprocessing.encode_targets(x if y is None else y)
     elif y is None:
@@ -61,37 +66,21 @@ def examples_from(x: Any, y: Any, weights: Any, preprocessing: Preprocessing | N
     return Examples(x, y, weights)
 
 
-def fit_examples(
-    x: Any,
-    y: Any,
-    preprocessing: Preprocessing | None,
-    seed: int,
-    *,
-    validation_split: float,
-    validation_data: Any,
-    sample_weight: Any,
-    shuffle: bool,
-) -> tuple[Examples, Examples | None, Preprocessing | None]:
-    """The examples to train and to validate on, and the preprocessing that the model has from now on."""
-    if isinstance(x, Dataset):
-        if y is not None or validation_split or validation_data is not None:
-            raise OptionError("This data has its own targets and validation part. Choose them when you load it.")
-        data = x.encoded_with(preprocessing) if preprocessing else x
-        training = examples_from(data.train, None, sample_weight, None)
-        validation = examples_from(data.validation, None, None, None) if len(data.validation) else None
-        return replace(training, augment=data.augmented if data.augments else None), validation, data.preprocessing
-    training = examples_from(x, y, sample_weight, preprocessing)
-    if validation_data is None:
-        return *_split(training, validation_split, seed, shuffle), preprocessing
-    if validation_split:
-        raise OptionError("Give validation_split or validation_data, not both.")
-    if not isinstance(validation_data, tuple | list) or len(validation_data) not in (2, 3):
-        raise OptionError("validation_data must be a pair (x, y), or (x, y, sample_weight).")
-    held_x, held_y, held_weights = (*validation_data, None)[:3]
-    return training, examples_from(held_x, held_y, held_weights, preprocessing), preprocessing
+def as_encoded_for(data: Dataset, y: Any, preprocessing: Preprocessing | None) -> Dataset:
+    """The data as a model with this preprocessing, or with none yet, takes it."""
+    if y is not None:
+        raise OptionError("This data has its own targets. Leave y out.")
+    return data.encoded_with(preprocessing) if preprocessing else data
 
 
-def _split(examples: Examples, share: float, seed: int, shuffle: bool) -> tuple[Examples, Examples | None]:
+def part_examples(data: Dataset, part: str, weights: Any = None) -> Examples:
+    rows: Part = getattr(data, part)
+    if not len(rows):
+        raise DataError(f"The data has no {part} part. Give it one with split=, or score another with part=.")
+    return examples_from(rows.x, rows.y, weights, None)
+
+
+def split(examples: Examples, share: float, seed: int, shuffle: bool) -> tuple[Examples, Examples | None]:
     """Holds out a seeded draw, the same in every call, or the last rows."""
     if not _SHARE.check(share, "fit"):
         return examples, None
@@ -106,12 +95,17 @@ def _split(examples: Examples, share: float, seed: int, shuffle: bool) -> tuple[
     return replace(examples, rows=np.sort(order[:kept])), replace(examples, rows=np.sort(order[kept:]))
 
 
-def with_class_weights(examples: Examples, given: Any, classes: int, names: list[Any]) -> Examples:
-    """`given` maps labels to weights, with 1 for any left out; "balanced" gives each class the same total."""
-    y = np.asarray(examples.y[:] if is_on_disk(examples.y) else examples.y).reshape(len(examples.y), -1)
-    if not classes or y.shape[1] not in (1, classes):
+def with_class_weights(
+    examples: Examples, y: NDArray[Any], given: Any, objective: Objective, names: list[Any]
+) -> Examples:
+    """`given` maps labels to weights, with 1 for any left out; "balanced" gives each class the same total.
+
+    `y` is the examples' targets, checked.
+    """
+    one_hot = objective.exclusive and y.dtype.kind == "f"
+    labels, classes = (y.argmax(-1) if one_hot else np.rint(y)).ravel().astype(int), objective.classes
+    if not classes or len(labels) != len(y):
         raise OptionError("class_weight needs one class for each row. For other targets use sample_weight.")
-    labels = (np.rint(y[:, 0]) if y.shape[1] == 1 else y.argmax(1)).astype(int)
     if isinstance(given, Mapping):
         names, table = names or list(range(classes)), np.ones(classes)
         for label, weight in given.items():

@@ -8,28 +8,33 @@ from numpy.typing import NDArray
 
 from netkiln.devices import choose
 from netkiln.errors import DataError
+from netkiln.graph import Tensor
 from netkiln.graph.primitives import stored
 from netkiln.graph.program import Program
 from netkiln.graph.sizes import evaluate
 from netkiln.layers.network import Network
-from netkiln.training.arrays import finite
+from netkiln.training.arrays import finite, row_shape
 
 
 def checked_inputs(network: Network, x: Any, rows: NDArray[Any] | range | None = None) -> NDArray[Any]:
     """`x` in memory, in the network's type. `rows` are its row numbers, if it is only some of the user's."""
     values = finite(x, network.dtype, "x", rows)
+    if network.checks:
+        values = values.copy()  # what was checked must not change under a run in the background
     for holds, seen, wanted in network.checks:
-        device, sizes = choose("numpy"), {"rows": len(values), "time": values.shape[1] if values.ndim > 1 else 1}
-        shape = tuple(evaluate(dim, sizes) for dim in seen.shape)
-        arrays = {name: device.empty(math.prod(shape), each.dtype) for name, each in (("holds", holds), ("seen", seen))}
-        program = Program(
-            [(stored(name, each.shape, each.dtype), each) for name, each in zip(arrays, (holds, seen), strict=True)]
-        )
-        device.compile(program).run(
-            {"x": device.upload(values), **arrays}, range(0, len(values), len(values)), time=sizes["time"]
-        )
-        wrong = np.argwhere(arrays["holds"].read().reshape(shape) == 0)
+        wrong = np.argwhere(_computed(holds, values) == 0)
         if len(wrong):
-            row, value = wrong[0][0], arrays["seen"].read().reshape(shape)[tuple(wrong[0])]
-            raise DataError(f"{wanted}, but row {row if rows is None else rows[row]} of x has {value:g}.")
+            place = tuple(wrong[0])
+            row = place[0] if rows is None else rows[place[0]]
+            raise DataError(f"{wanted}, but row {row} of x has {_computed(seen, values)[place]:g}.")
     return values
+
+
+def _computed(tensor: Tensor, x: NDArray[Any]) -> NDArray[Any]:
+    """The value of a tensor that depends on the network's inputs alone."""
+    device, rows, time = choose("numpy"), len(x), row_shape(x)[0]
+    shape = [evaluate(dim, {"rows": rows, "time": time}) for dim in tensor.shape]
+    result = device.empty(math.prod(shape), tensor.dtype)
+    program = device.compile(Program([(stored("result", tensor.shape, tensor.dtype), tensor)]))
+    program.run({"x": device.upload(x), "result": result}, range(0, rows, rows), time=time)
+    return result.read().reshape(shape)

@@ -8,14 +8,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from netkiln.layers.network import generator
-from netkiln.training import programs
 from netkiln.training.callbacks import Callback, Logs, Progress
 from netkiln.training.divergence import Guard
-from netkiln.training.feed import Feed
-from netkiln.training.optimizers import Optimizer
-from netkiln.training.passes import INFERENCE_BATCH, Compiled, Pass
+from netkiln.training.passes import Pass
+from netkiln.training.preparation import Prepared, training_program
 from netkiln.training.schedules import Schedule
-from netkiln.training.state import RATE, State
+from netkiln.training.state import RATE
 
 History = dict[str, list[Any]]
 
@@ -35,33 +33,23 @@ def record(history: History, logs: Logs) -> None:
         if name not in history:
             history.setdefault("loss", [])
             history.setdefault(name, [math.nan] * done)
-        history[name].append(logs.get(name, math.nan))
+        history[name][done:] = [logs.get(name, math.nan)]  # Ctrl-C may have left a part of an epoch here
 
 
 class Session:
     """One call of `fit`, checked and ready to run on any thread."""
 
-    def __init__(
-        self,
-        model: Trained,
-        state: State,
-        feeds: tuple[Feed, Feed | None],
-        optimizer: Optimizer,
-        *,
-        epochs: int,
-        batch: int,
-        shuffle: bool,
-    ) -> None:
-        self.model, self.state, self.optimizer = model, state, optimizer
-        self.feed, self.validation_feed = feeds
-        self.epochs, self.batch, self.shuffle = epochs, batch, shuffle
+    def __init__(self, model: Trained, prepared: Prepared) -> None:
+        self.model, self.state, self.optimizer = model, prepared.state, prepared.optimizer
+        self.feed, self.validation_feed = prepared.training, prepared.validation
+        self.epochs, self.batch, self.shuffle = prepared.epochs, prepared.batch, prepared.shuffle
         self.history: History = {"loss": []}
         self.warnings: list[str] = []
-        self._rate = math.nan
+        self._rate, self._traced_for = math.nan, self._settings()
         self._rows_done, self._busy_seconds = 0, 0.0
 
     def run(self, callbacks: Sequence[Callback]) -> History:
-        training = Pass(self.state, self.feed, self._compiled_step())
+        training = self._training_pass()
         validation = self.validation_feed and Pass.scoring(self.state, self.validation_feed)
         guard = Guard(self.state)
         logs: Logs = {}
@@ -69,12 +57,18 @@ class Session:
             callback.model = self.model
             callback.on_train_begin(logs)
         for epoch in range(self.epochs):
+            if self.model.stop_training:
+                break
+            for callback in callbacks:
+                callback.on_epoch_begin(epoch, {})
+            if (settings := self._settings()) != self._traced_for:
+                training, self._traced_for = self._training_pass(), settings
             if self.model.stop_training or not self._train(training, epoch, guard, callbacks):
                 break
             logs = training.scores()
             if validation:
                 began = time.perf_counter()
-                logs |= {f"val_{name}": x for name, x in validation.complete(max(self.batch, INFERENCE_BATCH)).items()}
+                logs |= {f"val_{name}": x for name, x in validation.complete().items()}
                 self._busy_seconds += time.perf_counter() - began
             guard.after_epoch(logs["loss"], logs.get("val_loss", 0), -(-len(self.feed.examples) // self.batch))
             with self.state.locked():
@@ -87,15 +81,17 @@ class Session:
             callback.on_train_end(dict(logs))
         return self.history
 
-    def _compiled_step(self) -> Compiled:
-        optimizer, network, aim = self.optimizer, self.state.network, self.feed.aim
-        rate = optimizer.learning_rate
-        # The rate itself is read when the program runs.
-        shape = optimizer.replace(
-            learning_rate=rate.replace(initial_learning_rate=0) if isinstance(rate, Schedule) else 0
-        )
-        key: Any = ("train", aim, type(optimizer), repr(shape))
-        return Compiled.of(self.state, key, lambda: programs.training_step(network, aim, optimizer))
+    def _settings(self) -> Any:
+        """What the step is traced for, and a callback or another thread may change."""
+        rate = self.optimizer.learning_rate
+        options = self.optimizer.options() | {"learning_rate": isinstance(rate, Schedule) and repr(rate)}
+        return options, [site.layer.trainable for site in self.state.network.sites]
+
+    def _training_pass(self) -> Pass:
+        compiled = training_program(self.state, self.feed.aim, self.optimizer)
+        compiled.executable(self.state)
+        self.state.use(self.optimizer)
+        return Pass(self.state, self.feed, compiled)
 
     def _set_rate(self) -> None:
         given = self.optimizer.learning_rate

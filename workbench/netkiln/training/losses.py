@@ -6,7 +6,15 @@ from collections.abc import Callable
 from netkiln.graph import Tensor, ops
 from netkiln.options import Registry
 
-LOSSES: Registry[Callable[[Tensor, Tensor], Tensor]] = Registry("loss")
+LOSSES: Registry[Callable[[Tensor, Tensor], Tensor]] = Registry(
+    "loss",
+    {
+        "cross_entropy": ["categorical_crossentropy", "sparse_categorical_crossentropy"],
+        "binary_cross_entropy": ["bce"],
+        "mse": ["mean_squared_error"],
+        "mae": ["mean_absolute_error", "l1"],
+    },
+)
 
 
 @LOSSES.add

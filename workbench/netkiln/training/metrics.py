@@ -68,7 +68,16 @@ def _r2(classes: int, actual: Values, errors: Values) -> float:
     return float(np.mean(1 - np.divide(missed, spread, out=(missed > 0) * 1.0, where=spread > 0)))
 
 
-METRICS: Registry[Metric] = Registry("metric")
+METRICS: Registry[Metric] = Registry(
+    "metric",
+    {
+        "accuracy": ["acc", "binary_accuracy", "categorical_accuracy", "sparse_categorical_accuracy"],
+        "f1": ["f1_score"],
+        "mae": ["mean_absolute_error"],
+        "rmse": ["mse", "mean_squared_error", "root_mean_squared_error"],
+        "r2": ["r2_score"],
+    },
+)
 for _name, _metric in {
     "accuracy": Metric(True, True, _both, lambda _, actual, predicted: mean(actual == predicted)),
     "precision": _hit_rate(0, 1),

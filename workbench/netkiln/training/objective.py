@@ -58,7 +58,7 @@ def choose_objective(
     yes_or_no = outputs == 1 or (task is None and loss == "binary_cross_entropy" and not _are_labels(network, y))
     if metrics is None:
         metrics = ["accuracy"] if classifies else ["rmse"] if task else []
-    names = tuple(dict.fromkeys(map(METRICS.spelling, [metrics] if isinstance(metrics, str) else metrics)))
+    names = tuple(dict.fromkeys(map(METRICS.spelling, metrics if isinstance(metrics, list | tuple) else [metrics])))
     if not classifies and (wrong := [name for name in names if METRICS[name].of_classes]):
         if network.activation != "sigmoid":
             raise OptionError(f"The metric {wrong[0]} needs classes, but with the loss {loss} the targets are numbers.")

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from netkiln.devices.base import Array
+from netkiln.devices.base import Array, Executable
 from netkiln.graph.sizes import evaluate
+from netkiln.layers.network import Network
 from netkiln.training import programs
-from netkiln.training.arrays import check_input_shape
+from netkiln.training.arrays import check_input_shape, row_shape
 from netkiln.training.feed import CHUNK_BYTES, Chunk, Feed
 from netkiln.training.inputs import checked_inputs
 from netkiln.training.metrics import METRICS, mean
@@ -19,29 +20,38 @@ from netkiln.training.programs import Traced
 from netkiln.training.state import State
 
 CALL_SECONDS = 0.05
-INFERENCE_BATCH = 256
+_INFERENCE_ROWS, _INFERENCE_NUMBERS = 256, 2**25
+
+
+def inference_batch(network: Network, length: int) -> int:
+    """Rows to score or predict at a time: fewer where a row is so large that the usual number might not fit."""
+    return min(max(_INFERENCE_NUMBERS // network.row_numbers(length), 1), _INFERENCE_ROWS)
 
 
 class Compiled:
-    """A traced program on a model's device."""
+    """A traced program. Tracing finds its faults; the slow compiling waits until the program is needed."""
 
-    def __init__(self, state: State, traced: Traced) -> None:
-        self.traced, self.executable = traced, state.device.compile(traced.program)
-        self.row_seconds = math.inf
+    def __init__(self, traced: Traced) -> None:
+        self.traced, self.row_seconds = traced, math.inf
+        self._executable: Executable | None = None
 
     @classmethod
     def of(cls, state: State, key: Hashable, trace: Callable[[], Traced]) -> "Compiled":
-        frozen = tuple(site.layer.trainable for site in state.network.sites)
-        return state.compiled((key, frozen), lambda: cls(state, trace()))
+        return state.compiled((key, state.network.version), lambda: cls(trace()))
+
+    def executable(self, state: State) -> Executable:
+        """It compiles without the model's lock, so training goes on meanwhile."""
+        self._executable = self._executable or state.device.compile(self.traced.program)
+        return self._executable
 
     def calls(self, state: State, chunk: Chunk) -> Iterator[tuple[range, int]]:
         """Runs the chunk, and yields the batches of each call with how many of them were skipped."""
-        arrays, left, sizes = chunk
+        (arrays, left, sizes), executable = chunk, self.executable(state)
         steps = max(int(CALL_SECONDS / (self.row_seconds * left.step)), 1)
         while left:
             now = range(left.start, min(left.start + steps * left.step, left.stop), left.step)
             began = time.perf_counter()
-            skipped = state.run(self.executable, arrays, now, **sizes)
+            skipped = state.run(executable, arrays, now, **sizes)
             self.row_seconds = max(time.perf_counter() - began, 1e-7) / (now.stop - now.start)
             steps = max(int(CALL_SECONDS / (self.row_seconds * left.step)), 1)
             left = range(now.stop, left.stop, left.step)
@@ -94,8 +104,8 @@ class Pass:
     def scores(self) -> dict[str, Any]:
         return self.records.scores(self.feed.aim.objective.classes)
 
-    def complete(self, batch: int) -> dict[str, Any]:
-        for _ in self.calls(batch):
+    def complete(self, batch: int | None = None) -> dict[str, Any]:
+        for _ in self.calls(batch or inference_batch(self.state.network, self.feed.examples.time)):
             pass
         return self.scores()
 
@@ -111,11 +121,12 @@ def gradients(state: State, feed: Feed, training: bool) -> tuple[float, list[NDA
     return loss, [each.within(flat) for each in programs.trainable(network)]
 
 
-def predict(state: State, x: Any, batch: int, layer: str | None = None) -> NDArray[Any]:
+def predict(state: State, x: Any, batch: int | None, layer: str | None = None) -> NDArray[Any]:
     network = state.network
     check_input_shape(x, network)
-    compiled = state.compiled(("predict", layer), lambda: Compiled(state, programs.prediction(network, layer)))
-    length = x.shape[1] if len(x.shape) > 1 else 1
+    compiled = Compiled.of(state, ("predict", layer), lambda: programs.prediction(network, layer))
+    length = row_shape(x)[0]
+    batch = batch or inference_batch(network, length)
     size = max(CHUNK_BYTES // (4 * math.prod(x.shape[1:]) * batch), 1) * batch
     outputs = []
     for start in range(0, max(len(x), 1), size):

@@ -1,5 +1,6 @@
 """From raw rows to predictions in the form that the rows came in."""
 
+import math
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -9,18 +10,22 @@ from numpy.typing import NDArray
 
 from netkiln import data
 from netkiln.data.dataset import Dataset, Part, Preprocessing
-from netkiln.errors import DataError, OptionError, unknown
+from netkiln.errors import DataError, OptionError, ShapeError, unknown
 from netkiln.training import passes
-from netkiln.training.arrays import as_rows, is_on_disk
+from netkiln.training.arrays import as_rows, is_bare
 from netkiln.training.state import State
 
 
+def rows_of(x: Any, preprocessing: Preprocessing | None) -> Any:
+    """Of a part of some data, its raw rows for a model that encodes them itself, and otherwise its encoded ones."""
+    if isinstance(x, Dataset):
+        raise DataError("Say which rows to predict: data.test or another part, a DataFrame, or a file.")
+    return (x.raw if preprocessing else x.x) if isinstance(x, Part) else x
+
+
 def outputs_for(
-    state: State, preprocessing: Preprocessing | None, raw: Any, batch: int, layer: str | None = None
+    state: State, preprocessing: Preprocessing | None, raw: Any, batch: int | None, layer: str | None = None
 ) -> NDArray[Any]:
-    if isinstance(raw, Dataset):
-        raise DataError("Say which rows to predict, such as data.test.raw, a DataFrame or a file.")
-    raw = raw.raw if isinstance(raw, Part) else raw
     return passes.predict(state, as_rows(preprocessing.encode_inputs(raw) if preprocessing else raw, "x"), batch, layer)
 
 
@@ -29,25 +34,24 @@ def predictions(
     preprocessing: Preprocessing | None,
     loss: str | None,
     x: Any,
-    batch: int,
+    batch: int | None,
     probabilities: bool,
     keep: Sequence[str],
 ) -> Any:
-    x = x.raw if isinstance(x, Part) else x
     if not preprocessing:
-        if isinstance(x, str | os.PathLike) or keep:
-            return _by_position(state, x, batch, keep)
         if probabilities:
             raise OptionError(
-                "This model was trained on arrays, so predict gives its last layer's outputs as they are."
+                "This model was trained on arrays, so its predictions are its last layer's outputs as they are. "
+                "Leave the option probabilities out."
             )
+        if isinstance(x, str | os.PathLike) or keep:
+            return _by_position(state, x, batch, keep)
         return outputs_for(state, None, x, batch)
     raw = preprocessing.read(x)
     outputs = outputs_for(state, preprocessing, raw, batch)
     if preprocessing.task == "classes":
         outputs = _probabilities(outputs, state.network.activation, loss)
-    plain = isinstance(x, np.ndarray) or is_on_disk(x) or (isinstance(x, list) and x and isinstance(x[0], list | tuple))
-    if plain and not probabilities and not keep:
+    if is_bare(x) and not probabilities and not keep:
         return outputs if preprocessing.task == "classes" else preprocessing.decode_numbers(outputs)
     return preprocessing.predictions(raw, outputs, probabilities=probabilities, keep=keep)
 
@@ -64,12 +68,18 @@ def _probabilities(outputs: NDArray[Any], activation: str, loss: str | None) -> 
     return outputs / outputs.sum(axis=1, keepdims=True)
 
 
-def _by_position(state: State, source: Any, batch: int, keep: Sequence[str]) -> Any:
+def _by_position(state: State, source: Any, batch: int | None, keep: Sequence[str]) -> Any:
     """A model that was trained on arrays knows no names: the columns that are not kept are its inputs, in order."""
     frame = data.read_table(source) if isinstance(source, str | os.PathLike) else source
     for name in keep:
         if name not in (columns := getattr(frame, "columns", ())):
             raise DataError(unknown("column", name, columns))
-    outputs = outputs_for(state, None, frame.drop(columns=list(keep)), batch)
-    columns = outputs.reshape(len(outputs), -1).T
+    inputs, shape = frame.drop(columns=list(keep)), state.network.input_shape
+    if shape != inputs.shape[1:]:
+        raise ShapeError(
+            f"This model was trained on arrays, and takes rows of shape {shape}, but the table has the columns "
+            f"{', '.join(map(str, inputs.columns)):.400}. Name any that are not inputs with the option keep."
+        )
+    outputs = outputs_for(state, None, inputs, batch)
+    columns = outputs.reshape(len(outputs), math.prod(outputs.shape[1:])).T
     return frame[list(keep)].assign(**{f"output_{number}": each for number, each in enumerate(columns, 1)})

@@ -24,25 +24,35 @@ class Schedule(Declared):
         raise NotImplementedError
 
 
+def _staircase_option() -> Any:
+    return option(False, "Fall at the end of each decay_steps, not smoothly")
+
+
+def _periods(step: Tensor, length: int, whole: bool) -> Tensor:
+    # The half step keeps a GPU's inexact division from landing just below a whole number.
+    return ops.floor((step + 0.5) / length) if whole else step / length
+
+
 class ExponentialDecay(Schedule):
     """decay_rate ^ (step / decay_steps)"""
 
     decay_rate: float = option(help="The factor for each decay_steps", above=0, suggested=0.5)
     _: KW_ONLY
-    staircase: bool = option(False, "Fall at the end of each decay_steps, not smoothly")
+    staircase: bool = _staircase_option()
 
     def factor(self, step: Tensor) -> Tensor:
-        periods = step / self.decay_steps
-        return ops.exp((ops.floor(periods) if self.staircase else periods) * math.log(self.decay_rate))
+        return ops.exp(_periods(step, self.decay_steps, self.staircase) * math.log(self.decay_rate))
 
 
 class InverseTimeDecay(Schedule):
     """1 / (1 + decay_rate × step / decay_steps)"""
 
     decay_rate: float = option(help="How fast the rate falls", minimum=0, suggested=1.0)
+    _: KW_ONLY
+    staircase: bool = _staircase_option()
 
     def factor(self, step: Tensor) -> Tensor:
-        return 1 / (1 + self.decay_rate * (step / self.decay_steps))
+        return 1 / (1 + self.decay_rate * _periods(step, self.decay_steps, self.staircase))
 
 
 class CosineDecay(Schedule):

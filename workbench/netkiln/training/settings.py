@@ -12,6 +12,7 @@ from netkiln.training.optimizers import OPTIMIZERS, Optimizer
 SEED = Option("seed", "integer", minimum=0, below=2**63)
 DTYPE = Option("dtype", "choice", choices=("float32", "float64"))
 BATCH_SIZE = Option("batch_size", "integer", optional=True, minimum=1)
+PART = Option("part", "choice", optional=True, choices=("train", "validation", "test"))
 EPOCHS = Option("epochs", "integer", minimum=0)
 
 

@@ -1,14 +1,16 @@
 """A network's numbers on a device: weights, optimizer state and counters, with the programs compiled for them."""
 
-import contextlib
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from netkiln.devices import choose
 from netkiln.devices.base import Array, Device, Executable
+from netkiln.devices.host import HostDevice
 from netkiln.errors import DataError, ShapeError
 from netkiln.layers.network import WEIGHTS, Network, generator
 from netkiln.training.optimizers import Optimizer
@@ -29,40 +31,42 @@ class State:
 
     def __init__(self, network: Network, device: Device, seed: int, values: Sequence[Any] | None = None) -> None:
         self.network, self.device, self.seed = network, device, seed
-        self.optimizer: Optimizer | None = None
+        self._optimizer_name = ""
         self._schedule: Any = None
         self._programs: dict[Hashable, Any] = {}
-        self._queue, self._lock, self._holder = threading.Lock(), threading.RLock(), 0
-        self._require(device, 1)
+        self._queue, self._lock = threading.Lock(), threading.RLock()
+        # The values are drawn in float64, and checked, before they go to the device.
+        self._require(device, "Building", 1, spare=5)
         counters = np.array([generator(seed, "masks").integers(2**31), 0, 0, 0], "int32")
-        weights = self.flattened(list(network.initial_values(seed)) if values is None else values)
+        weights = self._flattened(network.initial_values(seed) if values is None else values)
         self.arrays: dict[str, Array] = {}
         self.restore({WEIGHTS: weights, COUNTERS: counters, RATE: np.zeros(1, network.dtype)})
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Re-entrant and fair: without the queue, training would take the lock again before a waiter had woken."""
-        with contextlib.ExitStack() as held:
-            if self._holder != threading.get_ident():
-                with self._queue:
-                    held.enter_context(self._lock)
-                held.callback(setattr, self, "_holder", 0)
-                self._holder = threading.get_ident()
-            yield
+    def locked(self) -> AbstractContextManager[Any]:
+        """The re-entrant lock, once it is this thread's turn.
 
-    def _require(self, device: Device, copies: int) -> None:
+        Without the queue, training would take the lock again before a waiter had woken. The lock itself is returned
+        because Ctrl-C can land inside a context manager that is written in Python, and leave it held.
+        """
+        if not self._lock._is_owned():  # type: ignore[attr-defined]
+            with self._queue, self._lock:
+                pass
+        return self._lock
+
+    def _require(self, device: Device, doing: str, copies: int, spare: int) -> None:
+        """Room for `copies` of the weights on the device, and for `spare` more in main memory."""
         size = self.network.size * np.dtype(self.network.dtype).itemsize
-        doing = "Training" if copies > 1 else "Holding"
-        device.require(size * copies, f"{doing} {self.network.size:,} weights", "Make the layers smaller.")
+        what, advice = f"{doing} {self.network.size:,} weights", "Make the layers smaller."
+        if isinstance(device, HostDevice):
+            device.require(size * (copies + spare), what, advice)
+        else:
+            device.require(size * copies, what, advice)
+            choose("numpy").require(size * spare, what, advice)
 
-    def flattened(self, values: Sequence[Any]) -> NDArray[Any]:
+    def _flattened(self, values: Iterable[Any]) -> NDArray[Any]:
         """One checked array for each weight, as one flat array."""
-        weights = self.network.weights
-        if len(values) != len(weights):
-            listed = ", ".join(f"{each.name} {each.shape}" for each in weights)
-            raise ShapeError(f"The model has {len(weights)} weight arrays ({listed}), but got {len(values)}.")
         flat = np.zeros(self.network.size, self.network.dtype)
-        for weight, value in zip(weights, map(np.asarray, values), strict=True):
+        for weight, value in zip(self.network.weights, map(np.asarray, values), strict=True):
             if value.shape != weight.shape:
                 raise ShapeError(f"{weight.name} has the shape {weight.shape}, but its new value has {value.shape}.")
             if value.dtype.kind not in "biuf" or not (np.abs(value) <= np.finfo(flat.dtype).max).all():
@@ -76,7 +80,11 @@ class State:
         return [each.within(flat) for each in self.network.weights]
 
     def set_weights(self, values: Sequence[Any]) -> None:
-        self.restore({WEIGHTS: self.flattened(values)})
+        weights = self.network.weights
+        if len(values) != len(weights):
+            listed = ", ".join(f"{each.name} {each.shape}" for each in weights)
+            raise ShapeError(f"The model has {len(weights)} weight arrays ({listed}), but got {len(values)}.")
+        self.restore({WEIGHTS: self._flattened(values)})
 
     def snapshot(self) -> Snapshot:
         with self.locked():
@@ -92,32 +100,39 @@ class State:
     def move(self, device: Device) -> None:
         """If the other device cannot take the arrays, they stay where they are."""
         with self.locked():
-            self._require(device, len(self.arrays) - 2)
+            self._require(device, "Moving", len(self.arrays) - 2, spare=1)
             moved = {name: device.empty(array.size, array.dtype) for name, array in self.arrays.items()}
             for name, array in moved.items():
                 array.write(self.arrays[name].read())
             self.device, self.arrays, self._programs = device, moved, {}
 
-    def use(self, optimizer: Optimizer) -> None:
-        """An optimizer of the same kind as the last goes on with its state; another starts afresh."""
+    def changes_for(self, optimizer: Optimizer) -> Snapshot:
+        """An optimizer of the same kind as the last goes on with its state. For another, this is a fresh one."""
         slots = {SLOT + name: first for name, first in optimizer.slots().items()}
-        self._require(self.device, 2 * (1 + len(slots)))  # a step writes a second copy of all that it updates
-        rate = optimizer.learning_rate
-        schedule = rate.to_config() if isinstance(rate, Schedule) else None
         with self.locked():
             counters = self.arrays[COUNTERS].read()
-            had = {name for name in self.arrays if name.startswith(SLOT)}
-            if type(optimizer).__name__ != type(self.optimizer).__name__ or had != set(slots):
-                self.arrays = {name: array for name, array in self.arrays.items() if name not in had}
-                self.restore({name: np.full(self.network.size, x, self.network.dtype) for name, x in slots.items()})
+            changes, had = {COUNTERS: counters}, {name for name in self.arrays if name.startswith(SLOT)}
+            if type(optimizer).__name__ != self._optimizer_name or had != set(slots):
+                changes |= {name: np.full(self.network.size, x, self.network.dtype) for name, x in slots.items()}
                 counters[OPTIMIZER_STEP] = 0
-            if schedule != self._schedule:
+            if _schedule_of(optimizer) != self._schedule:
                 counters[SCHEDULE_STEP] = 0
-            self.restore({COUNTERS: counters})
-            self.optimizer, self._schedule = optimizer, schedule
+            return changes
+
+    def require_training(self, optimizer: Optimizer) -> None:
+        # A step writes a second copy of all that it updates, and up to three are kept against divergence.
+        updated = 1 + len(optimizer.slots())
+        self._require(self.device, "Training", 2 * updated + 1, spare=3 * updated)
+
+    def use(self, optimizer: Optimizer) -> None:
+        with self.locked():
+            self.restore(self.changes_for(optimizer))
+            kept = {WEIGHTS, COUNTERS, RATE, *(SLOT + name for name in optimizer.slots())}
+            self.arrays = {name: array for name, array in self.arrays.items() if name in kept}
+            self._optimizer_name, self._schedule = type(optimizer).__name__, _schedule_of(optimizer)
 
     def compiled(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What `make` gives, kept for next time. It compiles without the lock, so training goes on meanwhile."""
+        """What `make` gives, kept for next time."""
         programs = self._programs
         if (found := programs.pop(key, None)) is None:
             found = make()
@@ -129,3 +144,7 @@ class State:
     def run(self, executable: Executable, arrays: Mapping[str, Array], batches: range, **sizes: int) -> int:
         with self.locked():
             return executable.run({**self.arrays, **arrays}, batches, **sizes)
+
+
+def _schedule_of(optimizer: Optimizer) -> dict[str, Any] | None:
+    return optimizer.learning_rate.to_config() if isinstance(optimizer.learning_rate, Schedule) else None

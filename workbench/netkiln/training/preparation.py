@@ -1,0 +1,130 @@
+"""Checks all that `fit` is given, and makes it ready to run, without changing anything in the model."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from netkiln.data.dataset import Dataset, Preprocessing
+from netkiln.errors import DataError, OptionError, ShapeError
+from netkiln.layers.network import InputShape
+from netkiln.options import Option, instance
+from netkiln.training import programs
+from netkiln.training.arrays import check_input_shape, row_shape
+from netkiln.training.examples import Examples, as_encoded_for, examples_from, part_examples, split, with_class_weights
+from netkiln.training.feed import Feed
+from netkiln.training.objective import Targets, choose_objective
+from netkiln.training.optimizers import OPTIMIZERS, Adam, Optimizer
+from netkiln.training.passes import Compiled
+from netkiln.training.schedules import Schedule
+from netkiln.training.settings import BATCH_SIZE, EPOCHS, Settings
+from netkiln.training.state import State
+
+_SHUFFLE = Option("shuffle", "flag")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions:
+    """The options that `fit` and `start` share, as they were given."""
+
+    epochs: Any = 1
+    batch_size: Any = None
+    loss: Any = None
+    optimizer: Any = None
+    metrics: Any = None
+    validation_split: Any = 0.0
+    validation_data: Any = None
+    sample_weight: Any = None
+    class_weight: Any = None
+    shuffle: Any = True
+
+
+@dataclass(frozen=True)
+class Prepared:
+    state: State
+    training: Feed
+    validation: Feed | None
+    optimizer: Optimizer
+    epochs: int
+    batch: int
+    shuffle: bool
+    settings: Settings  # these two are the model's from now on
+    preprocessing: Preprocessing | None
+
+
+def prepare(
+    x: Any,
+    y: Any,
+    options: FitOptions,
+    old: Settings,
+    preprocessing: Preprocessing | None,
+    seed: int,
+    state_for: Callable[[InputShape], State],
+) -> Prepared:
+    optimizer = (old.optimizer or Adam()) if options.optimizer is None else instance(options.optimizer, OPTIMIZERS)
+    batch = BATCH_SIZE.check(options.batch_size, "fit") or old.batch_size or 32
+    epochs, shuffle = EPOCHS.check(options.epochs, "fit"), _SHUFFLE.check(options.shuffle, "fit")
+    if isinstance(x, Dataset):
+        data = as_encoded_for(x, y, preprocessing)
+        (examples, held_out), preprocessing = _from_data(data, options), data.preprocessing
+    else:
+        examples, held_out = _from_rows(x, y, options, preprocessing, seed)
+
+    state = state_for(row_shape(examples.x))
+    check_input_shape(examples.x, state.network)
+    state.require_training(optimizer)
+    metrics = old.metrics if options.metrics is None else options.metrics
+    loss = old.loss if options.loss is None else options.loss
+    objective = choose_objective(state.network, examples.y, loss, metrics, preprocessing)
+    if options.class_weight is not None:
+        targets = Targets(objective, state.network, examples.y, examples.time).checked(examples.y[:])
+        names = preprocessing.classes if preprocessing else []
+        examples = with_class_weights(examples, targets, options.class_weight, objective, names)
+
+    training = Feed(state, examples, objective)
+    with _naming_validation_data(options):
+        validation = Feed(state, held_out, objective) if held_out else None
+    training_program(state, training.aim, optimizer)
+    settings = Settings(objective.loss, optimizer, batch, None if metrics is None else objective.metrics)
+    return Prepared(state, training, validation, optimizer, epochs, batch, shuffle, settings, preprocessing)
+
+
+def training_program(state: State, aim: programs.Aim, optimizer: Optimizer) -> Compiled:
+    rate = optimizer.learning_rate
+    # The rate itself is read when the program runs.
+    rest = optimizer.replace(learning_rate=rate.replace(initial_learning_rate=0) if isinstance(rate, Schedule) else 0)
+    key = ("train", aim, type(optimizer), repr(rest))
+    return Compiled.of(state, key, lambda: programs.training_step(state.network, aim, rest))
+
+
+def _from_data(data: Dataset, options: FitOptions) -> tuple[Examples, Examples | None]:
+    if options.validation_split or options.validation_data is not None:
+        raise OptionError("This data has its own validation part. Choose it with split= when you load the data.")
+    training = part_examples(data, "train", options.sample_weight)
+    validation = part_examples(data, "validation") if len(data.validation) else None
+    return replace(training, augment=data.augmented if data.augments else None), validation
+
+
+def _from_rows(
+    x: Any, y: Any, options: FitOptions, preprocessing: Preprocessing | None, seed: int
+) -> tuple[Examples, Examples | None]:
+    training, given = examples_from(x, y, options.sample_weight, preprocessing), options.validation_data
+    if given is None:
+        return split(training, options.validation_split, seed, options.shuffle)
+    if options.validation_split:
+        raise OptionError("Give validation_split or validation_data, not both.")
+    if not isinstance(given, tuple | list) or len(given) not in (2, 3):
+        raise OptionError("validation_data must be a pair (x, y), or (x, y, sample_weight).")
+    with _naming_validation_data(options):
+        return training, examples_from(given[0], given[1], given[2] if len(given) == 3 else None, preprocessing)
+
+
+@contextlib.contextmanager
+def _naming_validation_data(options: FitOptions) -> Iterator[None]:
+    """Its arrays are called x and y too, so an error has to say which are meant."""
+    try:
+        yield
+    except (DataError, ShapeError) as error:
+        if options.validation_data is None:
+            raise
+        raise type(error)(f"In validation_data: {error}") from None
