@@ -22,7 +22,6 @@ from netkiln.data.spelling import DATE, GAPS, NUMERIC_GAPS, TIME
 Choice = TypeVar("Choice")
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datum|datetime|timestamp)($|[\W_])")
 _DATE_NUMBER = r"^([2-5]\d{4}(\.\d+)?|(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d)$"  # a spreadsheet's days, or YYYYMMDD
-_NOT_ONLY_WORDS = r"(?i)\pN|^(true|false)$|" + NUMERIC_GAPS
 _ORDERS = {True: "day first", False: "month first"}
 
 
@@ -80,14 +79,14 @@ class CellReader:
         if kind in (None, "number") and (plain := self._plain(raw, kind)) is not None:
             return None, plain
         marks = [*(GAPS if self.reading.usual_missing else []), *map(_spelled, self.reading.marks(name))]
+        if kind in (None, "category") and _is_tidy_words(raw, marks):
+            return None, raw.to_pandas().array
         words = pc.utf8_trim_whitespace(raw)
         words = _without(words, pc.is_in(words, pa.array(["", *([] if name in self.idle else marks)], TEXT)))
         if kind == "category":
             return None, _as_strings(words)
         if kind in (None, "number") and (plain := self._plain(words, kind)) is not None:
             return None, plain
-        if not kind and len(sample := _sample(words)) > 100 and _share(sample, _NOT_ONLY_WORDS) == 0:
-            return None, _as_strings(words)
         text = _without(words, pc.match_substring_regex(words, NUMERIC_GAPS)) if self.reading.usual_missing else words
         filled, sample = text.drop_null(), _sample(text)
         if not len(filled) and (kind or words.null_count == len(words)):
@@ -227,6 +226,17 @@ def _spelled(mark: str | float) -> str:
 
 def _without(text: Text, gaps: Any) -> Text:
     return pc.if_else(gaps, None, text) if pc.any(gaps).as_py() else text
+
+
+def _is_tidy_words(text: Text, marks: list[str]) -> bool:
+    """Whether this is a few plain words that recur, which need no reading at all."""
+    for cells in (text.slice(0, 1000), text):
+        distinct = pc.unique(cells)
+        if not 0 < len(distinct) < 500 or _share(distinct, r"^[A-Za-z][ -~]*\b$") < 1:
+            return False
+    if any(_share(distinct, pattern) for pattern in (DATE, NUMERIC_GAPS, "(?i)^(true|false|inf)")):
+        return False
+    return not set(distinct.to_pylist()) & set(marks)
 
 
 def _sample(text: Text) -> Text:

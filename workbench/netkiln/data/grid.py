@@ -86,10 +86,14 @@ class Grid:
 
     def rows_equal_to(self, cells: Sequence[str]) -> NDArray[np.intp]:
         """The rows that hold `cells` and nothing more. Each column is asked only of the rows that match so far."""
-        rows = np.arange(len(self))
+        if not self.columns:
+            return np.zeros(0, np.intp)
+        first = self.columns[0]  # trimming is costly, so it waits for the cells that match or start with a blank
+        likely = pc.or_(pc.starts_with(first, cells[0]), pc.less(first, "!")) if cells else pc.less(first, "!")
+        rows = np.flatnonzero(flags(pc.fill_null(likely, True)))
         for i, column in enumerate(self.columns):
             if len(rows):
                 cell = cells[i] if i < len(cells) else ""
-                candidates = pc.utf8_trim_whitespace(column if len(rows) == len(self) else take(column, rows))
+                candidates = pc.utf8_trim_whitespace(take(column, rows))
                 rows = rows[flags(pc.fill_null(pc.equal(candidates, cell), not cell))]
         return rows

@@ -109,25 +109,28 @@ def cast_plainly(text: Text) -> Any:
     pointed = flags(pc.match_substring(head, "."))
     if pointed.any() and not (pointed & ~flags(pc.match_substring_regex(head, _EITHER))).any():
         return None
-    values, gaps = np.empty(len(text), np.float64 if pointed.any() else np.int64), np.empty(len(text), bool)
-    start = 0
-    rest = text.slice(len(head))
-    for chunk in [head, *getattr(rest, "chunks", [rest])]:  # piece by piece, to stay in the cache and to fail early
-        rows, empty = slice(start, start + len(chunk)), pc.equal(pc.binary_length(chunk), 0)
+    values, gaps = np.empty(len(text), np.float64 if pointed.any() else np.int64), np.zeros(len(text), bool)
+    start, kind, rest = 0, pa.from_numpy_dtype(values.dtype), text.slice(len(head))
+    for chunk in [*_chunks(head), *_chunks(rest)]:  # piece by piece, to stay in the cache and to fail early
+        rows, start = slice(start, start + len(chunk)), start + len(chunk)
+        offsets = np.frombuffer(chunk.buffers()[1], np.int32, len(chunk) + 1, 4 * chunk.offset)
+        empty = offsets[1:] == offsets[:-1]
         try:
-            numbers = (pc.if_else(empty, None, chunk) if pc.any(empty).as_py() else chunk).cast(
-                pa.from_numpy_dtype(values.dtype)
-            )
+            if chunk.null_count or empty.any():
+                gaps[rows] = empty | flags(chunk.is_null())
+                values[rows] = 0
+                values[rows][~gaps[rows]] = chunk.filter(~gaps[rows]).cast(kind).to_numpy()
+            else:
+                values[rows] = chunk.cast(kind).to_numpy()
         except pa.ArrowInvalid:
             return None
-        values[rows], gaps[rows], start = (
-            pc.fill_null(numbers, 0),
-            numbers.null_count and pc.is_null(numbers),
-            rows.stop,
-        )
     if gaps.all() or not np.isfinite(values).all():
         return None
     return with_gaps(values, gaps)
+
+
+def _chunks(text: Text) -> list[Text]:
+    return [chunk for chunk in getattr(text, "chunks", [text]) if len(chunk)]
 
 
 def with_gaps(values: NDArray[Any], gaps: NDArray[np.bool_]) -> Any:

@@ -55,7 +55,7 @@ def unusable(frame: pd.DataFrame, training: pd.DataFrame, kinds: dict[str, str])
 def _flaw(column: pd.Series, kind: str) -> str:
     if kind != "category" and column.head(100).nunique() > 1:
         return ""
-    filled = column.dropna()
+    filled = column.dropna() if column.hasnans else column
     if filled.empty:
         return "it is empty in the training rows"
     if kind != "category":

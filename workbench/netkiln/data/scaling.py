@@ -1,6 +1,7 @@
 """Standardisation: each feature to mean 0 and standard deviation 1."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,6 +12,12 @@ from netkiln.data.saved import Saved
 from netkiln.errors import DataError
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+def _blocks(values: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """Runs of rows that are small enough for their float64 copies to stay in the cache."""
+    step = max(1, 65_536 // math.prod(values.shape[1:]))
+    return (values[start : start + step] for start in range(0, len(values), step))
 
 
 @dataclass(frozen=True)
@@ -25,7 +32,7 @@ class Scaling:
         """Fits in one pass over `chunks` of rows, merging their moments. NaN is passed over."""
         seen = mean = squares = np.zeros(1)
         with np.errstate(over="ignore", invalid="ignore"):
-            for chunk in chunks:
+            for chunk in (block for each in chunks for block in _blocks(each)):
                 rows = np.asarray(chunk, np.float64).reshape(-1, chunk.shape[-1])
                 gaps = np.isnan(rows)
                 total = np.nansum if gaps.any() else np.sum
@@ -42,9 +49,11 @@ class Scaling:
         return cls(mean, np.where(deviation > 4 * np.spacing(np.abs(mean)), deviation, 1.0))
 
     def apply(self, values: NDArray[Any]) -> NDArray[np.float32]:
+        scaled = np.empty(values.shape, np.float32)
         with np.errstate(over="ignore"):
-            scaled = (values - self.mean) / self.scale
-        return np.clip(scaled, -_FLOAT32_MAX, _FLOAT32_MAX, out=scaled).astype(np.float32)
+            for block, out in zip(_blocks(values), _blocks(scaled), strict=True):
+                np.divide(block - self.mean, self.scale, out=out, casting="same_kind")
+        return np.clip(scaled, -_FLOAT32_MAX, _FLOAT32_MAX, out=scaled)
 
     def undo(self, scaled: NDArray[Any]) -> NDArray[np.float64]:
         return scaled * self.scale + self.mean

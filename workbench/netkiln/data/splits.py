@@ -54,7 +54,7 @@ class Splitter:
         random = np.random.default_rng(self.seed)
         strata = np.zeros(rows, np.intp) if classes is None else classes
         if groups is None:
-            part = self._deal(strata, np.ones(rows), random)
+            part = self._deal(strata, np.ones(rows, np.uint8), random)
         else:
             _, first, member, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
             if len(first) < np.count_nonzero(self.shares):
@@ -77,9 +77,9 @@ class Splitter:
         order = order[np.argsort(strata[order], kind="stable")]
         part = np.zeros(len(strata), np.int8)
         owed = np.zeros(3)  # carried from class to class, so that rounding does not starve a part
-        for units in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
+        for units in filter(len, np.split(order, np.cumsum(np.bincount(strata)))):
             weights = sizes[units]
-            ends = np.cumsum(weights)
+            ends = np.cumsum(weights, dtype=np.float64)
             owed += self.shares * ends[-1]
             cuts = np.searchsorted(ends - weights / 2, np.cumsum(owed.clip(0))[:2] * ends[-1] / owed.clip(0).sum())
             taken = np.diff([0, *cuts, len(units)])

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +75,7 @@ def table(
     task = _task(labelled, names, task, options, report)
     classes = Labels.of(labelled[names[0]]).codes if task == "classes" else None
     drawn = splitter.divide(len(labelled), classes=classes, groups=_ids(labelled, groups))
-    parts = [_take(labelled, rows) for rows in drawn]
+    parts = _take(labelled, drawn)
     targets = _fit_targets(parts[0], names, task, report)
     columns = _roles(frame, parts[0], names, chosen, groups, options, precedent)
     fitted = fit_inputs(parts[0], [each for each in columns if each.role == "input"], report)
@@ -149,9 +150,11 @@ def _ids(frame: pd.DataFrame, groups: list[str]) -> Rows | None:
     return group_ids(frame.groupby(groups, sort=False, observed=True).ngroup().fillna(GAP).to_numpy(np.intp))
 
 
-def _take(frame: pd.DataFrame, rows: Rows) -> pd.DataFrame:
+def _take(frame: pd.DataFrame, parts: list[Rows]) -> list[pd.DataFrame]:
+    rows = np.concatenate(parts)
     taken = in_parallel(lambda values: values.take(rows), [column.array for _, column in frame.items()], len(rows))
-    return pd.DataFrame(dict(zip(frame.columns, taken, strict=True)), index=frame.index[rows], copy=False)
+    ordered = pd.DataFrame(dict(zip(frame.columns, taken, strict=True)), index=frame.index[rows], copy=False)
+    return [ordered.iloc[start:stop] for start, stop in pairwise(np.cumsum([0, *map(len, parts)]))]
 
 
 def _fit_targets(training: pd.DataFrame, names: list[str], task: Task, report: Report) -> Targets:
@@ -183,7 +186,7 @@ def _roles(
         why = listed((f"{name!r} is left out, as {reasons[name]}" for name in others), len(others))
         way_out = "Name the columns to use with inputs=" if others else "If it has more, pass separator="
         raise DataError(f"No column is left as an input: {why or 'the table has only the target'}. {way_out}.")
-    gaps = frame.isna().sum()
+    gaps = {name: np.count_nonzero(column.isna()) for name, column in frame.items()}
     return [
         Column(name, "target", kind, int(gaps[name]))
         if name in targets

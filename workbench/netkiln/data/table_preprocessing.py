@@ -19,7 +19,7 @@ from netkiln.errors import FormatError, OptionError, ShapeError
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS = 8192
 
 
 class TablePreprocessing(WithTargets):
@@ -69,20 +69,25 @@ class TablePreprocessing(WithTargets):
             f"Encoding {rows:,} rows of {features:,} features",
             "Use fewer rows, or leave out columns with many categories.",
         )
-        work = [(each, columns[each.name], Report()) for each in self.inputs]
-        encoded, filled = zip(*in_parallel(lambda job: job[0].encode(*job[1:]), work, rows), strict=True)
+        by_feature, x = np.empty((features, rows), np.float32), np.empty((rows, features), np.float32)
+        starts = np.cumsum([0, *(len(each.feature_names) for each in self.inputs)])
+        work = [(i, columns[name], Report()) for i, name in enumerate(self.columns)]
+
+        def encode(job: tuple[int, Any, Report]) -> int:
+            i, column, own = job
+            by_feature[starts[i] : starts[i + 1]].T[:], filled = self.inputs[i].encode(column, own)
+            return filled
+
+        def transpose(start: int) -> None:  # a block at a time, which stays in the cache
+            x[start : start + _BLOCK_ROWS] = by_feature[:, start : start + _BLOCK_ROWS].T
+
+        filled = in_parallel(encode, work, rows)
+        in_parallel(transpose, range(0, rows, _BLOCK_ROWS), rows)
         for _, _, own in work:
             report.include(own)
         gaps = [f"{name!r} ({number:,})" for name, number in zip(self.columns, filled, strict=True) if number]
         if gaps and not expect_gaps:
             report.doubt(f"Gaps are filled from the training rows in {listed(gaps, len(gaps))}.")
-        x = np.empty((rows, features), np.float32)
-
-        def gather(start: int) -> None:  # a block stays in the cache while its columns are filled
-            block = slice(start, start + _BLOCK_ROWS)
-            np.concatenate([each[block] for each in encoded], axis=1, out=x[block])
-
-        in_parallel(gather, range(0, rows, _BLOCK_ROWS), rows)
         return x
 
     def _by_position(self, raw: Any) -> dict[str, NDArray[Any]]:
