@@ -1,4 +1,4 @@
-"""Small pieces that every pane is made of. Their looks are in style.css."""
+"""Small pieces that every pane is made of. Their looks are in screen.css."""
 
 import html
 from collections.abc import Callable

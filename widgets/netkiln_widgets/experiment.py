@@ -14,6 +14,7 @@ import pandas as pd
 import netkiln as nk
 from netkiln.data import Dataset
 from netkiln.data.dataset import Task
+from netkiln.devices import choose
 from netkiln.errors import DataError, NetkilnError, NetkilnWarning, StateError
 from netkiln.layers import Layer, outline
 from netkiln.training.optimizers import Optimizer
@@ -160,14 +161,15 @@ class Experiment:
             self.device = name
         else:
             self.device = name
-            self.setup = self._built(self.setup)
+            self.setup = self._built(dataclasses.replace(self.setup))
 
     def undo(self) -> None:
         """Brings back the trained network that an edit displaced, with its data."""
         restored, self.set_aside = self.set_aside, None
         if restored and restored.model:
             self._replace(restored)
-            self.device = restored.model.device
+            if choose(self.device).name != restored.model.device:
+                self.device = restored.model.device
 
     def train(self) -> None:
         setup = self.setup

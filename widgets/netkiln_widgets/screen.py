@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-import ipywidgets as ipw
+import anywidget
 
 from netkiln_widgets.elements import close_tree, column, row
 from netkiln_widgets.experiment import Experiment, explain
@@ -16,7 +16,12 @@ from netkiln_widgets.panes.settings import SettingsPane
 from netkiln_widgets.panes.stack import StackPane
 from netkiln_widgets.panes.status import StatusPane
 
-STYLE = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
+
+class _Assets(anywidget.AnyWidget):
+    """An unseen widget that brings the screen's style sheet and key handling to the page."""
+
+    _esm = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
+    _css = Path(__file__).with_suffix(".css").read_text(encoding="utf-8")
 
 
 class Screen:
@@ -37,8 +42,7 @@ class Screen:
         actions = row([self.controls.widget, self.save.widget], "actions")
         results = [self.settings.widget, actions, self.save.question, self.status.widget, self.notices.widget]
         body = row([self.stack.widget, column([*results, self.plots.widget], "results")], "body")
-        style = ipw.HTML(f"<style>{STYLE}</style>", layout={"display": "none"})
-        self.widget = column([style, self.data.widget, body], "workbench")
+        self.widget = column([_Assets(layout={"display": "none"}), self.data.widget, body], "workbench")
 
         experiment.observer = self._refresh
         experiment.publish()

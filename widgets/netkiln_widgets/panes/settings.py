@@ -19,7 +19,8 @@ class SettingsPane(Pane):
         super().__init__(experiment)
         self._devices = {device.name: device for device in nk.devices()}
         self._auto = choose("auto").name
-        reports = "\n".join(self._report(name) for name in ("auto", *self._devices))
+        self._reports = {"auto": auto_reason(), **{name: str(each) for name, each in self._devices.items()}}
+        reports = "\n".join(self._reports.values())
         self.optimizer = ipw.Dropdown(description="Optimizer", tooltip="The rule that updates the weights")
         self.device = ipw.Dropdown(description="Device", tooltip=f"Where the network runs.\n{reports}")
         self.device_note = Words("", "quiet", "device-note")
@@ -53,12 +54,7 @@ class SettingsPane(Pane):
             chosen = model.device
         labels = [(name if each.available else f"{name} (unavailable)", name) for name, each in self._devices.items()]
         set_choices(self.device, [(f"auto ({self._auto})", "auto"), *labels], chosen)
-        self.device_note.show(self._report(chosen))
-
-    def _report(self, name: str) -> str:
-        if name == "auto":
-            return auto_reason()
-        return str(self._devices[name])
+        self.device_note.show(self._reports[chosen])
 
     def _fold(self) -> None:
         self.optimizer_form.fold_or_unfold()

@@ -5,7 +5,7 @@ from typing import Any
 
 import ipywidgets as ipw
 
-from netkiln.layers import LAYERS, Layer, outline
+from netkiln.layers import LAYERS, Dense, Layer, Outline, outline
 from netkiln_widgets.elements import Words, button, close_tree, column, counted, row, set_visible, shape_words
 from netkiln_widgets.experiment import Experiment, Setup
 from netkiln_widgets.forms import edited, starting_values
@@ -27,20 +27,20 @@ class StackPane(Pane):
         self._list = column([], "cards")
         self._output = column([self.problem, self.fix], "output")
         self._drawn: Setup | None = None
+        self._outlines: list[Outline] = []
         totals = row([self.input, self.total], "spread")
         self.widget = column([totals, self._list, self._output, self.menu, self.add], "stack")
 
     def refresh(self) -> None:
         setup = self.experiment.setup
-        outlines = outline(setup.layers, setup.input_shape)
-        self._match_cards(setup.layers)
-        for card, layer, facts in zip(self.cards, setup.layers, outlines, strict=True):
-            if setup is not self._drawn:
-                card.refusal = ""
+        if setup is not self._drawn:
+            self._outlines = outline(setup.layers, setup.input_shape)
+            self._match_cards(setup.layers)
+            self._drawn = setup
+        for card, layer, facts in zip(self.cards, setup.layers, self._outlines, strict=True):
             card.show(layer, facts, count=len(self.cards), unsuited=bool(setup.output_problem))
-        self._drawn = setup
         self.input.show(f"Input: {shape_words(setup.input_shape)}")
-        self.total.show(f"{counted(sum(each.weights for each in outlines), 'weight')} in all")
+        self.total.show(f"{counted(sum(each.weights for each in self._outlines), 'weight')} in all")
         self.problem.show(setup.network_problem or setup.output_problem)
         fixable = setup.data is not None and bool(setup.output_problem or not setup.layers)
         set_visible(self.fix, fixable)
@@ -54,6 +54,7 @@ class StackPane(Pane):
         old, self.cards = self.cards, []
         for index, layer in enumerate(layers):
             if index < len(old) and old[index].form.cls is type(layer):
+                old[index].refusal = ""
                 self.cards.append(old[index])
             else:
                 actions = (self.handler(action, index) for action in (self._edit, self._move, self._remove))
@@ -97,7 +98,7 @@ class StackPane(Pane):
             self._set_menu([])
             return
         # Made as it opens, so that a layer registered a moment ago is in it.
-        families: dict[str, list[ipw.Widget]] = {}
+        families: dict[str, list[ipw.Widget]] = {Dense.family: []}  # the everyday layers come first
         for name in LAYERS:
             if not (cls := LAYERS[name]).nests:
                 summary = (inspect.getdoc(cls) or name).splitlines()[0]

@@ -1,6 +1,7 @@
 // Opens the workbench notebook and runs its cell. Only a server started by `netkiln lab` loads this.
 (() => {
   const SOURCE = "import netkiln as nk\nbench = nk.Workbench()\ndisplay(bench)";
+  const WIDGET = "application/vnd.jupyter.widget-view+json";
   const KERNEL = { name: "python3", display_name: "Python 3 (ipykernel)", language: "python" };
   const NOTEBOOK = {
     nbformat: 4,
@@ -30,34 +31,47 @@
     }
   }
 
-  async function isRunning(kernel) {
-    const question = { code: "", silent: true, user_expressions: { running: "'bench' in globals()" } };
-    const reply = await kernel.requestExecute(question).done;
-    return reply.content.user_expressions.running.data["text/plain"] === "True";
+  /** How the kernel would display `bench`, or nothing if it has none. */
+  async function runningBench(kernel) {
+    const reply = await kernel.requestExecute({ code: "", silent: true, user_expressions: { bench: "bench" } }).done;
+    return reply.content.user_expressions.bench.data;
   }
 
-  async function start({ commands, serviceManager, shell }) {
-    const path = await findNotebook(serviceManager.contents);
-    const restored = [...shell.widgets("main")].find((widget) => widget.context?.path === path);
-    const panel = restored ?? (await commands.execute("docmanager:open", { path, factory: "Notebook" }));
-    await panel.context.ready;
-    await panel.sessionContext.ready;
-    // After a page reload the kernel still has its workbench, and running the cell would replace it.
-    if (await isRunning(panel.sessionContext.session.kernel)) return;
+  /** The notebook's saved output may be older than the kernel's workbench, or missing. */
+  function showAgain(cell, data) {
+    const shown = cell.model.toJSON().outputs.map((output) => output.data?.[WIDGET]?.model_id);
+    if (!data[WIDGET] || shown.includes(data[WIDGET].model_id)) return;
+    cell.model.outputs.clear();
+    cell.model.trusted = true;
+    cell.model.outputs.add({ output_type: "display_data", data, metadata: {} });
+  }
 
+  async function run({ commands, shell }, panel, cell) {
     shell.activateById(panel.id);
     shell.collapseLeft();
     await panel.revealed;
-    while (shell.currentWidget !== panel && !panel.isDisposed) { // commands act on the current notebook
+    // Commands act on the current notebook.
+    while (shell.currentWidget !== panel) {
+      if (panel.isDisposed) return;
       panel.content.node.focus();
       await new Promise(requestAnimationFrame);
     }
-    const index = panel.content.widgets.findIndex((cell) => isWorkbench(cell.model.toJSON()));
-    if (index < 0) return;
     panel.content.deselectAll();
-    panel.content.activeCellIndex = index;
+    panel.content.activeCellIndex = panel.content.widgets.indexOf(cell);
     await commands.execute("notebook:run-cell");
-    await panel.context.save(); // a reloaded page finds the screen through the saved output
+    await panel.context.save();
+  }
+
+  async function start(app) {
+    const path = await findNotebook(app.serviceManager.contents);
+    const restored = [...app.shell.widgets("main")].find((each) => each.sessionContext && each.context?.path === path);
+    const panel = restored ?? (await app.commands.execute("docmanager:open", { path, factory: "Notebook" }));
+    await panel.context.ready;
+    await panel.sessionContext.ready;
+    // After a page reload the kernel still has its workbench, and running the cell would replace it.
+    const running = await runningBench(panel.sessionContext.session.kernel);
+    const cell = panel.content.widgets.find((each) => isWorkbench(each.model.toJSON()));
+    if (cell) await (running ? showAgain(cell, running) : run(app, panel, cell));
   }
 
   const plugin = {

@@ -1,0 +1,20 @@
+import pytest
+
+
+@pytest.fixture
+def show(tmp_path, monkeypatch):
+    """Opens a workbench in an empty folder and returns it with its screen, as displaying it would."""
+    pytest.importorskip("anywidget")
+    from netkiln_widgets import Workbench
+
+    monkeypatch.chdir(tmp_path)
+    benches = []
+
+    def show(**sources):
+        benches.append(bench := Workbench(**sources))
+        bench._repr_mimebundle_()
+        return bench, bench._screen
+
+    yield show
+    for bench in benches:
+        bench.close()
