@@ -213,3 +213,8 @@ def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
 def test_marks_for_missing_leave_kept_columns_alone(trained, write):
     rows = trained(missing=0).read(write("id,land,a,b,colour\n0,NA,1,3,red\n1,NO,3,1,red\n"))
     assert rows[["id", "land"]].to_numpy().tolist() == [[0, "NA"], [1, "NO"]]
+
+
+def test_a_value_that_equals_a_column_name_does_not_make_a_header(trained, write):
+    preprocessing = trained("1,b,no\n3,c,yes\n1,c,no\n3,b,yes\n", names=["a", "b", "y"])
+    assert preprocessing.encode_inputs(write("3,b\n1,c\n")).tolist() == [[1, 1, 0], [-1, 0, 1]]

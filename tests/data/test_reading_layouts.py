@@ -218,3 +218,7 @@ def test_a_single_column_is_not_split_at_its_blanks_or_decimal_commas(write):
 
 def test_a_long_last_text_without_a_label_is_data(write):
     assert len(read_table(write("text,label\nquite good,1\nvery bad,0\nnot at all fine,\n"))) == 3
+
+
+def test_data_that_equals_a_numeric_header_is_kept(write):
+    assert values(read_table(write("1,2\n1,2\n1,2\n"), header=True)) == {"1": [1, 1], "2": [2, 2]}

@@ -99,7 +99,7 @@ def find_table(grid: Grid, reading: Reading, earlier: Precedent | None, report: 
     if blanks := int(body[-1] - body[0] + 1 - len(body)):
         (report.doubt if earlier else report.note)(f"Skipped {count(blanks, 'empty row')}.")  # they get no prediction
     rows = grid.take(body)
-    if header and shape.typed and len(again := rows.rows_equal_to(header.cells)):
+    if header and header.words and 0 < len(again := rows.rows_equal_to(header.cells)) < len(rows):
         report.note(f"Skipped the header where it is repeated, on line {listed(rows.lines[again], len(again))}.")
         rows = rows.take(np.delete(np.arange(len(rows)), again))
     return Table(rows, header.cells if header else [], shape.width, ragged)
@@ -139,13 +139,13 @@ def _top(
 
 
 def _known_header(rows: list[Row], earlier: Precedent) -> int | None:
-    """The row with most of the training file's column names. One name is enough only in the first row."""
+    """The row with most of the training file's column names. One is enough only in a first row of words."""
     names = {loose(name) for name in earlier.columns}
     words = {name for name in names if isinstance(name, str)}
     held = [{loose(cell) for cell in row.filled} for row in rows]
     hits = [len(each & names) if each & words or len(each) == len(each & names) > 2 else 0 for each in held]
     best = hits.index(max(hits))
-    return best if hits[best] >= (1 if best == 0 else min(2, len(rows[best].filled))) else None
+    return best if hits[best] >= (1 if best == 0 and not rows[0].values else min(2, len(rows[best].filled))) else None
 
 
 def _guess_header(rows: list[Row], head: list[Row], shape: Shape, forced: bool | None, report: Report) -> int | None:
