@@ -5,7 +5,8 @@ from typing import Any
 
 import ipywidgets as ipw
 
-from netkiln.layers import LAYERS, Dense, Layer, Outline, outline
+from netkiln import Dense
+from netkiln.layers import LAYERS, Layer, Outline, outline
 from netkiln_widgets.elements import Words, button, close_tree, column, counted, row, set_visible, shape_words
 from netkiln_widgets.experiment import Experiment, Setup
 from netkiln_widgets.forms import edited, starting_values
