@@ -9,13 +9,23 @@ from netkiln.devices import choose
 
 os.environ.setdefault("KERAS_BACKEND", "jax")
 
-DEVICES = ["numpy", "cpu"]
+DEVICES = ["numpy", "cpu", "opencl", "cuda"]
 
 
 @pytest.fixture(params=DEVICES)
 def device(request):
     """The name of each device in turn."""
     return available(request.param)
+
+
+@pytest.fixture
+def cpu():
+    return available("cpu")
+
+
+@pytest.fixture
+def opencl():
+    return available("opencl")
 
 
 def available(name):

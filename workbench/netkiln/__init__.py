@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from netkiln import data
+from netkiln import data, ops
 from netkiln.devices import devices
 from netkiln.devices.host import set_threads
 from netkiln.errors import DivergenceError, NetkilnError, NetkilnWarning
-from netkiln.graph import Tensor, ops
+from netkiln.graph import Tensor
 from netkiln.layers import Layer
 from netkiln.layers.blocks import Concat, Residual
 from netkiln.layers.convolution import Conv1D, Conv2D, Conv2DTranspose
@@ -33,6 +33,7 @@ from netkiln.layers.shaping import Flatten, Reshape, Slice, ZeroPadding
 from netkiln.model import Sequential, load
 from netkiln.notebook import widgets as _widgets
 from netkiln.registration import register
+from netkiln.tensors import gemm, tensor
 from netkiln.training.callbacks import Callback, EarlyStopping, ModelCheckpoint, StopAt
 from netkiln.training.optimizers import SGD, Adadelta, Adagrad, Adam, AdamW, Optimizer, RMSprop
 from netkiln.training.schedules import CosineDecay, ExponentialDecay, InverseTimeDecay
@@ -98,10 +99,12 @@ __all__ = [
     "ZeroPadding",
     "data",
     "devices",
+    "gemm",
     "load",
     "ops",
     "register",
     "set_threads",
+    "tensor",
 ]
 
 

@@ -81,8 +81,8 @@ def _gather(source: Any, rows: NDArray[np.intp]) -> NDArray[Any]:
 class ArrayFile:
     """The arrays of a .npy, .npz or HDF5 file, by name. Nothing in it is ever unpickled."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+    def __init__(self, path: str | os.PathLike[str], *, scalars: bool = False) -> None:
+        self.path, self._scalars = Path(path).expanduser(), scalars
         try:
             with self.path.open("rb") as stream:
                 start = stream.read(6)
@@ -113,10 +113,10 @@ class ArrayFile:
                 return {name.removesuffix(".npy"): _packed_shape(archive, name) for name in members}
         import h5py
 
-        found: dict[str, tuple[int, ...]] = {}
+        found: dict[str, Any] = {}
         with h5py.File(self.path) as file:
-            file.visititems(lambda name, each: found.update({name: each.shape} if getattr(each, "shape", ()) else {}))
-        return found
+            file.visititems(lambda name, each: found.update({name: getattr(each, "shape", None)}))
+        return {name: shape for name, shape in found.items() if shape or (shape == () and self._scalars)}
 
     def find(self, role: str, name: str | None = None, part: str = "train") -> str | None:
         """`name`, checked, or the one array that is named as "inputs" or "target" usually are for this `part`."""

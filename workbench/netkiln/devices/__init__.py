@@ -6,11 +6,11 @@ import threading
 from dataclasses import dataclass
 
 from netkiln.devices.base import Device, amount
-from netkiln.errors import DeviceError, OptionError, unknown
+from netkiln.errors import DeviceError, NetkilnError, OptionError, unknown
 
-# A kind's module is imported only when it is asked for. Its `find()` gives a maker for each device of the kind.
-_KINDS = ("numpy", "cpu")
-_PREFERRED = ("cpu", "numpy")
+# A kind's module is imported only when it is asked for. Its `find()` lists the devices of that kind.
+_KINDS = ("numpy", "cpu", "opencl", "cuda")
+_PREFERRED = ("cuda", "cpu", "numpy")
 _opening = threading.RLock()
 
 
@@ -39,7 +39,7 @@ def _found(kind: str) -> "list[Device] | str":
 def _fault(device: Device) -> str:
     try:
         device.self_test()
-    except DeviceError as error:
+    except NetkilnError as error:
         return str(error)
     return ""
 

@@ -30,6 +30,10 @@ def _scatter(indices: Values, values: Values, shape: tuple[int, ...]) -> Values:
     return table
 
 
+def _slice(x: Values, count: int, axis: int, start: int, step: int) -> Values:
+    return x[(slice(None),) * axis + (slice(start, start + count * step, step),)]
+
+
 def _matrix(values: Values) -> Values:
     return values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
 
@@ -58,7 +62,7 @@ SHAPED: dict[str, Callable[..., Any]] = {
     "reshape": lambda shape, _, x: x.reshape(shape),
     "transpose": lambda shape, order, x: x.transpose(order),
     "broadcast": lambda shape, _, x: np.broadcast_to(x, shape),
-    "slice": lambda shape, cut, x: x[(slice(None),) * cut[0] + (slice(cut[1], cut[1] + shape[cut[0]]),)],
+    "slice": lambda shape, cut, x: _slice(x, shape[cut[0]], *cut),
     "flip": lambda shape, axis, x: np.flip(x, axis),
     "concatenate": lambda shape, axis, *pieces: np.concatenate(pieces, axis),
     "sum": lambda shape, axes, x: x.sum(axes),

@@ -74,9 +74,11 @@ class _Interpreter(Executable):
         return True
 
     def _slot(self, node: Tensor) -> Values:
-        name, offset = self._known(node.setting)
-        shape = self._known(node.shape)
-        return cast(HostArray, self.arrays[name]).values[offset : offset + math.prod(shape)].reshape(shape)
+        name, offset, strides = self._known(node.setting)
+        shape, flat = self._known(node.shape), cast(HostArray, self.arrays[name]).values
+        if strides:
+            return np.ndarray(shape, flat.dtype, flat, offset * flat.itemsize, [s * flat.itemsize for s in strides])
+        return flat[offset : offset + math.prod(shape)].reshape(shape)
 
     def _known(self, setting: Any) -> Any:
         if isinstance(setting, tuple):

@@ -104,8 +104,9 @@ class Access:
         if view.op == "reshape":
             return self.reshaped(view.shape)
         if view.op == "slice":
-            axis, start = view.setting
-            return self.narrow(axis, start, view.shape[axis])
+            axis, start, step = view.setting
+            part = self.narrow(axis, start, view.shape[axis])
+            return replace(part, strides=replaced(self.strides, axis, self.strides[axis] * step))
         if view.op == "transpose":
             return replace(self, shape=view.shape, strides=tuple(self.strides[axis] for axis in view.setting))
         if view.op == "flip":

@@ -41,6 +41,16 @@ def _broadcast(g: Tensor, y: Tensor, x: Tensor) -> Sequence[Tensor]:
     return (g.sum([i for i in range(x.ndim) if x.shape[i] != y.shape[i]]).reshape(x.shape),)
 
 
+def _slice(g: Tensor, y: Tensor, x: Tensor) -> Sequence[Piece]:
+    axis, start, step = y.setting
+    if step > 1:  # zeros go between its elements
+        count = g.shape[axis]
+        gaps = p.constant(0, g.dtype, p.replaced(g.shape, axis, count, step - 1))
+        spaced = p.concatenate([ops.expand_dims(g, axis + 1), gaps], axis + 1)
+        g = p.narrow(spaced.reshape(p.replaced(g.shape, axis, count * step)), axis, 0, (count - 1) * step + 1)
+    return (Piece(axis, start, g),)
+
+
 def _concatenate(g: Tensor, y: Tensor, *pieces: Tensor) -> Sequence[Tensor]:
     sizes = [each.shape[y.setting] for each in pieces]
     return [p.narrow(g, y.setting, sum(sizes[:i]), size) for i, size in enumerate(sizes)]
@@ -82,7 +92,7 @@ RULES: dict[str, Callable[..., Sequence[Any]]] = {
     "reshape": lambda g, y, x: (g.reshape(x.shape),),
     "transpose": lambda g, y, x: (g.transpose([y.setting.index(axis) for axis in range(x.ndim)]),),
     "broadcast": _broadcast,
-    "slice": lambda g, y, x: (Piece(y.setting[0], y.setting[1], g),),
+    "slice": _slice,
     "flip": lambda g, y, x: (p.flip(g, y.setting),),
     "concatenate": _concatenate,
     "matmul": lambda g, y, a, b: (g @ b.T, p.outer_sum(a, g)),

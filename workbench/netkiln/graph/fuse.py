@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from netkiln.graph.access import Access, Buffer
+from netkiln.graph.access import Access, Buffer, dense_strides
 from netkiln.graph.kernels import Kernel, Repeat, Work, dependencies_first
 from netkiln.graph.primitives import ELEMENTWISE
 from netkiln.graph.program import Program
@@ -27,9 +27,9 @@ def fuse(program: Program) -> list[Work]:
     updated = {place for place, _ in program.updates}
 
     def slot(place: Tensor, kind: str) -> Access:
-        name, offset = place.setting
+        name, offset, strides = place.setting
         buffer = buffers.setdefault((name, kind), Buffer(kind, place.dtype, name=name))  # type: ignore[arg-type]
-        return Access.dense(buffer, place.shape, offset)
+        return Access(buffer, offset, place.shape, strides or dense_strides(place.shape))
 
     def leaf(node: Tensor) -> Access:
         if node.op == "arange":

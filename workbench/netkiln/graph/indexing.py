@@ -45,6 +45,8 @@ def subscript(x: Tensor, key: Any) -> Tensor:
 def take(x: Tensor, indices: Any, axis: int = 0) -> Tensor:
     """The entries of `x` at `indices` along an axis."""
     axis = p.axis_of(x.ndim, axis)
+    if isinstance(indices, Tensor) and indices.has_values:
+        indices = indices.numpy()  # to check them
     if not isinstance(indices, Tensor) and np.asarray(indices).dtype.kind in "iu":
         count = p.fixed(x.shape[axis], "Indexing with an array")
         indices = np.asarray(indices, np.int64)
@@ -79,12 +81,6 @@ def _sliced(x: Tensor, axis: int, key: slice) -> Tensor:
         start, stop = ({-1: size - 1, None: end}.get(at, at) for at, end in ((key.start, 0), (key.stop, size)))
         return p.narrow(x, axis, start, stop - start)
     picked = range(size)[key]
-    if len(picked) <= 1 or picked.step == 1:
-        return p.narrow(x, axis, picked.start if picked else 0, len(picked))
-    if picked.step < 0:
-        return p.flip(_sliced(x, axis, slice(picked[-1], picked[0] + 1, -picked.step)), axis)
-    # The first of each whole group of `step` elements, then the last element, whose group may be cut short.
-    groups = len(picked) - 1
-    whole = p.narrow(x, axis, picked.start, groups * picked.step)
-    firsts = p.narrow(p.reshape(whole, p.replaced(x.shape, axis, groups, picked.step)), axis + 1, 0, 1)
-    return p.concatenate([p.reshape(firsts, p.replaced(x.shape, axis, groups)), p.narrow(x, axis, picked[-1], 1)], axis)
+    rising = picked if picked.step > 0 else picked[::-1]
+    part = p.narrow(x, axis, rising.start if rising else 0, len(rising), rising.step if len(rising) > 1 else 1)
+    return part if picked.step > 0 else p.flip(part, axis)

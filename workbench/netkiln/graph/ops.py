@@ -1,9 +1,11 @@
-"""Functions over tensors, with NumPy's names and meanings. This module is `nk.ops`."""
+"""Functions over tensors, with NumPy's names and meanings. `nk.ops` has them all."""
 
 import builtins
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from netkiln.errors import ShapeError
 from netkiln.graph import primitives as p
@@ -139,7 +141,11 @@ def one_hot(indices: Tensor, count: Any) -> Tensor:
 
 
 def full_like(x: Tensor, value: float) -> Tensor:
-    return p.constant(value, x.dtype, x.shape)
+    return (
+        x.home.hold(np.full(cast(Any, x.shape), value, x.dtype))
+        if x.has_values
+        else p.constant(value, x.dtype, x.shape)
+    )
 
 
 def zeros_like(x: Tensor) -> Tensor:

@@ -27,10 +27,11 @@ class Slot(NamedTuple):
 
     array: str
     offset: Dim
+    strides: Shape | None = None  # if it is not dense
 
 
-def stored(array: str, shape: Iterable[Dim], dtype: str, offset: Dim = 0) -> Tensor:
-    return Tensor.make("stored", (), shape, dtype, Slot(array, offset))
+def stored(array: str, shape: Iterable[Dim], dtype: str, offset: Dim = 0, strides: Shape | None = None) -> Tensor:
+    return Tensor.make("stored", (), shape, dtype, Slot(array, offset, strides))
 
 
 def constant(value: Any, dtype: str, shape: Iterable[Dim] = ()) -> Tensor:
@@ -110,7 +111,7 @@ def elementwise(op: str, *values: Any) -> Tensor:
     if op == "multiply":
         for one, other in itertools.permutations(operands):
             if one.op == "constant" and one.setting == 1:
-                return other
+                return other.copy()
     return Tensor.make(op, operands, shape, "bool" if op in _TESTS else operands[-1].dtype)
 
 
@@ -183,9 +184,9 @@ def transpose(x: Tensor, order: Iterable[int]) -> Tensor:
     return x if order == tuple(range(x.ndim)) else _view("transpose", x, tuple(x.shape[a] for a in order), order)
 
 
-def narrow(x: Tensor, axis: int, start: Dim, count: Dim) -> Tensor:
-    """`count` elements from `start` along one axis. The caller keeps them within bounds."""
-    return x if count == x.shape[axis] else _view("slice", x, replaced(x.shape, axis, count), (axis, start))
+def narrow(x: Tensor, axis: int, start: Dim, count: Dim, step: int = 1) -> Tensor:
+    """`count` elements, `step` apart, from `start` along one axis. The caller keeps them within bounds."""
+    return x if count == x.shape[axis] else _view("slice", x, replaced(x.shape, axis, count), (axis, start, step))
 
 
 def flip(x: Tensor, axis: int) -> Tensor:
@@ -204,7 +205,7 @@ def concatenate(pieces: Sequence[Any], axis: int = 0) -> Tensor:
         raise ShapeError(f"The shapes {shapes} differ off axis {axis}, so they cannot be joined along it.")
     tensors = [each for each in tensors if each.shape[axis] != 0] or [first]
     if len(tensors) == 1:
-        return tensors[0]
+        return tensors[0].copy()
     shape = replaced(first.shape, axis, sum(each.shape[axis] for each in tensors))
     return Tensor.make("concatenate", tensors, shape, first.dtype, axis)
 
@@ -217,7 +218,7 @@ def reduce(op: str, x: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
     if op != "sum" and any(x.shape[i] == 0 for i in axes):
         raise ShapeError(f"A tensor of shape {x.shape} is empty along the axis, so it has no {op}.")
     if all(x.shape[i] == 1 for i in axes):
-        result = reshape(x, kept)
+        result = reshape(x, kept).copy()
     elif axes[0] == 0 and is_long and any(x.shape[i] != 1 for i in axes[1:]):
         # Within each row first: that part runs in parallel, and two short sums round less than a long one.
         result = reduce(op, reduce(op, x, axes[1:]), 0)

@@ -76,6 +76,8 @@ def scan(
     if any(each.ndim < 2 for each in sequences) or len({each.shape[:2] for each in sequences}) != 1:
         raise ShapeError(f"scan needs sequences (rows, time, ...) of one length, but gets {_shapes(sequences)}.")
     length = sequences[0].shape[1]
+    if sequences[0].has_values:
+        return _unrolled(step, tuple(state), xs, range(len(sequences[0][0]))[:: -1 if reverse else 1])
     states = {placeholder(each.shape, each.dtype): each for each in state}
     steps = {step_of(each): each for each in sequences}
     updated, y = step(tuple(states), next(iter(steps)) if isinstance(xs, Tensor) else tuple(steps))
@@ -88,6 +90,18 @@ def scan(
     loop = Loop(states, steps, updated, ys, length, reverse)
     stacks = tuple(loop.stacked(each) for each in ys)
     return tuple(loop.final(i) for i in range(len(states))), stacks[0] if isinstance(y, Tensor) else stacks
+
+
+def _unrolled(step: Callable[[State, Any], Any], state: State, xs: Any, times: range) -> tuple[State, Any]:
+    """Outside a model, a scan is a plain loop."""
+    ys = {}
+    for t in times:
+        updated, ys[t] = step(state, xs[:, t] if isinstance(xs, Tensor) else tuple(each[:, t] for each in xs))
+        state = tuple(updated)
+    single = isinstance(ys[0], Tensor)
+    series = zip(*([ys[t]] if single else ys[t] for t in sorted(ys)), strict=True)
+    stacks = tuple(p.concatenate([y[:, None] for y in each], 1) for each in series)
+    return state, stacks[0] if single else stacks
 
 
 def substitute(outputs: Sequence[Tensor], replace: Callable[[Tensor, Tensor], Tensor]) -> list[Tensor]:
@@ -172,5 +186,5 @@ def _setting_with_time(node: Tensor) -> Any:
     if node.op in REDUCTIONS:
         return tuple(axis + 1 for axis in node.setting)
     if node.op == "slice":
-        return (node.setting[0] + 1, node.setting[1])
+        return (node.setting[0] + 1, *node.setting[1:])
     return node.setting + 1 if node.op == "concatenate" else NotImplemented

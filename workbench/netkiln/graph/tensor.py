@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from netkiln.errors import StateError
-from netkiln.graph.sizes import Dim, Shape, product
+from netkiln.errors import OptionError, StateError
+from netkiln.graph.sizes import Dim, Shape, product, symbols
 
 Axes: TypeAlias = int | Sequence[int] | None
 FLOATS = ("float32", "float64")
 VIEWS = frozenset({"reshape", "transpose", "broadcast", "slice", "flip"})
 REDUCTIONS = frozenset({"sum", "max", "min"})
+TRACED = "traced"
 
 
 def _operator(op: str, *, swap: bool = False) -> Callable[[Tensor, Any], Tensor]:
@@ -25,9 +28,9 @@ def _operator(op: str, *, swap: bool = False) -> Callable[[Tensor, Any], Tensor]
 
 
 class Tensor:
-    """An array in a computation. It follows NumPy's rules, and never changes once it is made."""
+    """An array in a computation. It follows NumPy's rules, and views share memory as they do there."""
 
-    __slots__ = ("__weakref__", "dtype", "inputs", "logits", "op", "setting", "shape")
+    __slots__ = ("__weakref__", "dtype", "home", "inputs", "logits", "op", "setting", "shape")
     __array_ufunc__ = None  # makes `array * tensor` come here
     _made: ClassVar[weakref.WeakValueDictionary[Any, Tensor]] = weakref.WeakValueDictionary()
 
@@ -36,12 +39,22 @@ class Tensor:
     shape: Shape
     dtype: str
     setting: Any  # what the primitive needs beside its inputs, such as axes
+    home: Any  # TRACED in a model; the keeper of its numbers outside one; None if it is made of constants alone
     logits: Tensor | None  # on a softmax, its input, from which a cross-entropy is computed
 
     @classmethod
     def make(cls, op: str, inputs: Sequence[Tensor], shape: Iterable[Dim], dtype: str, setting: Any = None) -> Tensor:
         """The one node with these parts: a repeated subexpression is the same object, and is computed once."""
         shape = tuple(shape)
+        homes = {each.home for each in inputs} - {None}
+        if op in ("stored", "placeholder") or TRACED in homes or symbols(*shape):
+            # Inside a model, a tensor that has numbers of its own is a constant.
+            inputs = [primitives.as_tensor(each.numpy(), each.dtype) if each.has_values else each for each in inputs]
+            homes = {TRACED}
+        if len(homes) > 1:
+            names = " and ".join(sorted(each.name for each in homes))
+            raise OptionError(f"These tensors are on {names}. Move one with nk.tensor(a, device=...).")
+        home: Any = setting.keeper if op == "held" else homes.pop() if homes else None
         # A number goes by its text because 0.0 == -0.0 and NaN != NaN.
         mark = id(setting) if isinstance(setting, Tensor | np.ndarray) else setting
         key = (op, tuple(map(id, inputs)), shape, dtype, repr(mark) if op == "constant" else mark)
@@ -49,9 +62,31 @@ class Tensor:
         if node is None:
             node = object.__new__(cls)
             node.op, node.inputs, node.shape, node.dtype = op, tuple(inputs), shape, dtype
-            node.setting, node.logits = setting, None
+            node.setting, node.home, node.logits = setting, home, None
             cls._made[key] = node
-        return node
+        return home.compute(node) if node.has_values and inputs and op not in VIEWS else node
+
+    @property
+    def has_values(self) -> bool:
+        """Whether it was made by `nk.tensor`, or from such tensors. Maths on those is done at once."""
+        return self.home not in (None, TRACED)
+
+    @property
+    def device(self) -> str | None:
+        return self.home.name if self.has_values else None
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy of its numbers."""
+        if not self.has_values:
+            raise StateError(
+                "A tensor has no numbers while a model is traced, so neither NumPy nor `if` can look at it. "
+                "Use the functions in nk.ops, such as nk.ops.where."
+            )
+        return self.home.read(self)
+
+    def copy(self) -> Tensor:
+        """Only `nk.gemm` writes into a tensor, and that could not reach a copy."""
+        return Tensor.make("cast", [self], self.shape, self.dtype) if self.has_values else self
 
     def with_inputs(self, inputs: Sequence[Tensor]) -> Tensor:
         return Tensor.make(self.op, inputs, self.shape, self.dtype, self.setting)
@@ -81,7 +116,7 @@ class Tensor:
 
     def __pow__(self, exponent: Any) -> Tensor:
         if type(exponent) is int and 1 <= exponent <= 4:
-            return self if exponent == 1 else self ** (exponent - 1) * self
+            return self.copy() if exponent == 1 else functools.reduce(Tensor.__mul__, [self] * exponent)
         return primitives.elementwise("power", self, exponent)
 
     def __neg__(self) -> Tensor:
@@ -103,16 +138,32 @@ class Tensor:
         return indexing.subscript(self, key)
 
     def __iter__(self) -> Iterator[Tensor]:
-        return (self[i] for i in range(primitives.fixed(self.shape[0], "Looping over a tensor")))
+        return (self[i] for i in range(len(self)))
 
     def __bool__(self) -> bool:
-        raise StateError("A tensor has no value while a model is traced, so `if` cannot test it. Use nk.ops.where.")
+        return bool(self.numpy())
+
+    def __float__(self) -> float:
+        return float(self.numpy().item())
+
+    def __int__(self) -> int:
+        return int(self.numpy().item())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.numpy(), dtype)
+
+    def __len__(self) -> int:
+        return primitives.fixed(self.shape[primitives.axis_of(self.ndim, 0)], "len()")
 
     def __repr__(self) -> str:
+        if self.has_values:
+            values = np.array2string(self.numpy(), separator=", ", prefix="tensor(")
+            return f"tensor({values}, dtype={self.dtype}, device={self.device!r})"
         return f"Tensor(shape={self.shape}, dtype={self.dtype})"
 
     def astype(self, dtype: Any) -> Tensor:
-        return primitives.cast(self, dtype)
+        result = primitives.cast(self, dtype)
+        return result.copy() if result is self else result
 
     def reshape(self, *shape: Any) -> Tensor:
         return primitives.reshape(self, shape[0] if len(shape) == 1 and isinstance(shape[0], Sequence) else shape)

@@ -1,0 +1,35 @@
+# `make lab` and `make test` set up all that they need in .venv. PYTHON must be 3.11 or newer.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# Without a C compiler, one comes from PyPI.
+COMPILER := $(shell command -v $(firstword $(CC)) >/dev/null 2>&1 || echo ,compiler)
+PIP := $(BIN)/python -m pip install --quiet
+
+.PHONY: lab test check benchmark
+
+lab: $(VENV)/has-lab
+	$(BIN)/netkiln lab $(ARGS)
+
+test: $(VENV)/has-test
+	$(BIN)/python -m pytest $(ARGS)
+
+check: $(VENV)/has-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+benchmark: $(VENV)/has-benchmarks
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-lab: pyproject.toml | $(BIN)/python
+	$(PIP) --editable ".$(if $(COMPILER),[compiler])"
+	touch $@
+
+$(VENV)/has-%: pyproject.toml | $(BIN)/python
+	$(PIP) --editable ".[$*$(COMPILER)]"
+	touch $@

@@ -1,0 +1,23 @@
+# conda env create -f environment.yml, from this folder. It includes a C compiler, and PoCL for OpenCL on the processor.
+name: netkiln
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - anywidget>=0.9
+  - bokeh>=3.9,<4
+  - c-compiler
+  - h5py>=3.10
+  - ipywidgets>=8.1
+  - jupyterlab>=4.4
+  - numpy>=2.0
+  - openpyxl>=3.1
+  - pandas>=2.2
+  - pillow>=11
+  - pip
+  - pocl
+  - pyarrow>=17
+  - pyopencl>=2024.1
+  - pip:
+      - --editable .

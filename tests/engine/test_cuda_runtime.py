@@ -1,0 +1,114 @@
+"""The `cuda` device's own logic, without a GPU: a stand-in for CuPy passes its calls on to OpenCL.
+
+It shows that arguments, copies and graph replays are put together rightly. It cannot show that CuPy behaves so.
+"""
+
+import contextlib
+import importlib
+import sys
+import types
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import netkiln as nk
+from netkiln.devices import choose
+from netkiln.devices.gpu.writer import source_file
+
+
+def stand_in(queue, log):
+    import pyopencl as cl
+
+    buffers, streams = {}, []
+
+    def memory(size):
+        if size > 2**30:
+            raise type("CUDARuntimeError", (RuntimeError,), {"status": 2})
+        buffers[len(buffers) + 1] = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size)
+        return len(buffers)
+
+    class Array:
+        def __init__(self, shape, dtype, data, start=0):
+            self.size, self.dtype, self.data, self.start = shape[0], dtype, data, start
+
+        def __getitem__(self, part):
+            picked = range(self.size)[part]
+            return Array((len(picked),), self.dtype, self.data, self.start + picked.start * self.dtype.itemsize)
+
+        def get(self):
+            values = np.empty(self.size, self.dtype)
+            cl.enqueue_copy(queue, values, buffers[self.data.ptr], src_offset=self.start)
+            return values
+
+        def set(self, values):
+            assert (values.shape, values.dtype) == ((self.size,), self.dtype)
+            cl.enqueue_copy(queue, buffers[self.data.ptr], values, dst_offset=self.start)
+
+    class Stream(contextlib.AbstractContextManager):
+        def __init__(self, non_blocking):
+            self.captured = None
+
+        def __enter__(self):
+            streams.append(self)
+            return self
+
+        def __exit__(self, *error):
+            streams.pop()
+
+        def synchronize(self):
+            queue.finish()
+
+        def begin_capture(self):
+            self.captured = []
+
+        def end_capture(self):
+            return types.SimpleNamespace(launch=lambda stream: [log.append("graph"), *(x() for x in self.captured)])
+
+    def module(code):
+        program = cl.Program(queue.context, code.replace(source_file("cuda.h"), source_file("opencl.h"))).build(["-w"])
+
+        def function(name):
+            kernel = cl.Kernel(program, name)
+
+            def call(grid, block, arguments):
+                def launch():
+                    values = [buffers[int(x)] if isinstance(x, np.uint64) else x for x in arguments]
+                    kernel(queue, (grid[0] * block[0],), block, *values)
+
+                return launch() if streams[-1].captured is None else streams[-1].captured.append(launch)
+
+            return call
+
+        return types.SimpleNamespace(get_function=function)
+
+    runtime = types.SimpleNamespace(
+        getDeviceCount=lambda: 1, getDeviceProperties=lambda i: {"name": b"Stand-in", "totalGlobalMem": 2**33}
+    )
+    cuda = types.SimpleNamespace(
+        runtime=runtime,
+        Stream=Stream,
+        Device=contextlib.nullcontext,
+        Memory=memory,
+        MemoryPointer=lambda number, offset: types.SimpleNamespace(ptr=number),
+    )
+    return types.SimpleNamespace(cuda=cuda, ndarray=Array, RawModule=module)
+
+
+def test_a_model_trains_through_captured_graphs(opencl):
+    log = []
+    with mock.patch.dict(sys.modules, cupy=stand_in(choose(opencl).queue, log)):
+        sys.modules.pop("netkiln.devices.cuda", None)
+        (device,) = importlib.import_module("netkiln.devices.cuda").find()
+    device.self_test()
+
+    x = np.random.default_rng(0).normal(size=(50, 3))
+    models = [nk.Sequential([nk.Dense(4), nk.Dense(1)], device="numpy", seed=0) for _ in range(2)]
+    models[0]._device = device
+    for model in models:
+        model.fit(x, x[:, 0], batch_size=8, epochs=2, progress=False)
+    for found, expected in zip(*(each.get_weights() for each in models), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-6)
+    assert len(log) >= 13  # of the 14 steps, only the first is launched kernel by kernel
+    with pytest.raises(MemoryError, match="cuda ran out of memory"):
+        device.empty(2**30, "float32")

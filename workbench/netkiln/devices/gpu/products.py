@@ -1,0 +1,103 @@
+"""Matrix products and convolutions, all as one tiled product that differs only in how it finds its terms."""
+
+from typing import NamedTuple, cast
+
+from netkiln.devices.expressions import C_TYPES, block
+from netkiln.devices.gpu.writer import Body, Writer, pieces
+from netkiln.graph import windows
+from netkiln.graph.access import Access
+from netkiln.graph.fuse import matrix
+from netkiln.graph.sizes import Dim, evaluate, product, symbols
+from netkiln.graph.tensor import Tensor
+
+_TYPICAL_SIZES = {"rows": 128, "time": 64}  # the tile's size affects speed, never the order of a sum
+_ENOUGH_GROUPS = 128  # to occupy a large GPU
+
+
+class Product(NamedTuple):
+    """Products (m, n), `parts` × `groups` of them, whose results lie as (parts, m, groups, n)."""
+
+    m: Dim
+    n: Dim
+    terms: tuple[str, str]  # the range of k
+    load_a: str  # sets `a` from z, m and k, unless it is 0
+    load_b: str  # sets `b` from z, k and n
+    a_along_k: bool
+    b_along_k: bool = False
+    parts: Dim = 1
+    groups: int = 1
+
+
+def _tiled(writer: Writer, core: Tensor, p: Product) -> Body:
+    m, n, z = (evaluate(d, dict.fromkeys(symbols(d), 1024) | _TYPICAL_SIZES) for d in (p.m, p.n, p.parts * p.groups))
+    down, across = (min(4, 1 << max((size - 1) // 16, 0).bit_length()) for size in (m, n))
+    while down * across > 1 and z * -(-m // (16 * down)) * -(-n // (16 * across)) < _ENOUGH_GROUPS:
+        down, across = (down // 2, across) if down >= across else (down, across // 2)
+    lines = writer.filled(
+        "product.cl",
+        real=C_TYPES[core.dtype],
+        m=writer.number(p.m),
+        n=writer.number(p.n),
+        z=writer.number(p.parts * p.groups),
+        k_start=p.terms[0],
+        k_end=p.terms[1],
+        down=down,
+        across=across,
+        load_a=p.load_a,
+        load_b=p.load_b,
+        a_along_k=int(p.a_along_k),
+        b_along_k=int(p.b_along_k),
+        item=f"((z / {p.groups} * M + m) * {p.groups} + z % {p.groups}) * N + n",
+        finish=writer.finish(),
+    )
+    return Body(lines, pieces(p.m, 16 * down) * pieces(p.n, 16 * across) * p.parts * p.groups)
+
+
+def _direct(writer: Writer, core: Tensor, p: Product) -> Body:
+    """A thread for each result, for groups so narrow that a tile would be nearly empty."""
+    real = C_TYPES[core.dtype]
+    lines, _ = writer.indices("item", (p.parts, p.m, p.groups, p.n), "at")
+    term = [f"{real} a = 0, b = 0;", f"{{ {p.load_a} }}", f"{{ {p.load_b} }}", "value += a * b;"]
+    lines += [f"const int z = at0 * {p.groups} + at2, m = at1, n = at3;", f"{real} value = 0;"]
+    return writer.each_item(lines + block(f"for (int k = {p.terms[0]}; k < {p.terms[1]}; k++)", term))
+
+
+def matrix_product(writer: Writer, core: Tensor, operands: list[Access]) -> Body:
+    a, b = (cast(Access, matrix(each)) for each in operands)
+    (m, k), a_strides = (a.shape, a.strides) if core.op == "matmul" else (a.shape[::-1], a.strides[::-1])
+    load_a, load_b = f"a = {writer.element(a, 'mk', a_strides)};", f"b = {writer.element(b, 'kn', b.strides)};"
+    terms = ("0", writer.number(k))
+    return _tiled(writer, core, Product(m, b.shape[1], terms, load_a, load_b, a_strides[1] == 1, b.strides[0] == 1))
+
+
+def geometry(writer: Writer, core: Tensor) -> str:
+    (image, output), window = windows.shapes(core), core.setting
+    sizes = *image[1:3], *output[1:3], window.size[1], *window.stride, *window.dilation, *window.before
+    return f"const nk_geometry g = {{{', '.join(map(writer.number, sizes))}}};"
+
+
+def convolution(writer: Writer, core: Tensor, operands: list[Access]) -> Body:
+    (image, output), window = windows.shapes(core), core.setting
+    first, second = map(writer.pointer, operands)
+    groups, taps, channels, filters = window.groups, product(window.size), image[3], output[3]
+    ins, outs, group = channels // groups, filters // groups, f"z % {groups}"
+
+    def from_x(pixel: str, position: str) -> str:
+        found = f"const int pixel = nk_source(g, {pixel}, {position} / {ins});"
+        return f"{found} if (pixel >= 0) a = {first}[pixel * {channels} + {group} * {ins} + {position} % {ins}];"
+
+    by_filter = f"b = {second}[k * {filters} + {group} * {outs} + n];"
+    if core.op == "conv":
+        p = Product(product(output[:3]), outs, ("0", str(taps * ins)), from_x("m", "k"), by_filter, True)
+    elif core.op == "conv_input":
+        found = f"const int pixel = nk_target(g, m, k / {outs});"
+        load_a = f"{found} if (pixel >= 0) a = {first}[pixel * {filters} + z * {outs} + k % {outs}];"
+        load_b = f"b = {second}[((z * {outs} + k % {outs}) * {taps} + k / {outs}) * {ins} + n];"
+        p = Product(product(image[:3]), ins, ("0", str(taps * outs)), load_a, load_b, True)
+    else:
+        parts, pixels = core.shape[0], writer.number(product(output[:3]))
+        start, end = (f"(int)((long)(z / {groups} + {i}) * {pixels} / {parts})" for i in (0, 1))
+        p = Product(taps * ins, outs, (start, end), from_x("k", "m"), by_filter, False, parts=parts)
+    narrow = groups > 1 and evaluate(p.n, {}) < 4
+    body = (_direct if narrow else _tiled)(writer, core, p._replace(groups=groups))
+    return body._replace(lines=[geometry(writer, core), *body.lines])
