@@ -39,6 +39,7 @@ def opened_lab(tmp_path_factory):
 def lab(opened_lab):
     yield opened_lab
     opened_lab.rerun_cell()
+    opened_lab.command("docmanager:save")
     errors, opened_lab.console_errors[:] = opened_lab.console_errors[:], []
     assert errors == []
     assert opened_lab.outside_requests == []

@@ -135,7 +135,7 @@ class Lab:
         )
 
     def rerun_cell(self):
-        """Replaces the workbench with a fresh one. The notebook is not saved, so a reload has to find it by itself."""
+        """Replaces the workbench with a fresh one."""
         self.screen.evaluate("(screen) => screen.classList.add('earlier')")
         self.command("notebook:run-all-cells")
         expect(self.page.locator(".nk-workbench:not(.earlier) .nk-status")).to_contain_text("Ready to train")

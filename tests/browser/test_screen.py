@@ -51,6 +51,19 @@ def test_a_run_outlives_a_reload_and_can_be_paused_and_stopped(lab):
     expect(lab.button("Train")).to_be_enabled()
 
 
+def test_a_reload_finds_the_screen_even_if_the_notebook_was_not_saved(lab):
+    lab.rerun_cell()
+    lab.choose("Data", "penguins (sample)")
+    expect(lab.field("Target")).to_have_value("species")
+    lab.page.reload()
+    expect(lab.field("Target")).to_have_value("species")
+    # ipywidgets complains of the stale saved output some seconds later. A new page keeps that out of the next test.
+    lab.command("docmanager:save")
+    lab.page.reload()
+    expect(lab.field("Target")).to_have_value("species")
+    lab.console_errors[:] = [error for error in lab.console_errors if "widget model not found" not in error]
+
+
 def test_divergence_is_explained_and_the_weights_stay_finite(lab):
     lab.choose("Data", "penguins (sample)")
     lab.choose("Optimizer", "SGD")

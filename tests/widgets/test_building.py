@@ -74,6 +74,14 @@ def test_a_last_layer_that_does_not_suit_the_data_blocks_training_until_one_clic
     assert not screen.controls.train.disabled
 
 
+def test_the_fix_flattens_an_image_before_the_output(show):
+    bench, screen = show(data=nk.data.sample("digits"))
+    screen.stack.cards[0].remove.click()
+    screen.stack.fix.click()
+    assert types(bench) == ["Dense", "Dense", "Flatten", "Dense"]
+    assert bench.model.output_shape == (10,)
+
+
 def test_a_network_too_large_for_memory_is_refused_in_words(show):
     bench, screen = show()
     type_into(screen.stack.cards[0].form, "units", "100_000_000_000")
@@ -170,6 +178,22 @@ def test_a_model_made_in_code_is_trained_in_place(show, frame):
     train(screen, 2)
     assert bench.model is model
     assert len(model.history["loss"]) == 2
+
+
+def test_a_block_that_nests_layers_gets_a_card_and_survives_an_edit(show, frame):
+    bench, screen = show(data=frame, model=nk.Sequential([nk.Dense(4), nk.Residual([nk.Dense(4)]), nk.Dense(1)]))
+    assert text(screen.stack.cards[1].facts) == "Output: 4 · 20 weights"
+    type_into(screen.stack.cards[0].form, "activation", "tanh")
+    train(screen, 2)
+    assert types(bench) == ["Dense", "Residual", "Dense"]
+
+
+@pytest.mark.parametrize("name", list(nk.data.SAMPLES))
+def test_every_sample_comes_with_a_network_that_learns_it(show, name):
+    bench, screen = show()
+    screen.data.source.value = name
+    train(screen, 5)
+    assert bench.model.history["loss"][-1] < bench.model.history["loss"][0]
 
 
 @pytest.mark.parametrize("sources", [{"data": [1, 2]}, {"model": 3}])

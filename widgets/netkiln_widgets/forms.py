@@ -33,7 +33,7 @@ class Form:
     def __init__(self, cls: type[Declared], on_edit: Callable[[str, Any], Any]) -> None:
         self.cls = cls
         self._on_edit = on_edit
-        self._fields = {option: _field(option) for option in options_of(cls)}  # type: ignore[arg-type]
+        self._fields = {option: _field(option) for option in options_of(cls)}
         for option, field in self._fields.items():
             on_change(field, partial(self._edited, option))
         self.basic = row([field for option, field in self._fields.items() if not option.advanced], "form")

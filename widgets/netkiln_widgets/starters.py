@@ -3,9 +3,9 @@
 from dataclasses import KW_ONLY
 from typing import NamedTuple
 
-from netkiln import Dense
+from netkiln import Dense, Flatten
 from netkiln.data import Dataset
-from netkiln.layers import Layer
+from netkiln.layers import Layer, outline
 from netkiln.options import Declared, option
 
 FIRST_SAMPLE = "two-spirals"
@@ -19,7 +19,8 @@ class Starter(NamedTuple):
     epochs: int = 50
 
     def layers(self, data: Dataset) -> list[Layer]:
-        return [*(Dense(self.units, activation=self.activation) for _ in range(2)), output_layer(data)]
+        hidden = [Dense(self.units, activation=self.activation) for _ in range(2)]
+        return [*_flattened([], data), *hidden, output_layer(data)]
 
 
 def starter_for(sample: str | None) -> Starter:
@@ -45,4 +46,10 @@ def with_output_layer(layers: list[Layer], data: Dataset) -> list[Layer]:
     """`layers`, ending as `data` needs. A last layer that was meant as the output is replaced; any other is kept."""
     last = layers[-1] if layers else None
     was_output = isinstance(last, Dense) and last.activation in ("linear", "softmax", "sigmoid")
-    return [*(layers[:-1] if was_output else layers), output_layer(data)]
+    return [*_flattened(layers[:-1] if was_output else layers, data), output_layer(data)]
+
+
+def _flattened(layers: list[Layer], data: Dataset) -> list[Layer]:
+    """`layers`, followed by Flatten unless they already give a vector."""
+    shape = outline(layers, data.input_shape)[-1].output_shape if layers else data.input_shape
+    return [*layers, Flatten()] if shape and len(shape) > 1 else layers
