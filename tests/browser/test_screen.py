@@ -14,7 +14,8 @@ def test_it_opens_running_in_this_interpreter_and_leaves_a_users_notebook_alone(
     assert lab.evaluate("__import__('sys').executable") == sys.executable
     assert (lab.folder / "workbench.ipynb").read_text() == users_notebook
     assert not (lab.folder / "ran.txt").exists()
-    assert sorted(path.name for path in lab.folder.glob("*.ipynb")) == ["workbench-2.ipynb", "workbench.ipynb"]
+    notebooks = lab.folder.glob("[!.]*.ipynb")  # Jupyter keeps a hidden copy while it saves
+    assert sorted(path.name for path in notebooks) == ["workbench-2.ipynb", "workbench.ipynb"]
 
 
 def test_the_first_click_on_train_learns_in_plain_view(lab):
