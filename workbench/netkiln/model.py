@@ -1,7 +1,9 @@
 """`Sequential` and `load`: the front that users call. The work is done in the packages beneath."""
 
 import os
+import pathlib
 import secrets
+import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -21,7 +23,7 @@ from netkiln.training.arrays import as_rows, check_input_shape, row_shape
 from netkiln.training.background import Run
 from netkiln.training.baseline import baseline_scores
 from netkiln.training.callbacks import Callback, checked_callbacks
-from netkiln.training.examples import Examples, as_encoded_for, examples_from, part_examples
+from netkiln.training.examples import Examples, as_encoded_for, examples_to_score
 from netkiln.training.feed import Feed
 from netkiln.training.loop import History, Session
 from netkiln.training.objective import choose_objective
@@ -58,7 +60,7 @@ class Sequential:
         dtype: Any = "float32",
     ) -> None:
         self._given = checked_layers(layers)
-        self._dtype: str = DTYPE.check(dtype if isinstance(dtype, str) else dtype_name(dtype), "Sequential")
+        self._dtype: str = DTYPE.check(dtype if isinstance(dtype, str | None) else dtype_name(dtype), "Sequential")
         self._seed: int = secrets.randbits(32) if seed is None else SEED.check(seed, "Sequential")
         self._device = choose(device)
         self._built: State | None = None
@@ -206,20 +208,15 @@ class Sequential:
 
         Data from `nk.data` is scored beside the naive baseline, on its test part unless `part` names another.
         """
-        preprocessing, part, baseline = self._preprocessing, PART.check(part, "evaluate"), {}
-        if isinstance(x, Dataset):
-            data, part = as_encoded_for(x, y, preprocessing), part or "test"
-            examples, preprocessing = part_examples(data, part, sample_weight), data.preprocessing
-            baseline = baseline_scores(data, part)
-        elif part:
+        if PART.check(part, "evaluate") and not isinstance(x, Dataset):
             raise OptionError("Only data from nk.data has parts. Leave the option part out.")
-        else:
-            examples = examples_from(x, y, sample_weight, preprocessing)
+        examples, preprocessing, data = examples_to_score(x, y, sample_weight, self._preprocessing, part or "test")
         metrics = self._settings.metrics if metrics is None else metrics
         if metrics is None and preprocessing and preprocessing.task == "numbers":
             metrics = ("rmse", "mae", "r2")
         feed = self._feed(examples, loss, metrics, preprocessing)
-        return passes.Pass.scoring(self._state, feed).complete(BATCH_SIZE.check(batch_size, "evaluate")) | baseline
+        scores = passes.Pass.scoring(self._state, feed).complete(BATCH_SIZE.check(batch_size, "evaluate"))
+        return scores | (baseline_scores(data, part or "test") if data else {})
 
     def gradients(
         self,
@@ -237,11 +234,8 @@ class Sequential:
         """
         if method != "bptt":
             raise OptionError(unknown("method", method, ["bptt"]))
-        if isinstance(x, Dataset):
-            data = as_encoded_for(x, y, self._preprocessing)
-            feed = self._feed(part_examples(data, "train", sample_weight), loss, (), data.preprocessing)
-        else:
-            feed = self._feed(examples_from(x, y, sample_weight, self._preprocessing), loss, (), self._preprocessing)
+        examples, preprocessing, _ = examples_to_score(x, y, sample_weight, self._preprocessing, "train")
+        feed = self._feed(examples, loss, (), preprocessing)
         return passes.gradients(self._state, feed, bool(training))
 
     def _feed(self, examples: Examples, loss: Any, metrics: Any, preprocessing: Preprocessing | None) -> Feed:
@@ -277,7 +271,7 @@ class Sequential:
         return dict(zip((each.name for each in self._state.network.weights), self.get_weights(), strict=True))
 
     def set_weights(self, arrays: Sequence[Any]) -> None:
-        self._state.set_weights(list(arrays))
+        self._state.set_weights(arrays)
 
     def summary(self) -> None:
         """Prints each layer with its output's shape and its number of weights."""
@@ -287,13 +281,7 @@ class Sequential:
         """Writes one HDF5 file with all that is needed to predict from raw rows and to train on."""
         from netkiln.formats import model_file
 
-        state = self._state
-        with state.locked():
-            # The optimizer's options may have been changed since its last step.
-            arrays = state.snapshot() | (state.changes_for(self.optimizer) if self.optimizer else {})
-            history = {name: values[: len(self.history["loss"])] for name, values in self.history.items()}
-            parts = state.network, self._seed, self._preprocessing, self._settings, history, arrays
-        model_file.write(path, model_file.Contents(*parts))
+        model_file.write(path, model_file.Contents.of(self._state, self._preprocessing, self._settings, self.history))
 
     def to(self, device: str) -> Self:
         """Moves the weights and the optimizer's state to another device."""
@@ -319,6 +307,12 @@ class Sequential:
 
     def __repr__(self) -> str:
         return f"Sequential({list(self.layers)}, input_shape={self.input_shape}, device={self.device!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For `copy.deepcopy` and for sending to another process: a model travels as its file."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := pathlib.Path(folder, "model.h5"))
+            return _from_bytes, (path.read_bytes(), self.device)
 
     if not TYPE_CHECKING:  # or a type checker would let every misspelling pass
 
@@ -359,14 +353,13 @@ def load(path: Path, *, device: str = "auto") -> Sequential:
     from netkiln.formats import model_file
 
     saved = model_file.read(path)
-    network = saved.network
-    model = Sequential([], device=device, seed=saved.seed, dtype=network.dtype)
-    state = State(
-        network, model._device, saved.seed, [each.within(saved.arrays["weights"]) for each in network.weights]
-    )
-    if saved.settings.optimizer:
-        state.use(saved.settings.optimizer)
-    state.restore(saved.arrays)
-    model._adopt(state)
+    model = Sequential([], device=device, seed=saved.seed, dtype=saved.network.dtype)
+    model._adopt(saved.state_on(model._device))
     model._settings, model._preprocessing, model.history = saved.settings, saved.preprocessing, saved.history
     return model
+
+
+def _from_bytes(contents: bytes, device: str) -> Sequential:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := pathlib.Path(folder, "model.h5")).write_bytes(contents)
+        return load(path, device=device)

@@ -20,6 +20,10 @@ E = TypeVar("E")
 REQUIRED: Any = dataclasses.MISSING
 Kind = Literal["flag", "integer", "number", "text", "choice", "custom", "stack", "stacks"]
 _KINDS: dict[Any, Kind] = {bool: "flag", int: "integer", float: "number", str: "text"}
+_INSTEAD = {  # for the options of other libraries
+    "lr": " Use learning_rate.",
+    **dict.fromkeys(("input_shape", "input_dim"), " Give input_shape to Sequential, or leave it out."),
+}
 
 
 class Registry(Generic[T]):
@@ -64,7 +68,8 @@ class Registry(Generic[T]):
 
 
 def snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    """Model files name their layers by it, so what it gives for a name must never change."""
+    return re.sub(r"(?:(?<=[a-z])|(?<=\dD))(?=[A-Z])", "_", name.replace("ReLU", "Relu")).lower()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -250,11 +255,13 @@ def _with_clear_errors(init: Callable[..., None]) -> Callable[..., None]:
         names = [each.name for each in options_of(type(self))]
         for name in kwargs:
             if name not in names:
-                raise OptionError(unknown(f"option of {type(self).__name__}", name, names))
+                raise OptionError(unknown(f"option of {type(self).__name__}", name, names) + _INSTEAD.get(name, ""))
         try:
             inspect.signature(init).bind(self, *args, **kwargs)
         except TypeError as error:
-            raise OptionError(f"{type(self).__name__}: {error}. Its options are {', '.join(names)}.") from None
+            raise OptionError(
+                f"{type(self).__name__}: {error}. Give its options by name: {', '.join(names)}."
+            ) from None
         init(self, *args, **kwargs)
 
     return checked

@@ -2,13 +2,14 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import NDArray
 
 from netkiln.data import Preprocessing, preprocessing_from_config
+from netkiln.devices.base import Device
 from netkiln.errors import FormatError, OptionError, ShapeError
 from netkiln.formats import hdf5
 from netkiln.layers import LAYERS
@@ -16,7 +17,7 @@ from netkiln.layers.network import WEIGHTS, Network, Weight, checked_layers, che
 from netkiln.options import from_config
 from netkiln.training.loop import History
 from netkiln.training.settings import DTYPE, SEED, Settings
-from netkiln.training.state import COUNTERS, SLOT, Snapshot
+from netkiln.training.state import COUNTERS, SLOT, Snapshot, State
 from netkiln.version import __version__
 
 FORMAT, VERSION = b"netkiln", 1
@@ -30,6 +31,24 @@ class Contents:
     settings: Settings
     history: History
     arrays: Snapshot
+
+    @classmethod
+    def of(cls, state: State, preprocessing: Preprocessing | None, settings: Settings, history: History) -> Self:
+        """A copy, taken between two steps of any training that is going on."""
+        with state.locked():
+            # The optimizer's options may have been changed since its last step.
+            arrays = state.snapshot() | (state.changes_for(settings.optimizer) if settings.optimizer else {})
+            epochs = len(history.get("loss", ()))  # Ctrl-C may have left a part of one more
+            whole = {name: values[:epochs] for name, values in history.items() if len(values) >= epochs > 0}
+        return cls(state.network, state.seed, preprocessing, settings, whole, arrays)
+
+    def state_on(self, device: Device) -> State:
+        weights = [each.within(self.arrays[WEIGHTS]) for each in self.network.weights]
+        state = State(self.network, device, self.seed, weights)
+        if self.settings.optimizer:
+            state.use(self.settings.optimizer)
+        state.restore(self.arrays)
+        return state
 
 
 def _path(weight: Weight) -> str:

@@ -80,7 +80,7 @@ class Conv2DTranspose(_Sliding):
 
     _: KW_ONLY
     output_padding: Any = padding_option(
-        None, help="Rows and columns to add at the far sides, fewer than the stride", advanced=True, optional=True
+        None, help="Rows and columns to add to the output, fewer than the stride", advanced=True, optional=True
     )
 
     def build(self, shape: Shape) -> None:
@@ -94,10 +94,13 @@ class Conv2DTranspose(_Sliding):
                 raise Misfit(f"an output_padding below its stride of {stride}, not {extra},")
             if self.padding == "same":
                 cut = max(reach - stride, 0) if extra is None else reach // 2 * 2
-                before[axis], after[axis] = cut // 2, cut - cut // 2
+                before[axis] = max(cut - (extra or 0), 0) // 2  # as in Keras, the extra is shared between the sides
+                after[axis] = cut - before[axis]
             if extra is None:
                 extra = max(stride - reach, 0) if isinstance(self.padding, str) else 0
             sizes.append((shape[axis] - 1) * stride + reach + extra - before[axis] - after[axis])
+        if any(isinstance(size, int) and size < 1 for size in sizes):
+            raise Misfit(f"less padding than {self.padding}, which cuts off all of its output,")
         self.window = window._replace(before=(before[0], before[1]), after=(after[0], after[1]))
         self.image = (*sizes, self.filters)
         taps = math.prod(window.size)

@@ -58,12 +58,14 @@ def require_rank(shape: Shape, rank: int) -> int:
     """Checks for `rank` axes to slide along, and returns the number of channels."""
     if len(shape) != rank + 1:
         needs = "a sequence (time, features)" if rank == 1 else "an image (height, width, channels)"
-        advice = {
-            rank: "If there is just one channel, add that axis with a Reshape layer.",
-            1: "Put it before any Flatten or global pooling, or use a Dense layer.",
-            4 - rank: f"Use the {3 - rank}D kind of this layer.",
-        }
-        raise Misfit(needs, advice.get(len(shape), ""))
+        advice = []
+        if len(shape) == rank:
+            advice.append("If there is just one channel, add that axis with a Reshape layer.")
+        if len(shape) == 1:
+            advice.append("Put it before any Flatten or global pooling, or use a Dense layer.")
+        if len(shape) == 4 - rank:
+            advice.append(f"For what it gets, use the {3 - rank}D kind of this layer.")
+        raise Misfit(needs, " ".join(advice))
     return features(shape)
 
 

@@ -96,7 +96,7 @@ def check_input_shape(x: Any, network: Network) -> None:
         return
     advice = ""
     if fits(tuple(x.shape)):
-        advice = " If this is one row, pass x[None]."
+        advice = " If this is one row, pass x[None]; input_shape does not count the rows."
     elif len(wanted) == 1 and math.prod(x.shape[1:]) == wanted[0]:
         advice = " Flatten each row with x.reshape(len(x), -1)."
     elif fits((*x.shape[1:], 1)):

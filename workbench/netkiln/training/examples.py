@@ -80,6 +80,16 @@ def part_examples(data: Dataset, part: str, weights: Any = None) -> Examples:
     return examples_from(rows.x, rows.y, weights, None)
 
 
+def examples_to_score(
+    x: Any, y: Any, weights: Any, preprocessing: Preprocessing | None, part: str
+) -> tuple[Examples, Preprocessing | None, Dataset | None]:
+    """From rows, or from that part of some data; with their preprocessing, and the data as it is now encoded."""
+    if not isinstance(x, Dataset):
+        return examples_from(x, y, weights, preprocessing), preprocessing, None
+    data = as_encoded_for(x, y, preprocessing)
+    return part_examples(data, part, weights), data.preprocessing, data
+
+
 def split(examples: Examples, share: float, seed: int, shuffle: bool) -> tuple[Examples, Examples | None]:
     """Holds out a seeded draw, the same in every call, or the last rows."""
     if not _SHARE.check(share, "fit"):

@@ -73,4 +73,4 @@ class Feed:
                 loaded, end = coming.result(), min(start + size, count)
                 if end < count:
                     coming = reader.submit(self._load, rows[end : end + size], seed + end)
-                yield self._uploaded(loaded), range(start, end, batch), {"source_rows": size, "time": time}
+                yield self._uploaded(loaded), range(start, end, batch), {"source_rows": end - start, "time": time}

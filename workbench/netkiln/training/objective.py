@@ -101,8 +101,8 @@ def _default_loss(network: Network, y: Any, task: str | None) -> str:
     if network.activation == "softmax":
         return "cross_entropy"
     if network.activation == "sigmoid":
-        sample = np.asarray(y[:10_000])
-        classes = task or _are_labels(network, y) or ((sample == 0) | (sample == 1)).all()
+        sample = np.nan_to_num(np.asarray(y[:10_000], float))
+        classes = task or _are_labels(network, y) or (sample % 1 == 0).all()
         return "binary_cross_entropy" if classes else "mse"
     if task == "classes":
         return "binary_cross_entropy" if network.output_shape == (1,) else "cross_entropy"
@@ -174,7 +174,8 @@ class Targets:
             refuse(
                 (values < 0) | (values > 1),
                 f"y has {{value:g}} at row {{row}}, which is out of range: "
-                f"{self.objective.loss} needs targets from 0 to 1.",
+                f"{self.objective.loss} needs targets from 0 to 1. Number two classes 0 and 1; for more, end with "
+                "a softmax that has a unit for each.",
             )
         if self.objective.loss == "cross_entropy":
             refuse(

@@ -93,7 +93,7 @@ def training_program(state: State, aim: programs.Aim, optimizer: Optimizer) -> C
     rate = optimizer.learning_rate
     # The rate itself is read when the program runs.
     rest = optimizer.replace(learning_rate=rate.replace(initial_learning_rate=0) if isinstance(rate, Schedule) else 0)
-    key = ("train", aim, type(optimizer), repr(rest))
+    key: Any = ("train", aim, type(optimizer), repr(rest))
     return Compiled.of(state, key, lambda: programs.training_step(state.network, aim, rest))
 
 

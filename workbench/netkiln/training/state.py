@@ -79,8 +79,10 @@ class State:
             flat = self.arrays[WEIGHTS].read()
         return [each.within(flat) for each in self.network.weights]
 
-    def set_weights(self, values: Sequence[Any]) -> None:
-        weights = self.network.weights
+    def set_weights(self, given: Iterable[Any]) -> None:
+        if isinstance(given, Mapping) or not isinstance(given, Iterable):
+            raise DataError(f"The weights must be a list of arrays, as get_weights gives, not {type(given).__name__}.")
+        weights, values = self.network.weights, list(given)
         if len(values) != len(weights):
             listed = ", ".join(f"{each.name} {each.shape}" for each in weights)
             raise ShapeError(f"The model has {len(weights)} weight arrays ({listed}), but got {len(values)}.")
