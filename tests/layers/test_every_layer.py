@@ -1,0 +1,124 @@
+"""What holds for every registered layer. A new one is covered as soon as it is registered."""
+
+import numpy as np
+import pytest
+
+import netkiln as nk
+from layers.random_models import assert_close, normal, random_model
+from netkiln.layers import ACTIVATIONS, LAYERS, outline
+from netkiln.options import REQUIRED, options_of
+
+SHAPES = [(6, 5, 2), (7, 2), (3,)]
+BEYOND_THE_DEFAULTS = [
+    nk.Conv2D(4, (2, 3), strides=(2, 1), padding=((0, 1), (2, 0)), dilation_rate=(1, 2), groups=2),
+    nk.Conv2DTranspose(2, 3, strides=2, padding=1, output_padding=1),
+    nk.Conv1D(3, 3, strides=2, padding="same"),
+    nk.Conv1D(3, 2, padding="causal", dilation_rate=2),
+    nk.AvgPool1D(3, strides=2, padding="same"),
+    nk.MinPool1D(3, strides=2, padding=1, ceil_mode=True),
+    nk.AvgPool2D(3, strides=2, padding=1, ceil_mode=True),
+    nk.PReLU(shared=True),
+    nk.Slice(1, -1, axis=1),
+    nk.Slice(-2, step=2),
+    nk.Residual([nk.Concat([[nk.Dense(2)], [nk.LayerNorm()]])], shortcut=[nk.Dense(4)], activation="tanh"),
+    nk.Concat([[nk.Conv1D(2, 2)], []], axis=1),
+]
+EXAMPLES = [
+    cls(**{each.name: each.suggested for each in options_of(cls) if each.default is REQUIRED})
+    for cls in map(LAYERS.__getitem__, LAYERS)
+] + BEYOND_THE_DEFAULTS
+
+
+def stack_for(layer):
+    """With weights before it, so that the gradient of its input is checked too. Ids have none."""
+    return [layer.replace()] if isinstance(layer, nk.Embedding) else [nk.Dense(2), layer.replace()]
+
+
+def takes(layer, shape):
+    return outline(stack_for(layer), shape)[-1].output_shape is not None
+
+
+def first_shape(layer):
+    return next(shape for shape in SHAPES if takes(layer, shape))
+
+
+def inputs_for(layer, shape):
+    x = normal(3, *shape)
+    return np.floor(3 * abs(x)) if isinstance(layer, nk.Embedding) else x
+
+
+def assert_gradients_match_differences(model, x):
+    weights, random = model.get_weights(), np.random.default_rng(4)
+    y = random.normal(size=model.predict(x).shape)
+    trainable = [i for i, name in enumerate(model.named_weights()) if "moving" not in name]
+    for index, gradient in zip(trainable, model.gradients(x, y, loss="mse")[1], strict=True):
+        direction, losses = random.normal(size=gradient.shape), []
+        for step in (1e-6, -1e-6):
+            model.set_weights([each + step * direction if i == index else each for i, each in enumerate(weights)])
+            losses.append(model.gradients(x, y, loss="mse")[0])
+        assert (gradient * direction).sum() == pytest.approx((losses[0] - losses[1]) / 2e-6, rel=1e-6, abs=1e-8)
+    model.set_weights(weights)
+
+
+@pytest.mark.parametrize("layer", EXAMPLES + [nk.Activation(name) for name in ACTIVATIONS], ids=repr)
+def test_gradients_match_finite_differences(layer):
+    shape = first_shape(layer)
+    assert_gradients_match_differences(random_model(stack_for(layer), shape, dtype="float64"), inputs_for(layer, shape))
+
+
+@pytest.mark.parametrize(
+    "layer", [each for each in EXAMPLES if takes(each, (7, 2)) and repr(each) != "PReLU()"], ids=repr
+)
+def test_one_model_takes_sequences_of_any_length(layer):
+    model = random_model(stack_for(layer), (None, 2), dtype="float64")
+    for length in (8, 5):
+        x = inputs_for(layer, (length, 2))
+        assert_close(model.predict(x), random_model(stack_for(layer), (length, 2), dtype="float64").predict(x), 1e-12)
+        assert_gradients_match_differences(model, x)
+
+
+@pytest.mark.parametrize("layer", EXAMPLES, ids=repr)
+def test_it_is_saved_and_its_repr_builds_it_again(layer, tmp_path):
+    shape = first_shape(layer)
+    model, x = random_model(stack_for(layer), shape), inputs_for(layer, shape)
+    model.save(tmp_path / "m.h5")
+    loaded = nk.load(tmp_path / "m.h5", device="numpy")
+    np.testing.assert_array_equal(loaded.predict(x), model.predict(x))
+    assert eval(repr(loaded.layers[-1]), vars(nk)).to_config() == layer.to_config()
+
+
+@pytest.mark.parametrize("name", list(ACTIVATIONS))
+def test_an_activation_stays_finite_far_from_zero(name):
+    model, x = random_model([nk.Dense(4), nk.Activation(name)], (2,)), 1e4 * normal(8, 2)
+    loss, gradients = model.gradients(x, np.zeros((8, 4)), loss="mae")
+    assert all(np.isfinite(each).all() for each in [loss, *gradients])
+
+
+def image_layers():
+    block = nk.Residual([nk.Conv2D(4, 3, padding="same", groups=2), nk.BatchNorm(), nk.PReLU(shared=True)])
+    pools = nk.Concat([[nk.MaxPool2D(ceil_mode=True)], [nk.AvgPool2D(3, strides=2, padding="same")]])
+    return [nk.Conv2DTranspose(4, 2, strides=(2, 1)), block, pools, nk.Flatten(), nk.Dropout(0.3), nk.Dense(3)]
+
+
+def sequence_layers():
+    first = [nk.Embedding(20, 3), nk.Conv1D(4, 2, padding="causal", activation="gelu"), nk.ZeroPadding((1, 0))]
+    return [*first, nk.MinPool1D(), nk.LayerNorm(), nk.Slice(1, axis=1), nk.GlobalMaxPool1D(), nk.Dense(3)]
+
+
+@pytest.mark.parametrize(
+    ("layers", "shape", "batches"),
+    [
+        (image_layers, (3, 4, 2), [normal(5, 3, 4, 2)]),
+        (sequence_layers, (None,), [np.floor(5 * abs(normal(5, length))) for length in (6, 11, 4)]),
+    ],
+    ids=["images", "sequences"],
+)
+def test_a_deep_stack_trains_alike_on_every_device(device, layers, shape, batches):
+    model, reference = random_model(layers(), shape, device=device), random_model(layers(), shape, dtype="float64")
+    for x in batches:
+        ours, theirs = (
+            each.fit(x, np.arange(5) % 3, optimizer=nk.SGD(0.01), batch_size=3, epochs=2, progress=False)
+            for each in (model, reference)
+        )
+        assert_close(ours["loss"], theirs["loss"], 1e-4)
+    assert_close(model.get_weights(), reference.get_weights(), 1e-4)

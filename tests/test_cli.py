@@ -1,0 +1,78 @@
+"""The `netkiln` command, in a process of its own."""
+
+import io
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import netkiln as nk
+from training.small_problems import LABELS, X, regressor
+
+pandas = pytest.importorskip("pandas")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cli")
+    frame = pandas.DataFrame(X.round(2), columns=list("abcd"))
+    model = nk.Sequential([nk.Dense(3, activation="softmax")], device="numpy", seed=7)
+    data = nk.data.table(frame.assign(tree=np.array(["ash", "elm", "oak"])[LABELS]), target="tree")
+    model.fit(data, epochs=40, optimizer=nk.Adam(0.1), progress=False)
+    model.save(folder / "trees.h5")
+    regressor().save(folder / "arrays.h5")
+    frame.assign(id=range(100, 150)).to_csv(folder / "rows.csv", index=False)
+    return folder
+
+
+def netkiln(folder, line):
+    environment = os.environ | {"PYTHONPATH": str(Path(nk.__file__).parents[1])}
+    command = [sys.executable, "-m", "netkiln", *line.split()]
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def test_predict_prints_labels_and_probabilities_as_csv(folder):
+    done = netkiln(folder, "predict trees.h5 rows.csv --keep id --probabilities --device numpy")
+    assert (done.returncode, done.stderr) == (0, "")
+    table = pandas.read_csv(io.StringIO(done.stdout))
+    assert list(table) == ["id", "tree", "probability_ash", "probability_elm", "probability_oak"]
+    assert table["id"].tolist() == list(range(100, 150))
+    assert np.mean(table["tree"] == np.array(["ash", "elm", "oak"])[LABELS]) > 0.85
+    expected = nk.load(folder / "trees.h5", device="numpy").predict(X.round(2))
+    np.testing.assert_allclose(table.iloc[:, 2:], expected, atol=1e-5)
+
+
+def test_a_model_of_arrays_takes_the_columns_that_are_not_kept(folder):
+    done = netkiln(folder, "predict arrays.h5 rows.csv --keep id -o out.csv --device numpy")
+    assert (done.returncode, done.stdout) == (0, "")
+    np.testing.assert_allclose(
+        pandas.read_csv(folder / "out.csv")[["output_1"]], regressor().predict(X.round(2)), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("predict arrays.h5 rows.csv --device numpy", "the table has the columns a, b, c, d, id"),
+        ("predict rows.csv trees.h5", "rows.csv is not an HDF5 file"),
+    ],
+)
+def test_an_error_is_one_line_and_a_status(folder, line, message):
+    done = netkiln(folder, line)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+    assert message in done.stderr
+
+
+def test_info_describes_the_layers_the_inputs_and_the_training(folder):
+    text = netkiln(folder, "info trees.h5").stdout
+    for words in ("Dense(3, activation='softmax')", "15 weights", "Input a: a number", "'ash'", "40 epochs", "seed 7"):
+        assert words in text
+
+
+def test_devices_lists_each_device_and_the_automatic_choice(folder):
+    lines = netkiln(folder, "devices").stdout.splitlines()
+    assert {each.name for each in nk.devices()} <= {line.partition(": ")[0] for line in lines}
+    assert lines[-1].startswith("auto is ")
