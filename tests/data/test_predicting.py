@@ -204,7 +204,7 @@ def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
 
     write_csv(pd.DataFrame({"a": [1]}), path := tmp_path / "out.csv")
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(FileError, match=r"out\.csv: No space"):
+    with pytest.raises(FileError, match=r"out\.csv cannot be written: No space"):
         write_csv(pd.DataFrame({"a": [2]}), path)
     assert path.read_text() == "a\n1\n"
     assert list(tmp_path.iterdir()) == [path]

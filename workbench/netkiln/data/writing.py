@@ -2,12 +2,9 @@
 
 import os
 import re
-import secrets
-import shutil
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from netkiln.errors import FileError
+from netkiln.files import replacing
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -28,31 +25,10 @@ def write_csv(frame: "DataFrame", destination: str | os.PathLike[str] | TextIO) 
     if not isinstance(destination, str | os.PathLike):
         safe.to_csv(destination, index=False, lineterminator="\n")
         return
-    try:
-        _replace(Path(destination).expanduser(), safe)
-    except OSError as error:
-        raise FileError(f"Cannot write {os.fspath(destination)}: {error.strerror or error}.") from None
+    with replacing(destination) as stream:
+        safe.to_csv(stream, index=False, lineterminator="\n", encoding="utf-8")
 
 
 def _inert(value: Any) -> str:
     text = str(value).replace("\r\n", "\n").replace("\r", "\n")
     return text if _NUMBER.fullmatch(text) else _FORMULA_START.sub(r"\1'", text)
-
-
-def _replace(path: Path, frame: "DataFrame") -> None:
-    if path.exists() and not path.is_file():  # a pipe or a device is written to, never replaced
-        with path.open("w", encoding="utf-8", newline="") as stream:
-            frame.to_csv(stream, index=False, lineterminator="\n")
-        return
-    path = path.resolve()
-    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("x", encoding="utf-8", newline="") as stream:
-            if path.exists():
-                shutil.copymode(path, draft)
-            frame.to_csv(stream, index=False, lineterminator="\n")
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
