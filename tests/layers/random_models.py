@@ -24,6 +24,8 @@ def normal(*shape, seed=2):
 def keras_twin(model, make_layers):
     """`make_layers` is given the module keras.layers."""
     keras = pytest.importorskip("keras")
+    # Each twin runs once or twice, so compiling is nearly all that it costs.
+    pytest.importorskip("jax").config.update("jax_disable_most_optimizations", True)
     twin = keras.Sequential([keras.Input(model.input_shape), *make_layers(keras.layers)])
     twin.set_weights(model.get_weights())
     return twin

@@ -86,6 +86,7 @@ import numpy as np
 import netkiln as nk
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.alarm(120)  # so that a fit that does not stop fails the test
 units, rows, rounds = map(int, sys.argv[1:])
 model = nk.Sequential([nk.Dense(units, activation="tanh"), nk.Dense(units), nk.Dense(1)], device="cpu", seed=0)
 x = np.random.default_rng(0).normal(size=(rows, 4))

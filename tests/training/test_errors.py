@@ -5,6 +5,8 @@ import pytest
 
 import netkiln as nk
 from layers.random_models import assert_same_weights
+from netkiln.devices import choose
+from netkiln.training import passes
 from training.small_problems import LABELS, NUMBERS, X, classifier, regressor
 
 
@@ -125,6 +127,25 @@ def test_a_batch_too_large_for_memory_is_refused_and_the_model_goes_on(device):
     with pytest.raises(MemoryError, match="Lower batch_size"):
         model.fit(np.ones((4, 1, 1, 1)), np.ones(4), progress=False)
     assert_same_weights(model.to("numpy"), before)
+
+
+def test_a_model_that_can_be_held_but_not_trained_is_refused_before_it_changes(monkeypatch):
+    monkeypatch.setattr(choose("numpy"), "memory", 4 * 10**5)
+    model = nk.Sequential([nk.Dense(2000), nk.Dense(1)], input_shape=(4,), device="numpy")
+    with pytest.raises(MemoryError, match=r"Training [\d,]+ weights needs"):
+        model.fit(X, NUMBERS)
+    assert model.optimizer is None
+
+
+def test_large_rows_are_validated_in_batches_that_fit(monkeypatch):
+    monkeypatch.setattr(choose("numpy"), "memory", 10**6)
+    monkeypatch.setattr(passes, "_INFERENCE_NUMBERS", 2**15)
+    model = nk.Sequential([nk.ZeroPadding(50), nk.GlobalMaxPool2D(), nk.Dense(1)], device="numpy", seed=0)
+    x, y = X.reshape(50, 2, 2, 1), NUMBERS
+    history = model.fit(x[:2], y[:2], batch_size=1, validation_data=(x, y), progress=False)
+    assert history["val_loss"] == pytest.approx([np.mean((model.predict(x)[:, 0] - y) ** 2)])
+    with pytest.raises(MemoryError, match="A batch of 50 rows"):
+        model.predict(x, batch_size=50)
 
 
 def test_a_method_of_keras_says_what_to_do_instead():

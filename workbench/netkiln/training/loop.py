@@ -51,6 +51,8 @@ class Session:
     def run(self, callbacks: Sequence[Callback]) -> History:
         training = self._training_pass()
         validation = self.validation_feed and Pass.scoring(self.state, self.validation_feed)
+        if validation:
+            validation.compiled.executable(self.state)  # now, or compiling would count against the speed that is shown
         guard = Guard(self.state)
         logs: Logs = {}
         for callback in callbacks:
