@@ -1,23 +1,19 @@
 """All that the screen shows and can change, without a widget in it. Panes only draw this and call it."""
 
 import dataclasses
-import os
 import threading
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 import netkiln as nk
 from netkiln.data import Dataset
-from netkiln.data.dataset import Task
 from netkiln.devices import choose
-from netkiln.errors import DataError, NetkilnError, NetkilnWarning, StateError
+from netkiln.errors import NetkilnError, StateError
 from netkiln.layers import Layer, outline
 from netkiln.training.optimizers import Optimizer
+from netkiln_widgets.opening import source_of
+from netkiln_widgets.sources import Sample, Source, without_warnings
 from netkiln_widgets.starters import RunOptions, starter_for
 from netkiln_widgets.training import Training
 
@@ -27,21 +23,11 @@ def explain(error: BaseException) -> str:
     return str(error) if isinstance(error, NetkilnError | OSError) else f"Unexpected {type(error).__name__}: {error}"
 
 
-@dataclass(frozen=True)
-class Table:
-    """A file or a DataFrame whose target and task are chosen on the screen."""
-
-    source: Path | pd.DataFrame
-    columns: list[str]
-    target: str
-    task: Task | None = None
-
-
 @dataclass
 class Setup:
     """Data, a network, and what has been learned. An edit makes a new one, so that Undo can bring back the old."""
 
-    table: Table | None = None
+    source: Source | None = None
     data: Dataset | None = None
     layers: list[Layer] = field(default_factory=list)
     edited: bool = False  # the layers are the user's own, so new data does not replace them
@@ -112,34 +98,19 @@ class Experiment:
             finally:
                 self._publishing = False
 
-    def use_data(self, data: Dataset) -> None:
-        self._change_data(Setup(data=data))
+    def open(self, value: Any, name: str = "", beside: Mapping[str, Any] | None = None) -> None:
+        """Uses a path or a notebook's variable as the data. The arguments are those of `source_of`."""
+        self.use_source(source_of(value, self.setup.model.preprocessing if self.setup.model else None, name, beside))
 
-    def use_sample(self, name: str) -> None:
-        self._change_data(Setup(data=nk.data.sample(name), sample=name))
-
-    def open_table(self, source: "str | os.PathLike[str] | pd.DataFrame") -> None:
-        """The target starts as the model's own if the table has it, or else as the last column."""
-        if not isinstance(source, pd.DataFrame):
-            source = Path(source).expanduser().absolute()
-        with _without_warnings():
-            frame = source if isinstance(source, pd.DataFrame) else nk.data.read_table(source)
-        columns = [str(name) for name in frame.columns]
-        if not columns:
-            raise DataError("The table has no columns.")
-        known = self.setup.model.preprocessing if self.setup.model else None
-        if known and known.target_names[0] in columns:
-            self._read(Table(source, columns, known.target_names[0], known.task))
-        else:
-            self._read(Table(source, columns, columns[-1]))
-
-    def choose_target(self, target: str) -> None:
-        if self.setup.table:
-            self._read(dataclasses.replace(self.setup.table, target=target, task=None))
-
-    def choose_task(self, task: Task) -> None:
-        if self.setup.table:
-            self._read(dataclasses.replace(self.setup.table, task=task))
+    def use_source(self, source: Source) -> None:
+        """A source that fails stays open, because another of its options is the usual way out."""
+        new = Setup(source, sample=source.name if isinstance(source, Sample) else None)
+        try:
+            with without_warnings():
+                new.data = source.load()
+        except NetkilnError as error:
+            new.data_problem = str(error)
+        self._change_data(new)
 
     def use_model(self, model: nk.Sequential) -> None:
         self.setup = Setup(layers=list(model.layers), edited=True, model=model, given=True)
@@ -150,7 +121,7 @@ class Experiment:
     def set_layers(self, layers: list[Layer]) -> None:
         old = self.setup
         if [each.to_config() for each in layers] != [each.to_config() for each in old.layers]:
-            new = Setup(old.table, old.data, layers, edited=True, sample=old.sample, data_problem=old.data_problem)
+            new = Setup(old.source, old.data, layers, edited=True, sample=old.sample, data_problem=old.data_problem)
             self._replace(self._built(new))
 
     def set_device(self, name: str) -> None:
@@ -189,15 +160,6 @@ class Experiment:
     def stop(self) -> None:
         if self.setup.training:
             self.setup.training.run.stop()
-
-    def _read(self, table: Table) -> None:
-        # A table that fails stays open, because another target or task is the usual way out.
-        try:
-            with _without_warnings():
-                new = Setup(table, nk.data.table(table.source, target=table.target, task=table.task))
-        except NetkilnError as error:
-            new = Setup(table, data_problem=str(error))
-        self._change_data(new)
 
     def _change_data(self, new: Setup) -> None:
         old = self.setup
@@ -247,8 +209,3 @@ def _mismatch(model: nk.Sequential, data: Dataset | None) -> str:
     except NetkilnError as error:
         return str(error)
     return ""
-
-
-def _without_warnings() -> "warnings.catch_warnings[None]":
-    """Each warning about data is also a line of its report, which the screen shows."""
-    return warnings.catch_warnings(action="ignore", category=NetkilnWarning)

@@ -30,7 +30,7 @@ class Screen:
     def __init__(self, experiment: Experiment, shell: Any = None) -> None:
         self._experiment = experiment
         self._shell = shell
-        self.data = DataPane(experiment)
+        self.data = DataPane(experiment, shell.user_ns if shell else {})
         self.stack = StackPane(experiment)
         self.settings = SettingsPane(experiment)
         self.controls = ControlsPane(experiment)
@@ -42,7 +42,8 @@ class Screen:
         actions = row([self.controls.widget, self.save.widget], "actions")
         results = [self.settings.widget, actions, self.save.question, self.status.widget, self.notices.widget]
         body = row([self.stack.widget, column([*results, self.plots.widget], "results")], "body")
-        self.widget = column([_Assets(layout={"display": "none"}), self.data.widget, body], "workbench")
+        top = column([self.data.widget, self.data.summary, self.data.problem], "data")
+        self.widget = column([_Assets(layout={"display": "none"}), top, body], "workbench")
 
         experiment.observer = self._refresh
         experiment.publish()

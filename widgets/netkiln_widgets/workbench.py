@@ -5,25 +5,28 @@ from typing import Any
 
 import pandas as pd
 from IPython.core.getipython import get_ipython
+from numpy.typing import NDArray
 
 import netkiln as nk
 from netkiln.data import Dataset
 from netkiln.errors import OptionError
 from netkiln_widgets.experiment import Experiment
 from netkiln_widgets.screen import Screen
+from netkiln_widgets.sources import Sample
 from netkiln_widgets.starters import FIRST_SAMPLE
 
 
 class Workbench:
     """A screen on which to build a network, train it and save it. Display it in a notebook.
 
-    `data` is a dataset, a DataFrame or a table's path. `model` is a model or a model file's path, and is trained
-    in place. With neither, the screen opens on a sample.
+    `data` is a dataset, a DataFrame, an array, a pair of arrays (x, y), or the path of a table, of arrays or of a
+    folder of images. `model` is a model or a model file's path, and is trained in place. With neither, the screen
+    opens on a sample.
     """
 
     def __init__(
         self,
-        data: "Dataset | pd.DataFrame | str | os.PathLike[str] | None" = None,
+        data: "Dataset | pd.DataFrame | NDArray[Any] | tuple[Any, Any] | str | os.PathLike[str] | None" = None,
         model: "nk.Sequential | str | os.PathLike[str] | None" = None,
     ) -> None:
         self._experiment = Experiment()
@@ -35,14 +38,10 @@ class Workbench:
         elif model is not None:
             raise OptionError(f"model must be a Sequential or a model file's path, but is a {type(model).__name__}.")
 
-        if isinstance(data, Dataset):
-            self._experiment.use_data(data)
-        elif isinstance(data, pd.DataFrame | str | os.PathLike):
-            self._experiment.open_table(data)
-        elif data is not None:
-            raise OptionError(f"data must be a dataset, a DataFrame or a table's path, but is a {type(data).__name__}.")
+        if data is not None:
+            self._experiment.open(data)
         elif model is None:
-            self._experiment.use_sample(FIRST_SAMPLE)
+            self._experiment.use_source(Sample(FIRST_SAMPLE))
 
     @property
     def model(self) -> nk.Sequential | None:

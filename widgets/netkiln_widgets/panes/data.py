@@ -1,102 +1,110 @@
-"""Choosing a sample or a file, and what to predict."""
+"""The bar at the top: choosing the data, and what to predict."""
 
-import itertools
-import os
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import ipywidgets as ipw
 
 from netkiln.data import SAMPLES
-from netkiln.errors import OptionError
-from netkiln_widgets.elements import Words, button, column, counted, on_change, row, set_choices, styled
+from netkiln.data.dataset import Task
+from netkiln.errors import StateError
+from netkiln_widgets.elements import Words, counted, on_change, row, set_choices, styled
 from netkiln_widgets.experiment import Experiment, Setup
+from netkiln_widgets.opening import as_table, as_targets_of, usable_variables
 from netkiln_widgets.panes.pane import Pane
-from netkiln_widgets.upload import Upload
-
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".data", ".gz", ".xlsx", ".parquet")
-MOST_SUGGESTIONS = 50
+from netkiln_widgets.path_box import PathBox
+from netkiln_widgets.sources import Arrays, Sample, Source
+from netkiln_widgets.table_source import Table
+from netkiln_widgets.wording import on_screen
 
 
 class DataPane(Pane):
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, namespace: Mapping[str, Any]) -> None:
         super().__init__(experiment)
+        self._namespace = namespace
         samples = "\n".join(f"{name}: {SAMPLES[name].description}" for name in SAMPLES)
-        self.source = ipw.Dropdown(description="Data", tooltip=f"The data in use, and the samples.\n{samples}")
-        self.path = ipw.Combobox(
-            description="File",
-            placeholder="path of a table",
-            tooltip="A table's path, from the notebook's folder. Enter opens it.",
-            options=suggest_paths(""),
+        tooltip = f"The data in use, the samples, and the notebook's DataFrames, arrays and datasets.\n{samples}"
+        self.source = ipw.Dropdown(description="Data", tooltip=tooltip)
+        box = PathBox("File", self._open, experiment.attempt)
+        self.path, self.open, self.upload = box.path, box.open, box.upload
+        self.target = ipw.Dropdown(
+            description="Target", tooltip="What to predict. For several, set the columns' roles."
         )
-        self.target = ipw.Dropdown(description="Target", tooltip="The column to predict")
         self.task = ipw.Dropdown(description="Task", tooltip="Whether the target's values are classes or numbers")
-        self.upload = Upload(experiment.open_table, experiment.attempt)
-        self.open = button("Open", "Read the table at this path", self.handler(self._open))
-        self.report = Words("", "report")
+        self.summary = Words("", "quiet", "summary")
         self.problem = Words("", "error")
-
-        on_change(self.source, self.handler(experiment.use_sample))
-        on_change(self.path, self.handler(self._suggest))
-        # A text box tells of Enter in a message of its own; `on_submit`, which reads that, is deprecated.
-        self.path.on_msg(lambda *_: experiment.attempt(self._open))
-        on_change(self.target, self.handler(experiment.choose_target))
-        on_change(self.task, self.handler(experiment.choose_task))
-
-        for field in (self.source, self.path, self.target, self.task):
+        on_change(self.source, self.handler(self._choose))
+        on_change(self.target, self.handler(self._choose_target))
+        on_change(self.task, self.handler(self._choose_task))
+        for field in (self.source, self.target, self.task):
             styled(field, "field", "inline")
-        fields = [self.source, styled(self.path, "path"), self.open, self.upload, self.target, self.task]
-        self.widget = column([row(fields, "form"), self.report, self.problem], "data")
+        self.widget = row([self.source, *box.widgets, self.target, self.task], "form")
 
     def refresh(self) -> None:
         setup = self.experiment.setup
-        data, table = setup.data, setup.table
-        own = [] if setup.sample else [(_name(setup), None)]
-        set_choices(self.source, [*own, *((f"{name} (sample)", name) for name in SAMPLES)], setup.sample)
-        if table:
-            set_choices(self.target, [(name, name) for name in table.columns], table.target)
-        else:
-            set_choices(self.target, [(", ".join(data.preprocessing.target_names) if data else "", None)], None)
-        task = data.task if data else table.task if table else None
+        data, source = setup.data, setup.source
+        own = [] if setup.sample else [(source.name if source else "none yet", None)]
+        variables = [(f"{name} (notebook)", ("variable", name)) for name in usable_variables(self._namespace)]
+        set_choices(self.source, [*own, *((f"{name} (sample)", name) for name in SAMPLES), *variables], setup.sample)
+
+        targets = source.targets if isinstance(source, Table) else data.preprocessing.target_names if data else []
+        target = source.target if isinstance(source, Arrays) and source.target else ", ".join(targets)
+        choices = source.target_choices(data) if source else []
+        unlisted = [] if target in choices else [(target, None)]
+        set_choices(self.target, [*unlisted, *((name, name) for name in choices)], None if unlisted else target)
+        task = data.task if data else source.task if source else None
         set_choices(self.task, [("", None)] * (task is None) + [("classes", "classes"), ("numbers", "numbers")], task)
-        self.target.disabled = self.task.disabled = table is None
-        self.report.show(_report(setup))
-        self.problem.show(setup.data_problem)
+        self.target.disabled = self.task.disabled = not choices
+        self.summary.show(_summary(setup))
+        self.problem.show(on_screen(setup.data_problem))
 
-    def _suggest(self, typed: str) -> None:
-        self.path.options = suggest_paths(typed)
+    @contextlib.contextmanager
+    def working(self, words: str) -> Iterator[None]:
+        """Says what holds the screen up. The words reach the browser while the kernel is still at work."""
+        self.summary.show(f"{words}…")
+        self.summary.add_class("nk-working")
+        try:
+            yield
+        finally:
+            self.summary.remove_class("nk-working")
 
-    def _open(self) -> None:
-        if not self.path.value.strip():
-            raise OptionError("Type the path of a table in the File box, or upload one.")
-        self.experiment.open_table(self.path.value.strip())
+    def edit(self, change: Callable[[Any], Source], *, columns: bool = False) -> None:
+        """Uses the source that `change` makes of the present one. To change its `columns`, a sample becomes a table."""
+        setup = self.experiment.setup
+        if setup.source is None:
+            raise StateError("Choose data first.")
+        with self.working(f"Preparing {setup.source.name}"):
+            self.experiment.use_source(change(as_table(setup.source, setup.data) if columns else setup.source))
+
+    def _choose(self, choice: str | tuple[str, str]) -> None:
+        if isinstance(choice, str):
+            self.experiment.use_source(Sample(choice))
+            return
+        name, variables = choice[1], usable_variables(self._namespace)
+        if name not in variables:
+            raise StateError(f"The notebook no longer has data named {name}.")
+        with self.working(f"Reading {name}"):
+            self.experiment.open(variables[name], name, variables)
+
+    def _open(self, path: Path) -> None:
+        with self.working(f"Reading {path.name or path}"):
+            if paired := as_targets_of(self.experiment.setup.source, path):
+                self.experiment.use_source(paired)
+            else:
+                self.experiment.open(path)
+
+    def _choose_target(self, name: str) -> None:
+        self.edit(lambda source: source.with_target(name), columns=True)
+
+    def _choose_task(self, task: Task) -> None:
+        self.edit(lambda source: source.replace(task=task), columns=True)
 
 
-def suggest_paths(typed: str) -> list[str]:
-    """The tables and folders whose paths begin with `typed`."""
-    folder, start = os.path.split(typed)
-    try:
-        with os.scandir(os.path.expanduser(folder) or ".") as entries:
-            names = (
-                entry.name + os.sep * entry.is_dir()
-                for entry in entries
-                if entry.name.startswith(start)
-                and not entry.name.startswith(".")
-                and (entry.is_dir() or entry.name.lower().endswith(TABLE_SUFFIXES))
-            )
-            return sorted(os.path.join(folder, name) for name in itertools.islice(names, MOST_SUGGESTIONS))
-    except (OSError, ValueError):  # half typed
-        return []
-
-
-def _name(setup: Setup) -> str:
-    if setup.table:
-        return setup.table.source.name if isinstance(setup.table.source, Path) else "DataFrame"
-    return setup.data.name if setup.data else "none yet"
-
-
-def _report(setup: Setup) -> str:
+def _summary(setup: Setup) -> str:
     if (data := setup.data) is None:
         return ""
-    about = [f"{SAMPLES[setup.sample].description}."] if setup.sample else []
+    about = f" {SAMPLES[setup.sample].description}." if setup.sample else ""
     held_out = f"{len(data.validation):,} to validate, {len(data.test):,} to test."
-    return " ".join([*about, f"{counted(len(data.train), 'row')} to train on,", held_out, *data.report])
+    return f"{counted(len(data.train), 'row')} to train on, {held_out}{about}"

@@ -156,7 +156,7 @@ def arrays(
             chosen = chosen[targets.known(Labels.of(values[chosen, 0]), part, report)]
         made.append(preprocessing.part(source, chosen, targets.encode(values[chosen])))
     report.warn()
-    return ArrayDataset(name, made[0], made[1], made[2], preprocessing, report.lines)
+    return ArrayDataset(name, made[0], made[1], made[2], preprocessing, report.lines, doubts=report.doubts)
 
 
 def _pair(

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import NDArray
@@ -78,6 +78,7 @@ class Dataset(ABC):
     test: Part
     preprocessing: Preprocessing
     report: list[str]  # what was guessed, skipped or filled, in words
+    doubts: list[str] = field(default_factory=list, kw_only=True)  # the lines of it that were also warnings
 
     @property
     def task(self) -> Task:

@@ -63,7 +63,7 @@ def images(
     by up to `rotate` degrees.
     """
     report, augmentation = Report(), Augmentation(flip=flip, shift=shift, rotate=rotate)
-    sides = _checked_size(size)
+    sides = checked_size(size)
     if channels is not None and Option("channels", "integer").check(channels, "images") not in (1, 3):
         raise OptionError(f"images, option channels: it must be 1 for grey or 3 for colour, but is {channels!r}.")
     folder = _folder(path)
@@ -105,10 +105,12 @@ def assemble(
         chosen = raw[rows]
         parts.append(Part(preprocessing.encode_inputs(chosen), targets.encode(labels[rows]), chosen))
     report.warn()
-    return ImageDataset(name, parts[0], parts[1], parts[2], preprocessing, report.lines, augmentation)
+    return ImageDataset(
+        name, parts[0], parts[1], parts[2], preprocessing, report.lines, augmentation, doubts=report.doubts
+    )
 
 
-def _checked_size(size: Any) -> tuple[int, ...] | None:
+def checked_size(size: Any) -> tuple[int, ...] | None:
     if size is None:
         return None
     given = list(size) if isinstance(size, tuple | list) else [size, size]

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -60,40 +60,74 @@ def table(
     test; `test` is a separate source for the last, and rows with the same value in the `group` column stay together.
     The other options are those of `read_table`. The result's `report` says what was guessed, skipped or filled.
     """
-    report, options = Report(), Reading(**reading)
+    options = Reading(**reading)
     check_task(task)
-    splitter = Splitter(split, seed, report, separate_test=test is not None)
-    labels = [target] if isinstance(target, str) and task != "numbers" else []
-    frame, precedent = read(source, options, report, labels)
-    names = _find(target, frame, "target")
-    chosen = None if inputs is None else _find(inputs, frame, "inputs")
-    groups = [] if group is None else _find(group, frame, "group")
-    if both := [name for name in names if name in (chosen or [])]:
-        raise OptionError(f"{quoted(both)} cannot be both a target and an input. Take it out of inputs.")
+    Splitter(split, seed, Report())  # a slip should not wait for a large file to be read
+    opened = OpenTable.of(source, options, [target] if isinstance(target, str) and task != "numbers" else [])
+    return opened.prepare(target=target, inputs=inputs, task=task, split=split, seed=seed, test=test, group=group)
 
-    labelled = _with_target(frame, names, report)
-    task = _task(labelled, names, task, options, report)
-    classes = Labels.of(labelled[names[0]]).codes if task == "classes" else None
-    drawn = splitter.divide(len(labelled), classes=classes, groups=_ids(labelled, groups))
-    parts = _take(labelled, drawn)
-    targets = _fit_targets(parts[0], names, task, report)
-    columns = _roles(frame, parts[0], names, chosen, groups, options, precedent)
-    fitted = fit_inputs(parts[0], [each for each in columns if each.role == "input"], report)
-    preprocessing = TablePreprocessing([fitted[name] for name in chosen or fitted], targets, options, precedent)
-    _report_columns(columns, chosen is None, report)
 
-    if test is not None:
-        own = Report()
-        rows = read_like(test, options, preprocessing.precedent, [*fitted, *names], own)
-        parts[2] = _with_target(rows, names, own)
-        report.include(own, "Test source: ")
-    train, validation, held_out = (
-        _encode(rows, name, preprocessing, report)
-        for rows, name in zip(parts, ("Training", "Validation", "Test"), strict=True)
-    )
-    report.warn()
-    name = Path(source).name if isinstance(source, str | os.PathLike) else "table"
-    return TableDataset(name, train, validation, held_out, preprocessing, report.lines, frame, columns)
+@dataclasses.dataclass(frozen=True)
+class OpenTable:
+    """A table that has been read, and can be prepared in several ways without being read again."""
+
+    name: str
+    frame: pd.DataFrame
+    reading: Reading
+    precedent: Precedent
+    report: Report
+
+    @classmethod
+    def of(cls, source: Any, reading: Reading, labels: Sequence[str] = ()) -> Self:
+        frame, precedent = read(source, reading, report := Report(), labels)
+        name = Path(source).name if isinstance(source, str | os.PathLike) else "table"
+        return cls(name, frame, reading, precedent, report)
+
+    def prepare(
+        self,
+        *,
+        target: str | Sequence[str],
+        inputs: Sequence[str] | None,
+        task: Task | None,
+        split: Sequence[float],
+        seed: int | None,
+        group: str | None,
+        test: Any = None,
+    ) -> TableDataset:
+        """The second half of `table`, with its options."""
+        frame, options, precedent, report = self.frame, self.reading, self.precedent, Report()
+        splitter = Splitter(split, seed, report, separate_test=test is not None)
+        report.include(self.report)
+        names = _find(target, frame, "target")
+        chosen = None if inputs is None else _find(inputs, frame, "inputs")
+        groups = [] if group is None else _find(group, frame, "group")
+        if both := [name for name in names if name in (chosen or [])]:
+            raise OptionError(f"{quoted(both)} cannot be both a target and an input. Take it out of inputs.")
+
+        labelled = _with_target(frame, names, report)
+        task = _task(labelled, names, task, options, report)
+        classes = Labels.of(labelled[names[0]]).codes if task == "classes" else None
+        drawn = splitter.divide(len(labelled), classes=classes, groups=_ids(labelled, groups))
+        parts = _take(labelled, drawn)
+        targets = _fit_targets(parts[0], names, task, report)
+        columns = _roles(frame, parts[0], names, chosen, groups, options, precedent)
+        fitted = fit_inputs(parts[0], [each for each in columns if each.role == "input"], report)
+        preprocessing = TablePreprocessing([fitted[name] for name in chosen or fitted], targets, options, precedent)
+        _report_columns(columns, chosen is None, report)
+
+        if test is not None:
+            own = Report()
+            rows = read_like(test, options, preprocessing.precedent, [*fitted, *names], own)
+            parts[2] = _with_target(rows, names, own)
+            report.include(own, "Test source: ")
+        train, validation, held_out = (
+            _encode(rows, name, preprocessing, report)
+            for rows, name in zip(parts, ("Training", "Validation", "Test"), strict=True)
+        )
+        report.warn()
+        return TableDataset(
+            self.name, train, validation, held_out, preprocessing, report.lines, frame, columns, doubts=report.doubts
+        )
 
 
 def _find(wanted: Any, frame: pd.DataFrame, option: str) -> list[str]:
@@ -176,12 +210,12 @@ def _roles(
 ) -> list[Column]:
     kinds = {name: kind_of(name, frame[name], reading.kinds or {}) for name in frame.columns}
     others = [name for name in kinds if name not in targets]
-    if chosen is None:
-        reasons = dict.fromkeys(groups, "it holds the groups")
-        reasons |= {time: f"its times are part of {date!r}" for date, time in (precedent.times or {}).items()}
-        reasons |= unusable(frame, training, {name: kinds[name] for name in others if name not in reasons})
-    else:
-        reasons = dict.fromkeys(set(others) - set(chosen), "it is not among the inputs")
+    free = [name for name in others if name not in (chosen or ())]
+    reasons = dict.fromkeys(groups, "it holds the groups")
+    reasons |= {time: f"its times are part of {date!r}" for date, time in (precedent.times or {}).items()}
+    reasons |= unusable(frame, training, {name: kinds[name] for name in free if name not in reasons})
+    if chosen is not None:
+        reasons = {name: reasons.get(name, "it is not among the inputs") for name in free}
     if all(name in reasons for name in others):
         why = listed((f"{name!r} is left out, as {reasons[name]}" for name in others), len(others))
         way_out = "Name the columns to use with inputs=" if others else "If it has more, pass separator="

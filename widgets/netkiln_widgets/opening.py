@@ -1,0 +1,110 @@
+"""Tells what kind of source a path or a notebook's variable is."""
+
+import contextlib
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from netkiln.data import Dataset, Preprocessing
+from netkiln.data.idx import IMAGES_NAME
+from netkiln.data.stored import ArrayFile
+from netkiln.data.table_dataset import TableDataset
+from netkiln.errors import NetkilnError, OptionError
+from netkiln_widgets.sources import Arrays, Images, Ready, Sample, Source
+from netkiln_widgets.table_source import Table
+
+ARRAY_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5", ".hdf")
+_TARGET_NAME = re.compile(r"(?i)(y|labels?|targets?)($|[\W_])")
+
+
+def usable_variables(namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """The DataFrames, datasets and arrays among a notebook's variables."""
+    kinds = (pd.DataFrame, pd.Series, Dataset, np.ndarray)
+    found = {name: each for name, each in dict(namespace).items() if isinstance(each, kinds)}
+    return {name: found[name] for name in sorted(found) if name[0] != "_" and getattr(found[name], "ndim", 1)}
+
+
+def source_of(
+    value: Any, known: Preprocessing | None, name: str = "", beside: Mapping[str, Any] | None = None
+) -> Source:
+    """`known` is the present model's preprocessing, and `beside` has the variables that could be an array's target."""
+    if isinstance(value, Dataset):
+        return Ready(name or value.name, value)
+    if isinstance(value, pd.DataFrame):
+        return _table(name or "DataFrame", value.copy(), known)  # a later cell may change the original
+    if isinstance(value, str | os.PathLike):
+        return _of_path(Path(value).expanduser().absolute(), known)
+    if isinstance(value, pd.Series):
+        value = value.to_numpy()
+    if isinstance(value, tuple) and len(value) == 2:
+        return Arrays("arrays", value[0], {"y": value[1]}, "y")
+    if not isinstance(value, np.ndarray) or not value.ndim:
+        wanted = "a dataset, a DataFrame, an array, a pair of arrays (x, y) or a path"
+        raise OptionError(f"data must be {wanted}, but is a {type(value).__name__}.")
+    others = {key: each for key, each in (beside or {}).items() if key != name and hasattr(each, "shape")}
+    fitting = {key: each for key, each in others.items() if _could_be_targets(each.shape, len(value))}
+    if not fitting and value.ndim == 2:
+        return _table(name or "array", pd.DataFrame(value).rename(columns=lambda i: f"column_{i + 1}"), known)
+    return _arrays(name or "array", value, fitting)
+
+
+def as_table(source: Source, data: Dataset | None) -> Source:
+    """A sample's table as one of the user's own, whose columns can be given other roles. Any other source as it is."""
+    if not (isinstance(source, Sample) and isinstance(data, TableDataset)):
+        return source
+    targets = tuple(data.preprocessing.target_names)
+    return Table(source.name, data.frame, targets=targets, splitting=source.splitting).read()
+
+
+def as_targets_of(source: Source | None, path: Path) -> Source | None:
+    """`source` with the array at `path` as its targets, if that is what it waits for."""
+    if not (isinstance(source, Arrays) and source.lacks_targets and path.suffix.lower() == ".npy"):
+        return None
+    path = path.expanduser().absolute()
+    rows = _shape(source.x)[0] if isinstance(source.x, Path) else len(source.x)
+    if str(path) == str(source.x) or not _could_be_targets(_shape(path), rows):
+        return None
+    return source.replace(candidates={**source.candidates, path.name: path}, target=path.name)
+
+
+def _of_path(path: Path, known: Preprocessing | None) -> Source:
+    if IMAGES_NAME.search(path.name) and path.is_file():
+        path = path.parent
+    if path.is_dir():
+        return Images(path.resolve().name, path)
+    if path.suffix.lower() not in ARRAY_SUFFIXES:
+        return _table(path.name, path, known)
+    shapes = ArrayFile(path).shapes
+    if len(shapes) != 1:
+        return Arrays(path.name, path, dict.fromkeys(shapes))
+    fitting = {}
+    for other in sorted(path.parent.glob("*.npy")):
+        with contextlib.suppress(NetkilnError):  # a neighbour that is damaged is just not offered
+            if other != path and _could_be_targets(_shape(other), _shape(path)[0]):
+                fitting[other.name] = other
+    return _arrays(path.name, path, fitting)
+
+
+def _table(name: str, origin: Path | pd.DataFrame, known: Preprocessing | None) -> Table:
+    """It starts with the model's own targets if it has them."""
+    if known is None:
+        return Table(name, origin).read()
+    return Table(name, origin, targets=tuple(known.target_names), task=known.task).read()
+
+
+def _arrays(name: str, x: Any, candidates: dict[str, Any]) -> Arrays:
+    named = [each for each in candidates if _TARGET_NAME.match(each)]
+    return Arrays(name, x, candidates, named[0] if len(named) == 1 else None)
+
+
+def _shape(path: Path) -> tuple[int, ...]:
+    return next(iter(ArrayFile(path).shapes.values())) or (0,)
+
+
+def _could_be_targets(shape: tuple[int, ...], rows: int) -> bool:
+    return len(shape) in (1, 2) and shape[0] == rows

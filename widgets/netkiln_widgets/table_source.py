@@ -1,0 +1,110 @@
+"""A table as a source: how it is read, and each column's role."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+import netkiln as nk
+from netkiln.data import Dataset
+from netkiln.data.reading import Reading
+from netkiln.data.roles import Column, kind_of
+from netkiln.data.table_dataset import OpenTable, TableDataset
+from netkiln.errors import DataError, FileError, NetkilnError, OptionError
+from netkiln_widgets.sources import Source
+
+ROLES = ("input", "target", "group", "left out")
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Source):
+    origin: Path | pd.DataFrame
+    reading: Reading = field(default_factory=Reading)
+    targets: tuple[str, ...] = ()
+    inputs: tuple[str, ...] | None = None  # None until the user chooses
+    group: str | None = None
+    opened: OpenTable | None = None  # kept, so that only a reading option makes the file be read again
+    failure: str = ""  # why it is not open
+
+    def read(self) -> Self:
+        """This table, read. The roles stay where their columns do, and the target is otherwise the last column."""
+        try:
+            opened = OpenTable.of(self.origin, self.reading)
+        except FileError:
+            raise  # no option mends that
+        except NetkilnError as error:
+            return self.replace(opened=None, failure=str(error))
+        names = list(opened.frame.columns)
+        table = self.replace(opened=opened, failure="")
+        if self.targets and {*self.targets, *(self.inputs or ()), *filter(None, [self.group])} <= set(names):
+            return table
+        return table.replace(targets=(names[-1],), inputs=None, group=None, task=None)
+
+    def replace(self, **changes: Any) -> Self:
+        table = super().replace(**changes)
+        return table.read() if "reading" in changes else table
+
+    def load(self) -> Dataset:
+        if self.opened is None:
+            raise DataError(self.failure)
+        if not self.targets:
+            raise OptionError("No column is the target. Choose one under Target.")
+        if self.inputs == ():
+            raise OptionError("No column is an input. Give one that role.")
+        roles: dict[str, Any] = {"inputs": self.inputs, "group": self.group, "task": self.task}
+        roles["target"] = self.targets[0] if len(self.targets) == 1 else self.targets
+        if isinstance(self.origin, Path):
+            data = self.opened.prepare(**roles, **self.splitting.arguments())
+        else:  # how a DataFrame's text is read depends on the target
+            data = nk.data.table(self.origin, **roles, **self.splitting.arguments(), **self.reading.options())
+        return dataclasses.replace(data, name=self.name)
+
+    def target_choices(self, data: Dataset | None = None) -> list[str]:
+        return list(self.opened.frame.columns) if self.opened else []
+
+    def with_target(self, name: str) -> Self:
+        inputs = None if self.inputs is None else self._in_order({*self.inputs, *self.targets} - {name})
+        return self.replace(targets=(name,), inputs=inputs, group=None if self.group == name else self.group, task=None)
+
+    def with_role(self, name: str, role: str, columns: list[Column]) -> Self:
+        """`columns` are as they stand. Targets of numbers add up; one of classes stands alone."""
+        kinds = {each.name: each.kind for each in columns}
+        if role == "target" and any(kinds[each] != "number" for each in (name, *self.targets)):
+            return self.with_target(name)
+        targets = self._in_order(_with({*self.targets}, name, role == "target"))
+        inputs = self.inputs
+        if role in ("input", "left out") or inputs is not None:
+            now = {each.name for each in columns if each.role == "input"}
+            inputs = self._in_order(_with(now, name, role == "input"))
+        group = name if role == "group" else None if self.group == name else self.group
+        return self.replace(
+            targets=targets, inputs=inputs, group=group, task=self.task if targets == self.targets else None
+        )
+
+    def with_kind(self, name: str, kind: str) -> Self:
+        reading = self.reading.replace(kinds={**(self.reading.kinds or {}), name: kind})
+        table = self.replace(reading=reading, task=None if name in self.targets else self.task)
+        if table.opened is None:  # which would hide the column, and with it the way back
+            raise DataError(table.failure)
+        return table
+
+    def columns(self, data: Dataset | None) -> list[Column]:
+        """What became of each column; or while the table makes no dataset, what was asked for it."""
+        if isinstance(data, TableDataset):
+            return data.columns
+        columns = []
+        for name, values in self.opened.frame.items() if self.opened else ():
+            kind = kind_of(str(name), values, self.reading.kinds or {})
+            used = name != self.group and (self.inputs is None or name in self.inputs)
+            role: Any = "target" if name in self.targets else "input" if used else "left out"
+            columns.append(Column(str(name), role, kind, int(values.isna().sum())))
+        return columns
+
+    def _in_order(self, names: set[str]) -> tuple[str, ...]:
+        return tuple(name for name in self.target_choices() if name in names)
+
+
+def _with(names: set[str], name: str, included: bool) -> set[str]:
+    return names | {name} if included else names - {name}
