@@ -68,7 +68,9 @@ def test_a_missing_driver_or_a_broken_compiler_is_a_reason_not_a_crash(tmp_path)
     assert "cuda: unavailable" in report
 
 
-@pytest.mark.parametrize(("name", "words"), [("gpu", "no device named 'gpu'"), ("numpy:3", "has only numpy")])
+@pytest.mark.parametrize(
+    ("name", "words"), [("gpu", "Use 'cuda'"), ("cdua", "Did you mean 'cuda'"), ("numpy:3", "has only numpy")]
+)
 def test_a_device_asked_for_by_name_never_falls_back(name, words):
     with pytest.raises(nk.NetkilnError, match=words):
         nk.Sequential([], device=name)

@@ -48,6 +48,8 @@ def _open(name: str) -> "Device | str":
     """The device, tested; or the reason that there is none."""
     kind, colon, number = name.partition(":") if isinstance(name, str) else ("", "", "")
     if kind not in _KINDS or (colon and not number.isdecimal()):
+        if kind.lower() == "gpu":
+            raise OptionError("There is no device named 'gpu'. Use 'cuda' for NVIDIA's, or 'opencl' for any maker's.")
         raise OptionError(unknown("device", name, ("auto", *_KINDS)))
     with _opening:
         found = _found(kind)

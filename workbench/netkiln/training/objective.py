@@ -163,7 +163,7 @@ class Targets:
 
         if self.labels:
             count = self.objective.classes
-            refuse(values % 1 != 0, "Class labels are whole numbers, but y has {value:g} at row {row}.")
+            refuse(values != np.rint(values), "Class labels are whole numbers, but y has {value:g} at row {row}.")
             refuse(
                 (values < 0) | (values >= count),
                 f"y has the label {{value:g}} at row {{row}}, which is out of range: the last layer has {count} units, "

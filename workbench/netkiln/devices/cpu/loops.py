@@ -12,7 +12,7 @@ LANES = 16  # partial sums along a row; fixed, so that the order of a sum does n
 
 
 class Function(NamedTuple):
-    """A C function that takes the address of each access and then each symbol. It returns 1 to reject the step."""
+    """A C function that takes the address of each access and then each symbol. It returns other than 0 to reject the step."""
 
     accesses: Sequence[Access]
     symbols: list[str]
@@ -57,7 +57,9 @@ def map_function(loads: Mapping[Tensor, Access], stores: Sequence[tuple[Tensor, 
     for (_, access), element, value in zip(stores, nest.elements[len(loads) :], values, strict=True):
         body.append(f"{element} = {value};")
         if access.buffer.kind == "next":
-            body.append(f"rejected |= {not_finite(value)};")
+            # x − x has no bits set unless x is infinite or NaN, which is the cheapest test for a vector.
+            test = f"bits_of({value} - {value})" if access.buffer.dtype == "float32" else not_finite(value)
+            body.append(f"rejected |= {test};")
     return nest.function(["int rejected = 0;", *_loops(nest.shape, body), "return rejected;"])
 
 
