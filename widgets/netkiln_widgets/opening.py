@@ -26,7 +26,7 @@ def usable_variables(namespace: Mapping[str, Any]) -> dict[str, Any]:
     """The DataFrames, datasets and arrays among a notebook's variables."""
     kinds = (pd.DataFrame, pd.Series, Dataset, np.ndarray)
     found = {name: each for name, each in dict(namespace).items() if isinstance(each, kinds)}
-    return {name: found[name] for name in sorted(found) if name[0] != "_" and getattr(found[name], "ndim", 1)}
+    return {name: found[name] for name in sorted(found) if name[0] != "_" and getattr(found[name], "shape", None) != ()}
 
 
 def source_of(

@@ -15,13 +15,14 @@ from netkiln_widgets.panes.save import SavePane
 from netkiln_widgets.panes.settings import SettingsPane
 from netkiln_widgets.panes.stack import StackPane
 from netkiln_widgets.panes.status import StatusPane
+from netkiln_widgets.panes.views import ViewsPane
 
 
 class _Assets(anywidget.AnyWidget):
     """An unseen widget that brings the screen's style sheet and key handling to the page."""
 
     _esm = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
-    _css = Path(__file__).with_suffix(".css").read_text(encoding="utf-8")
+    _css = "".join(sheet.read_text(encoding="utf-8") for sheet in sorted(Path(__file__).parent.glob("*.css")))
 
 
 class Screen:
@@ -42,8 +43,9 @@ class Screen:
         actions = row([self.controls.widget, self.save.widget], "actions")
         results = [self.settings.widget, actions, self.save.question, self.status.widget, self.notices.widget]
         body = row([self.stack.widget, column([*results, self.plots.widget], "results")], "body")
-        top = column([self.data.widget, self.data.summary, self.data.problem], "data")
-        self.widget = column([_Assets(layout={"display": "none"}), top, body], "workbench")
+        self.views = ViewsPane(experiment, self.data, body, self.notices.widget)
+        top = column([self.data.widget, self.views.widget, self.data.problem], "data")
+        self.widget = column([_Assets(layout={"display": "none"}), top, body, self.views.sheet], "workbench")
 
         experiment.observer = self._refresh
         experiment.publish()
@@ -55,13 +57,23 @@ class Screen:
         self._experiment.publish()  # waits for a redraw that is under way
         if self._shell:
             self._shell.events.unregister("post_run_cell", self._after_cell)
+        self.views.close()
         close_tree(self.widget)
 
     def _after_cell(self, _result: object) -> None:
         self._experiment.publish()  # the cell may have trained `bench.model` or set its weights
 
     def _refresh(self) -> None:
-        for pane in (self.data, self.stack, self.settings, self.controls, self.save, self.status, self.plots):
+        for pane in (
+            self.data,
+            self.stack,
+            self.settings,
+            self.controls,
+            self.save,
+            self.status,
+            self.plots,
+            self.views,
+        ):
             try:
                 pane.refresh()
             except Exception as error:  # one broken pane must not freeze the rest, or hide in the log

@@ -90,6 +90,13 @@ class Table(Source):
             raise DataError(table.failure)
         return table
 
+    def with_missing(self, marks: list[float]) -> Self:
+        """With more marks for a gap in every column."""
+        missing: Any = [*self.reading.marks(""), *marks]
+        if isinstance(self.reading.missing, dict):
+            missing = {name: [*self.reading.marks(name), *marks] for name in self.target_choices()}
+        return self.replace(reading=self.reading.replace(missing=missing))
+
     def columns(self, data: Dataset | None) -> list[Column]:
         """What became of each column; or while the table makes no dataset, what was asked for it."""
         if isinstance(data, TableDataset):

@@ -5,7 +5,7 @@ function render({ model, el }) {
   const button = Object.assign(document.createElement("button"), {
     className: "jupyter-widgets jupyter-button widget-button",
     textContent: "Upload…",
-    title: "Use a table from the computer that this browser runs on",
+    title: "Use a file from the computer that this browser runs on",
     onclick: () => input.click(),
   });
   input.onchange = async () => {
@@ -15,6 +15,7 @@ function render({ model, el }) {
       for (let start = 0, last = !file; !last; start += PIECE_BYTES) {
         last = start + PIECE_BYTES >= file.size;
         const piece = await file.slice(start, start + PIECE_BYTES).arrayBuffer();
+        button.textContent = `Sending ${Math.floor((100 * start) / (file.size || 1))}%`;
         model.send({ name: file.name, first: start === 0, last }, undefined, [piece]);
       }
       button.textContent = "Upload…";

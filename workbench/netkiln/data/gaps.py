@@ -14,6 +14,7 @@ from netkiln.data.inputs import numbers_in
 from netkiln.data.report import Report, listed
 
 _STAND_IN = re.compile(r"-?9{2,}(\.9+)?|-9\.9+|-9|-[12]0{2,}|-?(7{3,}|8{3,})|-3276[78]|65535|-?1e\+(20|30)")
+STAND_IN_DOUBT = re.compile(r"(\S+) looks like a stand-in for a missing value")  # matches `doubt_stand_ins`
 
 
 def without_marks(column: pd.Series, marks: list[Any]) -> pd.Series:

@@ -64,7 +64,7 @@ class Reading(Declared):
     """The reading options. What is None is guessed from the file."""
 
     separator: str | None = option(
-        default=None, help="The character between cells; ' ' is any run of blanks", convert=_separator
+        default=None, help="The character between cells; '\\t' is a tab, and ' ' any run of blanks", convert=_separator
     )
     decimal: Literal[".", ","] | None = option(default=None, help="The decimal mark; the other one separates thousands")
     encoding: str | None = option(default=None, help="The text encoding, such as cp1252", convert=_encoding)

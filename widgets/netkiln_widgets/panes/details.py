@@ -1,0 +1,147 @@
+"""The data in detail: its first rows and their roles, the report, pictures, and the options that it was read with."""
+
+import math
+from functools import partial
+from typing import Any
+
+import ipywidgets as ipw
+import numpy as np
+import pandas as pd
+
+from netkiln.data import Dataset
+from netkiln.data.augmentation import Augmentation
+from netkiln.data.gaps import STAND_IN_DOUBT
+from netkiln.data.image_dataset import ImageDataset
+from netkiln.data.reading import Reading
+from netkiln.data.roles import Column
+from netkiln.data.table_dataset import TableDataset
+from netkiln.errors import OptionError
+from netkiln_widgets import pictures
+from netkiln_widgets.elements import Words, button, column, counted, row, set_visible, styled
+from netkiln_widgets.experiment import Experiment, Setup
+from netkiln_widgets.forms import Form, edited
+from netkiln_widgets.grid import ROWS, Grid
+from netkiln_widgets.panes.data import DataPane
+from netkiln_widgets.panes.pane import Pane
+from netkiln_widgets.sources import ArrayOptions, Ready, Sizing, Source, Splitting
+from netkiln_widgets.table_source import Table
+from netkiln_widgets.wording import on_screen
+
+# By the field of a source that holds the options.
+SECTIONS = {
+    "reading": ("Reading", Reading),
+    "options": ("Arrays", ArrayOptions),
+    "sizing": ("Images", Sizing),
+    "augmentation": ("Variations in training", Augmentation),
+    "splitting": ("Split", Splitting),
+}
+MADE_IN_CODE = "This dataset was made in code, so its roles and options are set there."
+_UNSEEN_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "blank": " ", "blanks": " "}
+_MOST_VALUES = 1000  # of an array's row, in the preview
+
+
+class DetailsPane(Pane):
+    def __init__(self, experiment: Experiment, bar: DataPane) -> None:
+        super().__init__(experiment)
+        self._bar = bar
+        self._drawn: tuple[Source | None, Dataset | None] = (None, None)
+        self.forms: dict[str, Form] = {}
+        self._sections: dict[str, ipw.Box] = {}
+        for name, (title, cls) in SECTIONS.items():
+            form = self.forms[name] = Form(cls, self.handler(self._edit_option, name), blank="auto")
+            self._sections[name] = column([Words(title, "heading"), form.basic])
+        self.fixed = Words("", "quiet")
+        self.grid = Grid(self.handler(self._edit_column))
+        self.doubts, self.notes = Words("", "notice"), Words("", "quiet")
+        self.thumbnails = styled(ipw.HTML(), "thumbnails")
+        self.split, self.scatter = styled(ipw.HTML(), "picture"), styled(ipw.HTML(), "picture")
+        self.mend = button("", "Add this number to Missing", self.handler(self._take_as_missing))
+        self._stand_ins: list[float] = []
+        self._report = column([Words("Report", "heading"), self.mend, self.doubts, self.notes], "report")
+        below = row([self._report, self.split, self.scatter], "findings")
+        options = column([*self._sections.values(), self.fixed], "options")
+        self.widget = row([options, column([self.grid.widget, self.thumbnails, below], "contents")], "body")
+
+    def refresh(self) -> None:
+        setup = self.experiment.setup
+        source, data = setup.source, setup.data
+        options = source.forms() if source else {}
+        for name, form in self.forms.items():
+            set_visible(self._sections[name], name in options)
+            if name in options:
+                form.show(options[name])
+        self.fixed.show(MADE_IN_CODE if isinstance(source, Ready) else "")
+        if self._drawn[0] is not source or self._drawn[1] is not data:
+            self._drawn = (source, data)
+            self._show_report(setup)
+            self._show_rows(setup)
+            self.thumbnails.value = pictures.thumbnails(data) if isinstance(data, ImageDataset) else ""
+            self.split.value = pictures.split_picture(data) if data else ""
+            self.scatter.value = pictures.scatter(data) if data else ""
+            for picture in (self.thumbnails, self.split, self.scatter):
+                set_visible(picture, picture.value)
+
+    def _show_report(self, setup: Setup) -> None:
+        lines, doubts = (setup.data.report, setup.data.doubts) if setup.data else ([], [])
+        if setup.data is None and isinstance(setup.source, Table) and setup.source.opened:
+            lines, doubts = setup.source.opened.report.lines, setup.source.opened.report.doubts
+        reword = str if isinstance(setup.source, Ready) else on_screen
+        self.doubts.show("\n".join(f"Warning: {reword(line)}" for line in doubts))
+        notes = [f"• {reword(line)}" for line in lines if line not in doubts]
+        self.notes.show("\n".join(notes) if lines else "Nothing was guessed, skipped or filled.")
+        set_visible(self._report, setup.data or lines)
+        marks = [found[1] for found in map(STAND_IN_DOUBT.match, doubts) if found and isinstance(setup.source, Table)]
+        self._stand_ins = [int(each) if each.lstrip("-").isdigit() else float(each) for each in marks]
+        self.mend.description = f"Take {' and '.join(marks)} as missing"
+        set_visible(self.mend, marks)
+
+    def _show_rows(self, setup: Setup) -> None:
+        source, data = setup.source, setup.data
+        if isinstance(data, TableDataset):
+            frame, columns = data.frame, data.columns
+        elif isinstance(source, Table) and source.opened:
+            frame, columns = source.opened.frame, source.columns(None)
+        else:
+            self.grid.show(_array_rows(data) if data and not isinstance(data, ImageDataset) else pd.DataFrame())
+            return
+        group = source.group if isinstance(source, Table) else None
+        headings = {each.name: _heading(each, group) for each in columns}
+        self.grid.show(frame, headings, editable=not isinstance(source, Ready))
+
+    def _edit_column(self, name: str, what: str, value: str) -> None:
+        data = self.experiment.setup.data
+        if what == "kind":
+            self._bar.edit(lambda table: table.with_kind(name, value), columns=True)
+        else:
+            self._bar.edit(lambda table: table.with_role(name, value, table.columns(data)), columns=True)
+
+    def _take_as_missing(self) -> None:
+        self._bar.edit(lambda table: table.with_missing(self._stand_ins))
+
+    def _edit_option(self, section: str, name: str, value: Any) -> None:
+        self._bar.edit(partial(_with_option, section, name, value))
+
+
+def _with_option(section: str, name: str, value: Any, source: Source) -> Source:
+    if isinstance(value, str) and name == "separator":
+        value = _UNSEEN_SEPARATORS.get(value.lower(), value)
+    elif isinstance(value, str) and name in ("names", "missing"):
+        value = [each.strip() for each in value.split(",")]
+    options, refusal = edited(source.forms()[section], name, value)
+    if refusal:
+        raise OptionError(refusal)
+    return source.replace(**{section: options})
+
+
+def _heading(each: Column, group: str | None) -> dict[str, str]:
+    gaps = counted(each.gaps, "gap") if each.gaps else "no gaps"
+    note = f"{gaps}; {each.reason}" if each.reason else gaps
+    return {"role": "group" if each.name == group else each.role, "kind": each.kind, "note": note}
+
+
+def _array_rows(data: Dataset) -> pd.DataFrame:
+    """The first training rows, each flattened, after their targets."""
+    known, y = data.preprocessing, data.train.y[:ROWS]
+    targets = np.array(known.classes, object)[y] if data.task == "classes" else known.decode_numbers(y)
+    x = np.reshape(data.train.raw[:ROWS], (len(y), math.prod(data.input_shape)))[:, :_MOST_VALUES]
+    return pd.concat([pd.DataFrame(targets, columns=known.target_names), pd.DataFrame(x).add_prefix("x")], axis=1)

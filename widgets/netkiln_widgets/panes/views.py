@@ -1,0 +1,60 @@
+"""The tabs that choose what fills the screen: the network, the data in detail, or predicting."""
+
+import ipywidgets as ipw
+
+from netkiln_widgets.elements import button, close_tree, column, counted, row, set_class, set_visible
+from netkiln_widgets.experiment import Experiment
+from netkiln_widgets.panes.data import DataPane
+from netkiln_widgets.panes.details import DetailsPane
+from netkiln_widgets.panes.pane import Pane
+from netkiln_widgets.panes.predict import PredictPane
+from netkiln_widgets.table_source import Table
+
+TOOLTIPS = {
+    "Network": "Build the network and train it",
+    "Data details": "The rows, the columns' roles, the report, and how the data is read and split",
+    "Predict": "Predict another file with the trained network",
+}
+
+
+class ViewsPane(Pane):
+    """The network's view is only hidden, so that its plots live on. The others are made and drawn when opened."""
+
+    def __init__(self, experiment: Experiment, bar: DataPane, network: ipw.Box, notices: ipw.Box) -> None:
+        super().__init__(experiment)
+        self._bar, self._network, self._notices = bar, network, notices
+        self._chosen = "Network"
+        self._unread: Table | None = None
+        self.panes: dict[str, Pane] = {}
+        self.tabs = {
+            name: button(name, tip, self.handler(self._choose, name), "view") for name, tip in TOOLTIPS.items()
+        }
+        self.sheet = column([], "sheet")
+        self.widget = row([*self.tabs.values(), bar.summary], "views")
+
+    def refresh(self) -> None:
+        setup = self.experiment.setup
+        if isinstance(setup.source, Table) and setup.source.failure and setup.source is not self._unread:
+            self._unread = setup.source
+            self._choose("Data details")  # where the reading options are
+        for name, tab in self.tabs.items():
+            set_class(tab, "chosen", name == self._chosen)
+        doubts, details = setup.data.doubts if setup.data else [], self.tabs["Data details"]
+        details.description = f"Data details: {counted(len(doubts), 'warning')}" if doubts else "Data details"
+        details.icon = "exclamation-triangle" if doubts else ""
+        pane = self.panes.get(self._chosen)
+        self.sheet.children = [self._notices, pane.widget] if pane else []
+        set_visible(self.sheet, pane)
+        set_visible(self._network, not pane)
+        if pane:
+            pane.refresh()
+
+    def close(self) -> None:
+        for pane in self.panes.values():
+            close_tree(pane.widget)
+        self.sheet.children = []
+
+    def _choose(self, name: str) -> None:
+        if name not in (*self.panes, "Network"):
+            self.panes[name] = (PredictPane if name == "Predict" else DetailsPane)(self.experiment, self._bar)
+        self._chosen = name

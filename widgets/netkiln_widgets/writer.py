@@ -1,0 +1,59 @@
+"""A box for a file's name and a button that writes it, without replacing a file unasked."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import ipywidgets as ipw
+
+from netkiln.errors import OptionError
+from netkiln_widgets.elements import Words, button, column, on_change, row, set_visible, styled
+from netkiln_widgets.experiment import Experiment
+
+
+class Writer:
+    """`write` does the work, and returns the words that tell of it."""
+
+    def __init__(
+        self, label: str, verb: str, tooltip: str, write: Callable[[Path], str], experiment: Experiment
+    ) -> None:
+        self._label, self._write = label, write
+        self.path = ipw.Text(description=label, tooltip="Where to write, from the notebook's folder")
+        self.save = button(verb, tooltip, partial(experiment.attempt, self._ask), icon="save")
+        self.replace = button("Replace", "Write over the file", partial(experiment.attempt, self._replace))
+        self.cancel = button("Cancel", "Leave the file as it is", partial(experiment.attempt, self.forget))
+        self.asking = Words()
+        self.result = Words("", "success")
+        on_change(self.path, partial(experiment.attempt, self.forget))
+        self._buttons = row([self.asking, self.replace, self.cancel], "notice", "spread")
+        self.question = column([self._buttons, self.result], "notices")
+        self.widget = row([styled(self.path, "field", "inline", "path"), self.save], "save")
+        self._proposed = ""
+        self._existing: Path | None = None
+
+    def show(self, proposal: str, ready: bool) -> None:
+        """The box follows the `proposal` until the user types a name of their own."""
+        if self.path.value == self._proposed:
+            self.path.value = self._proposed = proposal
+        self.save.disabled = not ready
+        self.asking.show(f"{self._existing} already exists." if self._existing else "")
+        set_visible(self._buttons, self._existing and ready)
+
+    def forget(self, _typed: str = "") -> None:
+        self._existing = None
+        self.result.show("")
+
+    def _ask(self) -> None:
+        self.forget()
+        if not self.path.value.strip():
+            raise OptionError(f"Type a name in the {self._label} box.")
+        path = Path(self.path.value.strip())
+        if path.expanduser().is_file():
+            self._existing = path
+        else:
+            self.result.show(self._write(path))
+
+    def _replace(self) -> None:
+        path, self._existing = self._existing, None
+        if path:
+            self.result.show(self._write(path))
