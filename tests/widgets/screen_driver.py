@@ -41,9 +41,9 @@ def train(screen, epochs=3):
     wait_for_status(screen, "Finished")
 
 
-def add_layer(screen, name):
-    screen.stack.add.click()
-    buttons = [each for row in screen.stack.menu.children for each in row.children]
+def add_layer(screen, name, path=None):
+    (path or screen.stack).add.click()
+    buttons = [each for row in screen.stack.menu.children for each in getattr(row, "children", ())]
     next(each for each in buttons if each.description == name).click()
 
 

@@ -56,12 +56,12 @@ def test_layers_are_added_before_the_output_moved_and_removed(show):
     assert types(bench) == ["Dropout", "Dense", "Dense"]
 
 
-@pytest.mark.parametrize("name", [name for name in LAYERS if not LAYERS[name].nests])
+@pytest.mark.parametrize("name", list(LAYERS))
 def test_every_layer_in_the_menu_gets_a_card(show, name):
     _, screen = show()
     add_layer(screen, name)
     assert text(screen.notices.error) == ""
-    assert screen.stack.cards[2].form.cls is LAYERS[name]
+    assert [card.form.cls for card in screen.stack.cards].count(LAYERS[name]) == (4 if name == "Dense" else 1)
 
 
 def test_a_last_layer_that_does_not_suit_the_data_blocks_training_until_one_click_fixes_it(show):
@@ -76,9 +76,9 @@ def test_a_last_layer_that_does_not_suit_the_data_blocks_training_until_one_clic
 
 def test_the_fix_flattens_an_image_before_the_output(show):
     bench, screen = show(data=nk.data.sample("digits"))
-    screen.stack.cards[0].remove.click()
+    screen.stack.cards[2].remove.click()
     screen.stack.fix.click()
-    assert types(bench) == ["Dense", "Dense", "Flatten", "Dense"]
+    assert types(bench) == ["Conv2D", "MaxPool2D", "Flatten", "Dense"]
     assert bench.model.output_shape == (10,)
 
 

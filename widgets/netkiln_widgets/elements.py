@@ -73,3 +73,15 @@ def counted(number: int, noun: str) -> str:
 
 def shape_words(shape: tuple[int | None, ...] | None) -> str:
     return "?" if shape is None else " × ".join("any" if size is None else f"{size:,}" for size in shape)
+
+
+def set_class(widget: ipw.DOMWidget, name: str, present: object) -> None:
+    (widget.add_class if present else widget.remove_class)(f"nk-{name}")
+
+
+def set_children(box: ipw.Box, children: list[ipw.Widget]) -> None:
+    """Closes the children that are left out."""
+    old, box.children = box.children, children
+    for each in old:
+        if each not in children:
+            close_tree(each)

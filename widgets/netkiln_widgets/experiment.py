@@ -12,9 +12,11 @@ from netkiln.devices import choose
 from netkiln.errors import NetkilnError, StateError
 from netkiln.layers import Layer, outline
 from netkiln.training.optimizers import Optimizer
+from netkiln_widgets.nesting import every_outline
 from netkiln_widgets.opening import source_of
+from netkiln_widgets.run_options import RunOptions
 from netkiln_widgets.sources import Sample, Source, without_warnings
-from netkiln_widgets.starters import RunOptions, starter_for
+from netkiln_widgets.starters import starter_for
 from netkiln_widgets.training import Training
 
 
@@ -115,8 +117,8 @@ class Experiment:
     def use_model(self, model: nk.Sequential) -> None:
         self.setup = Setup(layers=list(model.layers), edited=True, model=model, given=True)
         self.device = model.device
-        self.optimizer = model.optimizer or self.optimizer
-        self.run_options = self.run_options.replace(batch_size=model.batch_size or self.run_options.batch_size)
+        self.run_options, optimizer = self.run_options.taken_from(model)
+        self.optimizer = optimizer or self.optimizer
 
     def set_layers(self, layers: list[Layer]) -> None:
         old = self.setup
@@ -148,8 +150,8 @@ class Experiment:
             return
         if setup.obstacle or setup.model is None or setup.data is None:
             raise StateError(setup.obstacle)
-        settings = {"optimizer": self.optimizer, **self.run_options.options()}
-        setup.training = Training(setup.model, setup.data, self.publish, **settings)
+        settings = (self.optimizer, self.run_options)
+        setup.training = Training(setup.model, setup.data, self.publish, *settings, earlier=setup.training)
         self.set_aside = None
 
     def pause_or_resume(self) -> None:
@@ -181,7 +183,7 @@ class Experiment:
         if setup.data is None:
             return setup
         setup.faulty_layer = next(
-            (each.name for each in outline(setup.layers, setup.data.input_shape) if each.error), ""
+            (each.name for each in every_outline(outline(setup.layers, setup.data.input_shape)) if each.error), ""
         )
         if setup.faulty_layer:
             return setup

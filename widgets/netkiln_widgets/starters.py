@@ -1,39 +1,42 @@
 """The networks and settings that the screen starts from."""
 
-from dataclasses import KW_ONLY
 from typing import NamedTuple
 
-from netkiln import Dense, Flatten
+from netkiln import Conv2D, Dense, Flatten, MaxPool2D
 from netkiln.data import Dataset
 from netkiln.layers import Layer, outline
-from netkiln.options import Declared, option
 
 FIRST_SAMPLE = "two-spirals"
 
 
 class Starter(NamedTuple):
-    """Two hidden layers, and how long to train them."""
+    """Two hidden layers, or convolutions for images, and how long to train them."""
 
     units: int = 32
     activation: str = "relu"
     epochs: int = 50
 
     def layers(self, data: Dataset) -> list[Layer]:
+        if len(data.input_shape) == 3:
+            return [*_convolutions(min(data.input_shape[:2])), Flatten(), output_layer(data)]
         hidden = [Dense(self.units, activation=self.activation) for _ in range(2)]
         return [*_flattened([], data), *hidden, output_layer(data)]
+
+
+def _convolutions(side: int) -> list[Layer]:
+    """A convolution and a pooling for each halving that it takes to bring an image's side below 8."""
+    layers: list[Layer] = []
+    while side >= 8 or not layers:
+        layers.append(Conv2D(32 if layers else 16, 3, padding="same", activation="relu"))
+        if side >= 8:
+            layers.append(MaxPool2D(2))
+        side //= 2
+    return layers
 
 
 def starter_for(sample: str | None) -> Starter:
     # The usual network solves the spirals between two frames. A smaller one struggles for long enough to be watched.
     return Starter(8, "tanh", 3000) if sample == FIRST_SAMPLE else Starter()
-
-
-class RunOptions(Declared):
-    """How long to train, and in what portions."""
-
-    _: KW_ONLY
-    batch_size: int = option(default=32, help="How many rows each update of the weights learns from", minimum=1)
-    epochs: int = option(help="How many passes over the training rows one press of Train makes", minimum=1)
 
 
 def output_layer(data: Dataset) -> Layer:

@@ -102,6 +102,7 @@ __all__ = [
     "gemm",
     "load",
     "ops",
+    "plot",
     "register",
     "set_threads",
     "tensor",
@@ -109,8 +110,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "Workbench":
-        return _widgets().Workbench
+    if name in ("Workbench", "plot"):
+        return getattr(_widgets(), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -9,8 +9,9 @@ class PlotsPane(Pane):
     def __init__(self, experiment: Experiment) -> None:
         super().__init__(experiment)
         self.widget = self.panel = PlotPanel()
-        self.panel.observe(lambda _: experiment.publish(), "tab")
+        self.panel.observe(self.handler(lambda _: None), "tab")  # redraws, unless a redraw is what opened the tab
 
     def refresh(self) -> None:
-        setup = self.experiment.setup
-        self.panel.show(setup.model, live=setup.training is not None and setup.training.run.state == "running")
+        model, training = self.experiment.setup.model, self.experiment.setup.training
+        live = training is not None and training.run.state == "running"
+        self.panel.show(model, training.scores if training else {}, live=live)

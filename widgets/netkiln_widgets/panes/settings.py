@@ -1,76 +1,144 @@
-"""How to train, and on which device."""
+"""How to train. All but the everyday settings are folded away."""
 
+from functools import partial
 from typing import Any
 
 import ipywidgets as ipw
 
-import netkiln as nk
-from netkiln.devices import auto_reason, choose
-from netkiln.training import OPTIMIZERS
-from netkiln_widgets.elements import Words, button, close_tree, column, on_change, row, set_choices, styled
+from netkiln.options import Declared, Option, options_of
+from netkiln.training import LOSSES, OPTIMIZERS
+from netkiln_widgets.elements import (
+    Words,
+    button,
+    column,
+    on_change,
+    row,
+    set_children,
+    set_choices,
+    set_class,
+    set_visible,
+    styled,
+)
 from netkiln_widgets.experiment import Experiment
-from netkiln_widgets.forms import D, Form, edited, starting_values
+from netkiln_widgets.forms import Choices, D, Form, edited, label_of, starting_values
+from netkiln_widgets.panes.device import DevicePane
 from netkiln_widgets.panes.pane import Pane
-from netkiln_widgets.starters import RunOptions
+from netkiln_widgets.run_options import CONFUSION, RunOptions, metric_label, metrics_for
+
+EVERYDAY = ("batch_size", "epochs")
 
 
 class SettingsPane(Pane):
     def __init__(self, experiment: Experiment) -> None:
         super().__init__(experiment)
-        self._devices = {device.name: device for device in nk.devices()}
-        self._auto = choose("auto").name
-        self._reports = {"auto": auto_reason(), **{name: str(each) for name, each in self._devices.items()}}
-        reports = "\n".join(self._reports.values())
-        self.optimizer = ipw.Dropdown(description="Optimizer", tooltip="The rule that updates the weights")
-        self.device = ipw.Dropdown(description="Device", tooltip=f"Where the network runs.\n{reports}")
-        self.device_note = Words("", "quiet", "device-note")
-        self.optimizer_form = Form(type(experiment.optimizer), self.handler(self._edit_optimizer))
-        self.run_form = Form(RunOptions, self.handler(self._edit_run_options))
+        self.devices = DevicePane(experiment)
+        self.device = self.devices.picker
+        self.optimizer = styled(ipw.Dropdown(description="Optimizer", tooltip="The rule that updates weights"), "field")
         on_change(self.optimizer, self.handler(self._choose_optimizer))
-        on_change(self.device, self.handler(experiment.set_device))
-        self._basic, self._advanced = row([self.optimizer_form.basic]), column([self.optimizer_form.advanced])
-        more = button("", "More options of the optimizer", self._fold, "icon", icon="sliders")
-        fields = [styled(self.optimizer, "field"), self._basic, more, self.run_form.basic, styled(self.device, "field")]
+        self._basic, self._advanced = row([]), row([], "grow")
+        self._make_optimizer_form()
+        self.run_form = self._form(*EVERYDAY)
+        self.schedule_form = self._form("schedule")
+        self.loss_form = self._form("loss")
+        self.balance_form = self._form("balance_classes")
+        self.stopping_form = self._form("watch", "patience", "stop_at", "checkpoint_file", "best_only")
+        self.metrics: dict[str, ipw.Checkbox] = {}
+        self._metrics = row([], "form")
+
+        self.more = button("", "More training settings", self.handler(self._fold), "icon", icon="sliders")
+        sections = {
+            "Scores": [self.loss_form.basic, self.balance_form.basic, self._metrics],
+            "Stopping": [self.stopping_form.basic],
+            "Updates": [self.schedule_form.basic, self._advanced],
+        }
+        rows = [row([Words(title, "heading"), row(parts, "form")], "section") for title, parts in sections.items()]
+        self.folded = column(rows, "folded")
+        set_visible(self.folded, False)
+        self.in_force = Words("", "quiet", "in-force")
         self.refusal = Words("", "error")
-        advanced = [self._advanced, self.run_form.advanced]
-        self.widget = column([row([*fields, self.device_note], "form"), *advanced, self.refusal])
+        first = row([self.optimizer, self._basic, self.run_form.basic, self.more, self.devices.widget], "form")
+        self.widget = column([first, self.devices.report, self.folded, self.in_force, self.refusal], "settings")
 
     def refresh(self) -> None:
-        experiment = self.experiment
-        cls = type(experiment.optimizer)
-        if self.optimizer_form.cls is not cls:
-            old, new = self.optimizer_form, Form(cls, self.handler(self._edit_optimizer))
-            self.optimizer_form, self._basic.children, self._advanced.children = new, [new.basic], [new.advanced]
-            close_tree(old.basic)
-            close_tree(old.advanced)
-        set_choices(self.optimizer, [(name, name) for name in OPTIMIZERS], cls.__name__)
-        self.optimizer_form.show(experiment.optimizer, disabled=experiment.busy)
-        self.run_form.show(experiment.run_options, disabled=experiment.busy)
-        self.optimizer.disabled = self.device.disabled = experiment.busy
+        experiment, busy = self.experiment, self.experiment.busy
+        if self.optimizer_form.cls is not type(experiment.optimizer):
+            self._make_optimizer_form()
+        set_choices(self.optimizer, [(name, name) for name in OPTIMIZERS], type(experiment.optimizer).__name__)
+        self.optimizer.disabled = busy
+        self.optimizer_form.show(experiment.optimizer, disabled=busy)
 
-        # A cell may have moved the model.
-        model, chosen = experiment.setup.model, experiment.device
-        if model and model.device != (self._auto if chosen == "auto" else chosen):
-            chosen = model.device
-        labels = [(name if each.available else f"{name} (unavailable)", name) for name, each in self._devices.items()]
-        set_choices(self.device, [(f"auto ({self._auto})", "auto"), *labels], chosen)
-        self.device_note.show(self._reports[chosen])
+        data = experiment.setup.data
+        options, suited = experiment.run_options.suited_to(data), metrics_for(data)
+        offer: dict[str, Choices] = {
+            "loss": [("auto", None), *((name, name) for name in LOSSES)],
+            "watch": [("Loss", None), *((metric_label(name), name) for name in suited if name != CONFUSION)],
+        }
+        for form in self._run_forms:
+            form.show(options, disabled=busy, offer=offer)
+        set_visible(self.balance_form.basic, data and data.task == "classes")
+        self.metrics = {name: self.metrics.get(name) or self._metric_box(name) for name in suited[1:]}
+        set_children(self._metrics, list(self.metrics.values()))
+        for name, box in self.metrics.items():
+            box.value, box.disabled = name in options.metrics, busy
+
+        unfolded = self.folded.layout.display != "none"
+        set_class(self.more, "pressed", unfolded)
+        self.in_force.show("" if unfolded else self._folded_changes(options))
+        self.devices.refresh()
+
+    @property
+    def _run_forms(self) -> tuple[Form, ...]:
+        return self.run_form, self.schedule_form, self.loss_form, self.balance_form, self.stopping_form
+
+    def _form(self, *names: str) -> Form:
+        # A schedule starts from the optimizer's own rate.
+        others = {each.name for each in options_of(RunOptions)}.difference(names) | {"initial_learning_rate"}
+        form = Form(RunOptions, self.handler(self._edit_run_options), omit=others)
+        form.basic.children += (form.advanced,)  # empty, and closed with the rest
+        return form
+
+    def _make_optimizer_form(self) -> None:
+        form = self.optimizer_form = Form(type(self.experiment.optimizer), self.handler(self._edit_optimizer))
+        form.fold_or_unfold()
+        set_children(self._basic, [form.basic])
+        set_children(self._advanced, [form.advanced])
+
+    def _metric_box(self, name: str) -> ipw.Checkbox:
+        tooltip = "Show it for the test part when a run ends" if name == CONFUSION else "Measure and plot it too"
+        box = ipw.Checkbox(description=metric_label(name), tooltip=tooltip, indent=False)
+        on_change(box, partial(self.handler(self._choose_metric), name))
+        return styled(box, "flag")
+
+    def _folded_changes(self, options: RunOptions) -> str:
+        """Names what acts on the next run from out of sight."""
+        optimizer = self.experiment.optimizer
+        hidden: list[tuple[Declared, Option]] = [
+            (options, each) for each in options_of(RunOptions) if each.name not in EVERYDAY
+        ]
+        hidden += [(optimizer, each) for each in options_of(type(optimizer)) if each.advanced]
+        changed = [label_of(each.name).lower() for owner, each in hidden if getattr(owner, each.name) != each.default]
+        return f"Also set: {', '.join(changed)}." if changed else ""
 
     def _fold(self) -> None:
-        self.optimizer_form.fold_or_unfold()
+        set_visible(self.folded, self.folded.layout.display == "none")
 
     def _choose_optimizer(self, name: str) -> None:
         cls = OPTIMIZERS[name]
         self.experiment.optimizer = cls(**starting_values(cls))
 
+    def _choose_metric(self, name: str, wanted: bool) -> None:
+        others = [each for each in self.experiment.run_options.metrics if each != name]
+        self._edit_run_options("metrics", others + [name] * wanted)
+
     def _edit_optimizer(self, name: str, value: Any) -> None:
         self.experiment.optimizer = self._edited(self.experiment.optimizer, name, value)
 
     def _edit_run_options(self, name: str, value: Any) -> None:
-        self.experiment.run_options = self._edited(self.experiment.run_options, name, value)
+        shown = self.experiment.run_options.suited_to(self.experiment.setup.data)
+        self.experiment.run_options = self._edited(shown, name, value)
 
     def _edited(self, options: D, name: str, value: Any) -> D:
         """A refusal stays until the next edit, since the click that left the field may well have been on Train."""
         options, refusal = edited(options, name, value)
-        self.refusal.show(refusal)
+        self.refusal.show(refusal.removeprefix("RunOptions, option ").replace(f"{name}:", f"{label_of(name)}:", 1))
         return options

@@ -1,16 +1,22 @@
 """The stack of layer cards, and the menu that adds to it."""
 
-import inspect
-from typing import Any
-
-import ipywidgets as ipw
-
-from netkiln import Dense
-from netkiln.layers import LAYERS, Layer, Outline, outline
-from netkiln_widgets.elements import Words, button, close_tree, column, counted, row, set_visible, shape_words
+from netkiln.layers import Layer, Outline, outline
+from netkiln_widgets.elements import (
+    Words,
+    button,
+    column,
+    counted,
+    row,
+    set_children,
+    set_class,
+    set_visible,
+    shape_words,
+    styled,
+)
 from netkiln_widgets.experiment import Experiment, Setup
-from netkiln_widgets.forms import edited, starting_values
-from netkiln_widgets.panes.card import Card
+from netkiln_widgets.layer_edits import LayerEdits
+from netkiln_widgets.panes.card import Card, CardList, Surroundings
+from netkiln_widgets.panes.menu import menu_rows
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.starters import output_layer, with_output_layer
 
@@ -18,67 +24,41 @@ from netkiln_widgets.starters import output_layer, with_output_layer
 class StackPane(Pane):
     def __init__(self, experiment: Experiment) -> None:
         super().__init__(experiment)
-        self.cards: list[Card] = []
+        self._list = CardList(LayerEdits(experiment), self.handler(self._open_menu))
         self.input = Words("", "heading")
         self.total = Words("", "quiet")
         self.problem = Words("", "error")
         self.fix = button("", "Give the network the last layer that this data needs", self.handler(self._fix), "fix")
         self.add = button("Add layer", "Choose a layer to add", self.handler(self._toggle_menu), icon="plus")
         self.menu = column([], "menu")
-        self._list = column([], "cards")
         self._output = column([self.problem, self.fix], "output")
         self._drawn: Setup | None = None
         self._outlines: list[Outline] = []
+        self._adding_to: CardList | None = None
         totals = row([self.input, self.total], "spread")
-        self.widget = column([totals, self._list, self._output, self.menu, self.add], "stack")
+        self.widget = column([totals, styled(self._list.widget, "cards"), self._output, self.menu, self.add], "stack")
+
+    @property
+    def cards(self) -> list[Card]:
+        return self._list.cards
 
     def refresh(self) -> None:
-        setup = self.experiment.setup
+        setup, layers = self.experiment.setup, self._list.edits.layers
         if setup is not self._drawn:
-            self._outlines = outline(setup.layers, setup.input_shape)
-            self._match_cards(setup.layers)
-            self._drawn = setup
-        for card, layer, facts in zip(self.cards, setup.layers, self._outlines, strict=True):
-            card.show(layer, facts, count=len(self.cards), unsuited=bool(setup.output_problem))
+            self._drawn, self._outlines = setup, outline(layers, setup.input_shape)
+            self._open_menu(None)  # the path that it was opened for may be gone
+            for card in (card for each in self._list.every_list() for card in each.cards):
+                card.refusal = ""
+        self._list.show(layers, iter(self._outlines), Surroundings(setup.input_shape))
         self.input.show(f"Input: {shape_words(setup.input_shape)}")
-        self.total.show(f"{counted(sum(each.weights for each in self._outlines), 'weight')} in all")
+        built = all(each.output_shape is not None for each in self._outlines)
+        self.total.show(f"{counted(sum(each.weights for each in self._outlines), 'weight')} in all" if built else "")
         self.problem.show(setup.network_problem or setup.output_problem)
-        fixable = setup.data is not None and bool(setup.output_problem or not setup.layers)
+        fixable = setup.data is not None and bool(setup.output_problem or not layers)
         set_visible(self.fix, fixable)
         set_visible(self._output, fixable or setup.network_problem)
-        set_visible(self.menu, self.menu.children)
         if setup.data and fixable:
             self.fix.description = f"End with {output_layer(setup.data)!r}"
-
-    def _match_cards(self, layers: list[Layer]) -> None:
-        """A card keeps its place, and with it the keyboard's focus, as long as its layer's type does."""
-        old, self.cards = self.cards, []
-        for index, layer in enumerate(layers):
-            if index < len(old) and old[index].form.cls is type(layer):
-                old[index].refusal = ""
-                self.cards.append(old[index])
-            else:
-                actions = (self.handler(action, index) for action in (self._edit, self._move, self._remove))
-                self.cards.append(Card(type(layer), index, *actions))
-        self._list.children = [card.widget for card in self.cards]
-        for card in old:
-            if card not in self.cards:
-                close_tree(card.widget)
-
-    def _edit(self, index: int, name: str, value: Any) -> None:
-        layers = list(self.experiment.setup.layers)
-        layers[index], self.cards[index].refusal = edited(layers[index], name, value)
-        self.experiment.set_layers(layers)
-
-    def _move(self, index: int, step: int) -> None:
-        layers = list(self.experiment.setup.layers)
-        if 0 <= index + step < len(layers):
-            layers.insert(index + step, layers.pop(index))
-            self.experiment.set_layers(layers)
-
-    def _remove(self, index: int) -> None:
-        layers = self.experiment.setup.layers
-        self.experiment.set_layers(layers[:index] + layers[index + 1 :])
 
     def _fix(self) -> None:
         setup = self.experiment.setup
@@ -86,28 +66,20 @@ class StackPane(Pane):
             self.experiment.set_layers(with_output_layer(setup.layers, setup.data))
 
     def _add(self, cls: type[Layer]) -> None:
-        setup = self.experiment.setup
-        layers = list(setup.layers)
-        # An output layer that suits the data stays last.
-        suits = setup.model is not None and not setup.output_problem
-        layers.insert(len(layers) - suits, cls(**starting_values(cls)))
-        self.experiment.set_layers(layers)
-        self._set_menu([])
+        if self._adding_to:
+            self._adding_to.added = self._adding_to.edits.add(cls)
 
     def _toggle_menu(self) -> None:
-        if self.menu.children:
-            self._set_menu([])
-            return
-        # Made as it opens, so that a layer registered a moment ago is in it.
-        families: dict[str, list[ipw.Widget]] = {Dense.family: []}  # the everyday layers come first
-        for name in LAYERS:
-            if not (cls := LAYERS[name]).nests:
-                summary = (inspect.getdoc(cls) or name).splitlines()[0]
-                families.setdefault(cls.family, []).append(button(name, summary, self.handler(self._add, cls)))
-        self._set_menu([row([Words(family.capitalize(), "quiet"), *each], "form") for family, each in families.items()])
+        self._open_menu(None if self._adding_to else self._list)
 
-    def _set_menu(self, rows: list[ipw.Widget]) -> None:
-        old, self.menu.children = self.menu.children, rows
-        self.add.description, self.add.icon = ("Close the menu", "times") if rows else ("Add layer", "plus")
-        for each in old:
-            close_tree(each)
+    def _open_menu(self, target: CardList | None) -> None:
+        """Made as it opens, so that a layer registered a moment ago is in it. None closes it."""
+        self._adding_to = target
+        rows = menu_rows(target.shapes, self.handler(self._add)) if target else []
+        if target and target is not self._list:
+            rows.insert(0, Words(f"Add to {target.title}", "heading"))
+        set_children(self.menu, rows)
+        set_visible(self.menu, target)
+        for each in self._list.every_list():
+            set_class(each.widget, "target", each is target)
+        self.add.description, self.add.icon = ("Close the menu", "times") if target else ("Add layer", "plus")

@@ -1,11 +1,15 @@
 """How far the run is, and how good the result."""
 
+from typing import Any
+
 import ipywidgets as ipw
 
 from netkiln.training.progress import duration
 from netkiln_widgets.elements import Words, column, counted, styled
 from netkiln_widgets.experiment import Experiment, Setup
 from netkiln_widgets.panes.pane import Pane
+from netkiln_widgets.run_options import CONFUSION, metric_label
+from netkiln_widgets.training import Training
 
 
 class StatusPane(Pane):
@@ -33,7 +37,9 @@ def _status(setup: Setup) -> str:
     if state == "paused":
         return f"Paused at {place}."
     if ended:
-        return f"{state.capitalize()} after {done}. {_scores(training.scores)}"
+        return " ".join(
+            filter(None, [f"{state.capitalize()} after {done}.", _scores(training.scores), *_notes(training)])
+        )
     if state != "running":
         return "Scoring the test part…"
     parts = [f"Training: {place}"]
@@ -43,7 +49,23 @@ def _status(setup: Setup) -> str:
     return " · ".join(parts)
 
 
-def _scores(scores: dict[str, float]) -> str:
+def _notes(training: Training) -> list[str]:
+    """The other scores that were asked for, and what the stopping rules did."""
+    options, run, notes = training.options, training.run, []
+    if names := [name for name in options.metrics if name in training.scores and name != CONFUSION]:
+        notes.append(", ".join(f"{metric_label(name)} {training.scores[name]:,.3g}" for name in names) + ".")
+    epochs, kept = len(run.history["loss"]), training.kept_epoch
+    if run.state == "finished" and epochs < options.epochs:
+        if kept and options.patience and training.epochs_before + epochs - kept == options.patience:
+            notes.append(f"No gain in {counted(options.patience, 'epoch')}.")
+        elif options.stop_at is not None:
+            notes.append("The target was reached.")
+    if kept:
+        notes.append(f"The weights are those of epoch {kept:,}, the best.")
+    return notes
+
+
+def _scores(scores: dict[str, Any]) -> str:
     if "accuracy" in scores:
         baseline = f"always guessing the commonest class gets {scores['baseline_accuracy']:.1%}"
         return f"Test accuracy {scores['accuracy']:.1%}; {baseline}."

@@ -1,7 +1,8 @@
 """The live plots, a file each, and the panel that shows them."""
 
+from netkiln_widgets.plots.confusion import ConfusionPlot
 from netkiln_widgets.plots.loss import LossPlot
 from netkiln_widgets.plots.plot import Plot
 from netkiln_widgets.plots.weights import WeightsPlot
 
-PLOTS: tuple[type[Plot], ...] = (LossPlot, WeightsPlot)
+PLOTS: tuple[type[Plot], ...] = (LossPlot, WeightsPlot, ConfusionPlot)

@@ -1,4 +1,4 @@
-"""Training and validation curves: the loss, and beside it the task's own score."""
+"""Training and validation curves: the loss, and beside it each metric."""
 
 from typing import Any
 
@@ -8,23 +8,23 @@ from bokeh.models import Plot as Figure
 from numpy.typing import NDArray
 
 from netkiln import Sequential
-from netkiln_widgets.plots.plot import Frame, Plot, blank_figure
+from netkiln.training import METRICS
+from netkiln_widgets.plots.plot import BLUE, ORANGE, Frame, Plot, Scores, blank_figure
+from netkiln_widgets.run_options import CONFUSION, metric_label
 
 MOST_POINTS = 1000
-CAPTIONS = {"loss": "Loss", "accuracy": "Accuracy", "rmse": "RMSE, in the target's units"}
-# Blue and orange stay apart for colour-blind readers, on light and on dark.
-PARTS = (("", "training", "#2b8cd6"), ("val_", "validation", "#e68a00"))
+PARTS = (("", "training", BLUE), ("val_", "validation", ORANGE))
 
 
 class LossPlot(Plot):
     title = "Loss"
 
-    def __init__(self, model: Sequential) -> None:
-        super().__init__(model)
+    def __init__(self, model: Sequential, scores: Scores) -> None:
+        super().__init__(model, scores)
         self._curves: dict[str, NDArray[np.float32]] = {}
 
     def figures(self) -> dict[str, Figure]:
-        return {CAPTIONS[metric]: self._figure(metric) for metric in self._metrics()}
+        return {_caption(metric): self._figure(metric) for metric in self._metrics()}
 
     def frame(self) -> Frame:
         frame: Frame = {}
@@ -42,7 +42,7 @@ class LossPlot(Plot):
         return "" if self.model.history.get("loss") else "Press Train to see the network learn."
 
     def _metrics(self) -> list[str]:
-        return ["loss", *(name for name in ("accuracy", "rmse") if name in self.model.history)]
+        return ["loss", *(name for name in METRICS if name in self.model.history and name != CONFUSION)]
 
     def _figure(self, metric: str) -> Any:
         figure = blank_figure(
@@ -57,9 +57,13 @@ class LossPlot(Plot):
             source = ColumnDataSource({"epoch": [], "value": []}, name=prefix + metric)
             figure.line("epoch", "value", source=source, color=colour, line_width=2, legend_label=part, name=part)
         figure.add_tools(HoverTool(tooltips=[("epoch", "@epoch{0,0}"), ("value", "@value")], visible=False))
-        figure.legend.location = "bottom_right" if metric == "accuracy" else "top_right"
+        figure.legend.visible = metric == "loss"  # the colours are the same in every figure
         figure.legend.update(click_policy="hide", padding=4, spacing=0, margin=4, label_text_font_size="12px")
         return figure
+
+
+def _caption(metric: str) -> str:
+    return metric_label(metric) + ", in the target's units" * (metric in ("rmse", "mae"))
 
 
 def thin(curve: NDArray[Any], most: int) -> NDArray[np.intp]:
@@ -69,5 +73,9 @@ def thin(curve: NDArray[Any], most: int) -> NDArray[np.intp]:
     width = -(-len(curve) // (most // 2 - 1))
     stretches = np.pad(curve, (0, -len(curve) % width), mode="edge").reshape(-1, width)
     starts = np.arange(len(stretches)) * width
-    extremes = [starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1)]
-    return np.unique(np.concatenate([[0, len(curve) - 1], *extremes]))
+    finite = np.isfinite(stretches)  # or a single NaN would win its stretch
+    lows, highs = (
+        np.where(finite, stretches, np.inf).argmin(axis=1),
+        np.where(finite, stretches, -np.inf).argmax(axis=1),
+    )
+    return np.unique(np.concatenate([[0, len(curve) - 1], starts + lows, starts + highs]))

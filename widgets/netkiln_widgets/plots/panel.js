@@ -69,7 +69,7 @@ async function embed({ caption, item }, frame, grid) {
   const Bokeh = sharedBokeh();
   const cell = element("figure", "nk-figure");
   const host = element("div", "nk-canvas");
-  cell.append(element("figcaption", "", caption), host);
+  cell.append(Object.assign(element("figcaption", "", caption), { title: caption }), host);
   grid.append(cell);
   const doc = Bokeh.require("document").Document.from_json(item.doc);
   applyTheme(doc, host);
@@ -86,21 +86,23 @@ async function embed({ caption, item }, frame, grid) {
   };
 }
 
-function tabBar(model) {
-  const bar = Object.assign(element("div", "nk-tabs"), { role: "tablist" });
-  model.get("tabs").forEach((title, index) => {
-    const tab = Object.assign(element("button", "", title), { role: "tab", title: `Show the ${title} plots` });
+/** Keeps the buttons that are there, and with them the keyboard's focus. */
+function drawTabs(bar, model) {
+  const titles = model.get("tabs");
+  while (bar.children.length > titles.length) bar.lastChild.remove();
+  titles.forEach((title, index) => {
+    const tab = bar.children[index] ?? bar.appendChild(Object.assign(element("button", ""), { role: "tab" }));
+    if (tab.textContent !== title) Object.assign(tab, { textContent: title, title: `Show the ${title} plots` });
+    tab.ariaSelected = index === model.get("tab");
     tab.onclick = () => {
       model.set("tab", index);
       model.save_changes();
     };
-    bar.append(tab);
   });
-  return bar;
 }
 
 function render({ model, el }) {
-  const tabs = tabBar(model);
+  const tabs = Object.assign(element("div", "nk-tabs"), { role: "tablist" });
   const grid = element("div", "nk-figures");
   const placeholder = element("div", "nk-placeholder");
   el.classList.add("nk-plots");
@@ -111,7 +113,7 @@ function render({ model, el }) {
   let closed = false;
 
   async function paint() {
-    [...tabs.children].forEach((tab, index) => (tab.ariaSelected = index === model.get("tab")));
+    drawTabs(tabs, model);
     placeholder.textContent = model.get("placeholder");
     const figures = closed ? [] : model.get("figures");
     if (!closed && grid.clientWidth === 0) return; // Bokeh cannot lay out what is hidden
@@ -141,7 +143,7 @@ function render({ model, el }) {
       });
   }
 
-  for (const name of ["tab", "figures", "frame", "placeholder"]) model.on(`change:${name}`, requestPaint);
+  for (const name of ["tabs", "tab", "figures", "frame", "placeholder"]) model.on(`change:${name}`, requestPaint);
   const sizes = new ResizeObserver(requestPaint);
   sizes.observe(grid);
   const themes = new MutationObserver(() => embedded.forEach(({ doc }) => applyTheme(doc, document.body)));

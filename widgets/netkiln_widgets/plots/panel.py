@@ -13,11 +13,12 @@ import bokeh
 import numpy as np
 import traitlets
 from bokeh.embed import json_item
+from bokeh.models import Plot as Figure
 from bokeh.util.paths import static_path
 
 from netkiln import Sequential
 from netkiln_widgets.plots import PLOTS
-from netkiln_widgets.plots.plot import Plot
+from netkiln_widgets.plots.plot import Plot, Scores
 
 _HERE = Path(__file__).parent
 
@@ -29,42 +30,60 @@ def _module() -> str:
     return f'const BOKEH_VERSION = "{bokeh.__version__}";\nfunction defineBokeh() {{\n{bokeh_js}\n}}\n{panel_js}'
 
 
-class PlotPanel(anywidget.AnyWidget):
-    """Tabs of live plots. Only the open one is computed and sent."""
+class FigurePanel(anywidget.AnyWidget):
+    """Captioned figures in a grid, in the colours of JupyterLab's theme."""
 
     _esm = _module()
     _css = (_HERE / "panel.css").read_text(encoding="utf-8")
 
-    tabs = traitlets.List([plot.title for plot in PLOTS]).tag(sync=True)
+    tabs = traitlets.List(traitlets.Unicode()).tag(sync=True)
     tab = traitlets.Int(0).tag(sync=True)
     figures = traitlets.List(traitlets.Dict()).tag(sync=True)
     frame = traitlets.Dict().tag(sync=True)
     placeholder = traitlets.Unicode().tag(sync=True)
+
+    def set_figures(self, figures: dict[str, Figure]) -> None:
+        self.figures = [{"caption": text, "item": json_item(each)} for text, each in figures.items()]
+
+
+class PlotPanel(FigurePanel):
+    """Tabs of live plots. Only the open one is computed and sent."""
 
     def __init__(self) -> None:
         super().__init__()
         self._plot: Plot | None = None
         self._drawn_at = 0.0
 
-    def show(self, model: Sequential | None, *, live: bool) -> None:
+    def show(self, model: Sequential | None, scores: Scores, *, live: bool) -> None:
         """Draws `model` as it is now. While it is `live`, a costly plot skips frames."""
+        cls = self._open_tab(scores)
         if model is None:
             self._plot = None
             self.figures, self.frame = [], {}
             self.placeholder = "The plots appear once there is data and a network that can be built."
             return
         plot = self._plot
-        if plot is None or plot.model is not model or type(plot) is not PLOTS[self.tab]:
-            plot = PLOTS[self.tab](model)
+        if plot is None or plot.model is not model or type(plot) is not cls:
+            plot = cls(model, scores)
         elif live and time.monotonic() - self._drawn_at < plot.interval:
             return
         frame = plot.frame()
         with self.hold_sync():
             if plot is not self._plot or frame.keys() != self.frame.keys():
-                self.figures = [{"caption": text, "item": json_item(each)} for text, each in plot.figures().items()]
+                self.set_figures(plot.figures())
             self.frame = _pack(frame)
             self.placeholder = plot.placeholder()
         self._plot, self._drawn_at = plot, time.monotonic()
+
+    def _open_tab(self, scores: Scores) -> type[Plot]:
+        offered = [each for each in PLOTS if each.offered(scores)]
+        titles = [each.title for each in offered]
+        if self.tabs and (new := [title for title in titles if title not in self.tabs]):
+            self.tab = titles.index(new[0])
+        elif not 0 <= self.tab < len(titles):
+            self.tab = 0
+        self.tabs = titles
+        return offered[self.tab]
 
 
 def _pack(value: Any) -> Any:

@@ -1,15 +1,22 @@
 """What a tab of the plot panel has to provide."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from bokeh.models import Plot as Figure
+from bokeh.palettes import interp_palette
 from bokeh.plotting import figure
 
 from netkiln import Sequential
 
 # From the name of a Bokeh model to new values of its properties. Arrays may stand anywhere among them.
 Frame = dict[str, dict[str, Any]]
+Scores = Mapping[str, Any]  # of the test part, once a run has ended
+
+# Blue and orange stay apart for colour-blind readers, on light and on dark.
+BLUE, ORANGE = "#2b8cd6", "#e68a00"
+SIGNED = interp_palette(("#0b4f8a", "#5aa7de", "#f4f4f4", "#f0a23c", "#8f4300"), 127)
 
 
 class Plot(ABC):
@@ -18,8 +25,13 @@ class Plot(ABC):
     title: ClassVar[str]
     interval: ClassVar[float] = 0.0  # the least time between two frames during training, in seconds
 
-    def __init__(self, model: Sequential) -> None:
-        self.model = model
+    def __init__(self, model: Sequential, scores: Scores) -> None:
+        self.model, self.scores = model, scores
+
+    @classmethod
+    def offered(cls, scores: Scores) -> bool:
+        """Whether it has a tab now. One that appears is opened."""
+        return True
 
     @abstractmethod
     def figures(self) -> dict[str, Figure]:

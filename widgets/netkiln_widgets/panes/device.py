@@ -1,0 +1,82 @@
+"""The device picker, and the report on every device."""
+
+import threading
+
+import ipywidgets as ipw
+
+import netkiln as nk
+from netkiln.devices import _KINDS, DeviceInfo, auto_reason, choose
+from netkiln.devices.base import amount
+from netkiln_widgets.elements import (
+    Words,
+    button,
+    column,
+    on_change,
+    row,
+    set_children,
+    set_choices,
+    set_class,
+    set_visible,
+    styled,
+)
+from netkiln_widgets.experiment import Experiment, explain
+from netkiln_widgets.panes.pane import Pane
+
+
+class DevicePane(Pane):
+    """Listing the devices tests each one, which can take seconds. So it waits until the report is asked for."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        super().__init__(experiment)
+        self.picker = styled(ipw.Dropdown(description="Device", tooltip="Where the network runs"), "field")
+        self.more = button("", "About the devices", self.handler(self._fold), "icon", icon="info-circle")
+        self.note = Words("", "quiet", "device-note")
+        self.report = column([], "folded", "devices")
+        self.widget = row([self.picker, self.more, self.note], "form", "device")
+        on_change(self.picker, self.handler(self._choose))
+        self._auto = choose("auto").name
+        self._devices: list[DeviceInfo] = []
+        self._lines = {"": "Testing the devices…"}
+        self._drawn: dict[str, str] = {}
+        self._described = ""
+        self._unfolded = False
+
+    def refresh(self) -> None:
+        model, chosen = self.experiment.setup.model, self.experiment.device
+        in_use = self._auto if chosen == "auto" else chosen
+        if model and model.device != in_use:  # a cell has moved it
+            chosen = in_use = model.device
+        labels = {name: name for name in (*_KINDS, in_use)}
+        labels |= {each.name: each.name + " (unavailable)" * (not each.available) for each in self._devices}
+        set_choices(self.picker, [(f"auto ({self._auto})", "auto"), *((labels[name], name) for name in labels)], chosen)
+        self.picker.disabled = self.experiment.busy
+        if in_use != self._described:
+            device, self._described = choose(in_use), in_use
+            self.note.show(f"{amount(device.memory)} of memory")
+            self.note.tooltip = device.description
+
+        if self._lines is not self._drawn:
+            lines = self._drawn = self._lines
+            set_children(self.report, [row([Words(name, "heading"), Words(lines[name])], "section") for name in lines])
+        set_visible(self.report, self._unfolded)
+        set_class(self.more, "pressed", self._unfolded)
+
+    def _choose(self, name: str) -> None:
+        self.note.show(f"Testing {name}…")
+        self._described = ""
+        choose(name)  # refuses an unavailable one even while there is no model to move
+        self.experiment.set_device(name)
+
+    def _fold(self) -> None:
+        self._unfolded = not self._unfolded
+        if self._unfolded and not self._devices:
+            threading.Thread(target=self._survey, name="netkiln-devices", daemon=True).start()
+
+    def _survey(self) -> None:
+        try:
+            self._devices = nk.devices()
+            lines = {each.name: str(each).removeprefix(f"{each.name}: ") for each in self._devices}
+            self._lines = {"auto": auto_reason().partition(". ")[0].removeprefix("auto is ").rstrip("."), **lines}
+        except Exception as error:  # a driver may raise anything, and this thread has no other way to the user
+            self._lines = {"": explain(error)}
+        self.experiment.publish()

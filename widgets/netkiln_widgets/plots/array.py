@@ -1,0 +1,108 @@
+"""`nk.plot`: a line for a vector, a heat map for a matrix."""
+
+from typing import Any
+
+import numpy as np
+from bokeh.models import ColumnDataSource, HoverTool, LinearColorMapper
+from bokeh.models.annotations.legends import ColorBar
+from bokeh.palettes import Viridis256
+from IPython.core.getipython import get_ipython
+from IPython.display import display
+from numpy.typing import NDArray
+
+from netkiln.errors import DataError, ShapeError
+from netkiln_widgets.elements import close_tree, counted, shape_words, styled
+from netkiln_widgets.plots.loss import thin
+from netkiln_widgets.plots.panel import FigurePanel
+from netkiln_widgets.plots.plot import BLUE, SIGNED, blank_figure
+from netkiln_widgets.plots.text import text_picture
+
+MOST_POINTS = 4000
+MOST_CELLS = 400  # along each side
+
+# For each cell, its latest execution and the panels that it showed. Each holds BokehJS until it is closed.
+_shown: dict[str, tuple[str, list[FigurePanel]]] = {}
+
+
+def plot(a: Any) -> None:
+    """Shows a vector as a line, or a matrix as a heat map. `a` is a tensor, an array or nested lists.
+
+    Values that are not finite are left blank. Outside a notebook, it prints the picture in characters.
+    """
+    values = _numbers(a)
+    caption = f"{shape_words(values.shape)} values" if values.ndim == 2 else counted(len(values), "value")
+    if blank := np.count_nonzero(~np.isfinite(values)):
+        caption += f", {blank:,} not finite"
+    text, shell = f"{caption}\n{text_picture(values)}", get_ipython()
+    if not hasattr(shell, "kernel"):
+        print(text)
+        return
+    figure, note = _line(values) if values.ndim == 1 else _heat_map(values)
+    panel = styled(FigurePanel(), "alone")
+    panel.set_figures({caption + note: figure})
+    _close_with_its_cell(panel, getattr(shell, "parent_header", {}))
+    display({**panel._repr_mimebundle_()[0], "text/plain": text}, raw=True)  # type: ignore[index, no-untyped-call]
+
+
+def _numbers(a: Any) -> NDArray[Any]:
+    try:
+        values = np.asanyarray(a)
+    except ValueError:
+        raise ShapeError("plot needs a vector or a matrix, but gets rows of unequal length.") from None
+    if values.dtype.kind not in "biuf":
+        raise DataError(f"plot needs real numbers, but gets a {type(a).__name__} of {values.dtype}.")
+    if values.ndim not in (1, 2) or not values.size:
+        advice = " Pick a part, as in a[0], or reshape it." * (values.ndim > 2)
+        raise ShapeError(f"plot needs a vector or a matrix of numbers, but gets the shape {values.shape}.{advice}")
+    return np.asarray(np.ma.filled(values if values.dtype.kind == "f" else values.astype(float), np.nan))
+
+
+def _blanked(values: NDArray[Any]) -> NDArray[np.float64]:
+    return np.where(np.isfinite(values), values, np.nan).astype(np.float64)
+
+
+def _line(values: NDArray[Any]) -> tuple[Any, str]:
+    kept = thin(values, MOST_POINTS)
+    shown = _blanked(values[kept])
+    figure = blank_figure(tools="box_zoom,reset", x_axis_label="Index")
+    source = ColumnDataSource({"index": kept.astype(float), "value": shown}, name="array")
+    figure.line("index", "value", source=source, color=BLUE, line_width=2)
+    gap = np.pad(np.isnan(shown), 1, constant_values=True)
+    alone = ~gap[1:-1] & gap[:-2] & gap[2:]  # a line needs two points
+    figure.scatter(kept[alone].astype(float), shown[alone], color=BLUE, size=5)
+    figure.add_tools(HoverTool(tooltips=[("index", "$snap_x{0,0}"), ("value", "$snap_y")], visible=False))
+    figure.xaxis.ticker.min_interval = 1
+    return figure, ", thinned to the lows and highs" * (len(kept) < len(values))
+
+
+def _heat_map(values: NDArray[Any]) -> tuple[Any, str]:
+    rows, columns = values.shape
+    down, across = (-(-size // MOST_CELLS) for size in values.shape)
+    image = _blanked(values[::down, ::across])
+    finite = image[~np.isnan(image)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
+    signed = low < 0 < high
+    if signed:  # zero in the middle, so that the colour tells the sign
+        low, high = -max(-low, high), max(-low, high)
+    elif low == high:
+        low, high = low - 0.5, high + 0.5
+    scale = LinearColorMapper(palette=SIGNED if signed else Viridis256, low=low, high=high, nan_color="#00000000")
+    ranges = {"x_range": (-0.5, columns - 0.5), "y_range": (rows - 0.5, -0.5)}
+    figure = blank_figure(tools="box_zoom,reset", x_axis_label="Column", y_axis_label="Row", **ranges)
+    source = ColumnDataSource({"image": [image]}, name="array")
+    size = {"dw": image.shape[1] * across, "dh": image.shape[0] * down}
+    figure.image("image", x=-0.5, y=-0.5, source=source, color_mapper=scale, **size)
+    tooltips = [("row", "$y{0,0}"), ("column", "$x{0,0}"), ("value", "@image")]
+    figure.add_tools(HoverTool(tooltips=tooltips, visible=False))
+    figure.add_layout(ColorBar(color_mapper=scale, width=10, major_tick_line_alpha=0), "right")
+    figure.grid.visible = False
+    figure.xaxis.ticker.min_interval = figure.yaxis.ticker.min_interval = 1
+    return figure, f", sampled to {shape_words(image.shape)}" * (image.size < values.size)
+
+
+def _close_with_its_cell(panel: FigurePanel, request: dict[str, Any]) -> None:
+    if cell := request.get("metadata", {}).get("cellId"):
+        execution, panels = _shown.get(cell, ("", []))
+        while panels and execution != request["header"]["msg_id"]:
+            close_tree(panels.pop())
+        _shown[cell] = (request["header"]["msg_id"], [*panels, panel])

@@ -1,0 +1,109 @@
+"""How one press of Train goes, and what that means as arguments of `start`."""
+
+import glob
+import os
+import re
+from dataclasses import KW_ONLY
+from typing import Any, Self
+
+import netkiln as nk
+from netkiln.data import Dataset
+from netkiln.errors import FileError
+from netkiln.layers.network import Network
+from netkiln.options import Declared, option
+from netkiln.training import LOSSES, METRICS
+from netkiln.training.objective import choose_objective
+from netkiln.training.schedules import SCHEDULES, Schedule
+
+CONFUSION = "confusion_matrix"  # not a curve, so it is made once, of the test part
+_SPELLINGS = {"rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+
+
+def metric_label(name: str) -> str:
+    return _SPELLINGS.get(name, name.replace("_", " ").capitalize())
+
+
+def metrics_for(data: Dataset | None) -> list[str]:
+    """Those that suit the data. The first is always measured."""
+    if data is None:
+        return []
+    classes = data.task == "classes"
+    names = (name for name in METRICS if METRICS[name].of_classes == classes)
+    return list(dict.fromkeys(["accuracy" if classes else "rmse", *names]))
+
+
+class RunOptions(Declared):
+    """All the training settings but the optimizer's."""
+
+    _: KW_ONLY
+    batch_size: int = option(default=32, help="How many rows each update of the weights learns from", minimum=1)
+    epochs: int = option(help="How many passes over the training rows one press of Train makes", minimum=1)
+    schedule: Any = option(None, "How the learning rate falls, step by step", choices=SCHEDULES, optional=True)
+    loss: str | None = option(None, "What training makes smaller; auto follows the last layer", choices=LOSSES)
+    balance_classes: bool = option(False, "Weight the rows so that each class counts equally in the loss")
+    metrics: tuple[str, ...] = option((), convert=lambda names: tuple(map(METRICS.spelling, names)))
+    watch: str | None = option(None, "The validation score that stopping and checkpoints go by", choices=METRICS)
+    patience: int | None = option(
+        None, "Stop after so many epochs without a better score, and go back to the best weights", minimum=1
+    )
+    stop_at: float | None = option(None, "Stop once the watched score is this good")
+    checkpoint_file: str | None = option(None, "Save the model here after each epoch; {epoch} stands for its number")
+    best_only: bool = option(False, "Write the checkpoint only when the watched score is the best of the run")
+
+    def suited_to(self, data: Dataset | None) -> Self:
+        """Without what is for the other kind of task."""
+        suited = metrics_for(data)
+        changes: dict[str, Any] = {"metrics": [name for name in suited[1:] if name in self.metrics]}
+        if self.watch and self.watch not in suited:
+            changes |= {"watch": None, "stop_at": None}
+        if data is None or data.task != "classes":
+            changes["balance_classes"] = False
+        return self.replace(**changes)
+
+    def taken_from(self, model: nk.Sequential) -> tuple[Self, nk.Optimizer | None]:
+        """The settings that a model was trained with, and its optimizer without the schedule."""
+        optimizer, schedule = model.optimizer, None
+        if optimizer and isinstance(optimizer.learning_rate, Schedule):
+            schedule = optimizer.learning_rate
+            optimizer = optimizer.replace(learning_rate=schedule.initial_learning_rate)
+        batch_size, metrics = model.batch_size or self.batch_size, [name for name in METRICS if name in model.history]
+        return self.replace(batch_size=batch_size, loss=model.loss, metrics=metrics, schedule=schedule), optimizer
+
+    def arguments(self, model: nk.Sequential, data: Dataset, optimizer: nk.Optimizer) -> dict[str, Any]:
+        """For `model.start(data, ...)`. It keeps what it is not told, so a setting that went back to auto is named."""
+        if self.schedule:
+            rate = self.schedule.replace(initial_learning_rate=optimizer.learning_rate)
+            optimizer = optimizer.replace(learning_rate=rate)
+        main, *others = metrics_for(data)
+        curves = [name for name in others if name in (*self.metrics, self.watch) and name != CONFUSION]
+        return {
+            "epochs": self.epochs,
+            "batch_size": self.batch_size,
+            "optimizer": optimizer,
+            "loss": self.loss or (model.loss and _usual_loss(model, data)),
+            "metrics": [main, *curves] if curves or any(name in model.history for name in others) else None,
+            "class_weight": "balanced" if self.balance_classes else None,
+            "callbacks": self._callbacks(("val_" if len(data.validation) else "") + (self.watch or "loss")),
+        }
+
+    def refuse_to_replace_files(self) -> None:
+        if self.checkpoint_file:
+            pattern = re.sub(r"\{[^}]*\}", "*", glob.escape(os.path.expanduser(self.checkpoint_file)))
+            for path in sorted(glob.glob(pattern)):
+                raise FileError(f"A checkpoint would replace {path}. Give the checkpoint file another name.")
+
+    def _callbacks(self, monitor: str) -> list[nk.Callback]:
+        callbacks: list[nk.Callback] = []
+        if self.patience:
+            callbacks.append(nk.EarlyStopping(monitor=monitor, patience=self.patience))
+        if self.stop_at is not None:
+            callbacks.append(nk.StopAt(monitor, self.stop_at))
+        if self.checkpoint_file:
+            path = os.path.expanduser(self.checkpoint_file)
+            callbacks.append(nk.ModelCheckpoint(path, monitor=monitor, save_best_only=self.best_only))
+        return callbacks
+
+
+def _usual_loss(model: nk.Sequential, data: Dataset) -> str:
+    network = Network(data.input_shape, model.dtype).extend(model.layers)
+    return choose_objective(network, data.train.y, None, None, data.preprocessing).loss
