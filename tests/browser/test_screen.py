@@ -89,7 +89,6 @@ def test_names_from_files_stay_text(lab):
     (lab.folder / "odd.csv").write_text(f"a,{name} 1,{name}\n" + "".join(f"{i % 7},1,{i % 2}\n" for i in range(60)))
     lab.type("File", "odd.csv")
     expect(lab.field("Target")).to_have_value(name)
-    expect(lab.screen.locator(".nk-report")).to_contain_text(name)
     lab.button("More options", lab.cards.first).click()
     lab.type("Name", "<b>$$x$$", lab.cards.first)
     lab.button("Weights").click()

@@ -93,8 +93,8 @@ def test_the_training_file_settles_what_one_row_leaves_open(trained, write):
 
 
 def test_saved_options_apply_but_yield_to_a_file_that_is_plainly_different(trained, write):
-    options = {"skip": 1, "footer": 1, "separator": ";", "decimal": ",", "dayfirst": True}
-    preprocessing = trained("x;x;x\nday;a;y\n01/01/2024;1,0;no\n01/03/2024;3,0;yes\n1;2;3\n", **options)
+    options = {"skip": 1, "separator": ";", "decimal": ",", "dayfirst": True}
+    preprocessing = trained("x;x;x\nday;a;y\n01/01/2024;1,0;no\n01/03/2024;3,0;yes\n", **options)
     for text in ("x;x\nday;a\n01/02/2024;1,250\n", "day,a\n2024-02-01,1.25\n"):
         assert preprocessing.read(write(text)).to_numpy().tolist() == [[pd.Timestamp("2024-02-01"), 1.25]]
     assert preprocessing.read(write("day,a\n02/13/2024,1\n"))["day"][0] == pd.Timestamp("2024-02-13")

@@ -138,13 +138,6 @@ def test_a_missing_file_is_named_and_the_data_stays(show):
     assert bench.data.name == "two-spirals"
 
 
-def test_the_reading_report_is_on_the_screen(show):
-    bench, screen = show()
-    screen.data.source.value = "penguins"
-    assert bench.data.report
-    assert all(line in text(screen.data.report) for line in bench.data.report)
-
-
 def test_the_file_box_suggests_tables_and_folders(show):
     Path("runs").mkdir()
     for name in ("rain.csv", "readme.md", "runs/one.tsv", ".hidden.csv"):

@@ -29,7 +29,7 @@ def name_columns(table: Table, reading: Reading, earlier: Precedent | None, repo
         names.insert(0, "")
     if not table.ragged:
         _check_lengths(rows, len(names) or table.width, held, bool(header), report)
-    if reading.names and not (earlier and any(at != UNSEEN for at in positions(header, reading.names))):
+    if reading.names and not (earlier and goes_by_name(header, reading.names, earlier, report)):
         names = _by_position(reading.names, earlier, held, table)
     elif earlier and not earlier.header and not header:
         names = _by_position(_positions(earlier.columns), earlier, held, table)
@@ -40,6 +40,20 @@ def name_columns(table: Table, reading: Reading, earlier: Precedent | None, repo
     labels = distinct_names([names[i] or f"column_{i + 1}" for i in kept], report)
     blank = pa.nulls(len(rows), TEXT)
     return {label: rows.columns[i] if i < len(rows.columns) else blank for label, i in zip(labels, kept, strict=True)}
+
+
+def goes_by_name(header: list[str], names: list[str], earlier: Precedent, report: Report) -> bool:
+    """Whether a later table's header speaks for itself, rather than being the one that `names` replaced in training."""
+    found = positions(header, names)
+    if all(at == UNSEEN for at in found):
+        return False
+    in_place = earlier.header and len(header) == len(names) and all(at in (i, UNSEEN) for i, at in enumerate(found))
+    absent = [i for i, name in enumerate(names) if i not in found and name in (earlier.kinds or {})]
+    if not in_place or all(names[i] in (earlier.targets or []) for i in absent):
+        return True
+    taken = (f"{header[i]!r} as {names[i]!r}" for i in absent)
+    report.doubt(f"Columns are named by position, as in training, which takes {listed(taken, len(absent))}.")
+    return False
 
 
 def _filled(column: Text) -> np.ndarray:

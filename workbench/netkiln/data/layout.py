@@ -92,16 +92,18 @@ def find_table(grid: Grid, reading: Reading, earlier: Precedent | None, report: 
     shape = Shape(cells)
     head = [shape.row(line, row) for line, row in zip(grid.lines[first].tolist(), cells, strict=True)]
     header, start = _top(head, shape, reading, earlier, report)
-    body = filled[start:]
-    body = body[: len(body) - _footer(grid, body, shape, reading, report, ragged)]
+    body, below = filled[start:], Report()
+    body = body[: len(body) - _footer(grid, body, shape, reading, below, ragged)]
     if not len(body):
         raise DataError("it has no rows of data. If its first row is data, pass header=False.")
     if blanks := int(body[-1] - body[0] + 1 - len(body)):
-        (report.doubt if earlier else report.note)(f"Skipped {count(blanks, 'empty row')}.")  # they get no prediction
+        below.note(f"Skipped {count(blanks, 'empty row')}.")
     rows = grid.take(body)
     if header and header.words and 0 < len(again := rows.rows_equal_to(header.cells)) < len(rows):
-        report.note(f"Skipped the header where it is repeated, on line {listed(rows.lines[again], len(again))}.")
+        below.note(f"Skipped the header where it is repeated, on line {listed(rows.lines[again], len(again))}.")
         rows = rows.take(np.delete(np.arange(len(rows)), again))
+    # In a file to predict, each of these rows goes without a prediction.
+    report.include(Report(below.lines, below.lines) if earlier else below)
     return Table(rows, header.cells if header else [], shape.width, ragged)
 
 
@@ -112,17 +114,22 @@ def _top(
     runs = (i for i in range(len(head)) if all(map(shape.is_data, head[i : i + 3])))
     first = next(runs, next((i for i, row in enumerate(head) if shape.is_data(row)), 0))
     candidates = head[:1] if reading.skip is not None else head[: first + 1]
-    at = None
+    at = known = None
     if reading.header is not False:
-        at = _known_header(head[:1] if reading.skip is not None else head, earlier) if earlier else None
+        at = known = _known_header(head[:1] if reading.skip is not None else head, earlier) if earlier else None
         if at is None and (earlier is None or earlier.header or head[0].words):
             at = _guess_header(candidates, head, shape, reading.header, report)
     above = at if at is not None else next((i for i, row in enumerate(candidates) if not _is_title(row, shape)), 0)
     if at is None and reading.header:
         at = above
+    if earlier and known is None:  # nothing shows that this file begins as the training file did
+        if reading.skip:
+            report.doubt(f"Skipped the first {count(reading.skip, 'line')}, as in the training file.")
+        if at is not None and (head[at].values or not earlier.header or not shape.typed):
+            report.doubt(f"The first row, {head[at]}, is taken as a header and gets no prediction.")
     if above:
         like_data = any(shape.is_data(row) and len(row.cells) >= shape.width for row in head[:above])
-        say = report.doubt if like_data else report.note
+        say = report.doubt if like_data or (earlier and known is None) else report.note
         say(f"Skipped above the table: {listed(head[:above], above, 3)}. Pass skip= to change that.")
     if at is None:
         if reading.header is None and not reading.names and earlier is None:
@@ -132,7 +139,7 @@ def _top(
     if reading.skip is None or reading.header is None:
         while start < min(len(head) - 1, at + 3) and _is_units(head[start], shape):
             sure = all(_is_gap(cell) or _UNIT.fullmatch(cell) for cell in head[start].filled)
-            say = report.note if sure else report.doubt
+            say = report.note if sure and not earlier else report.doubt
             say(f"Skipped {head[start]} as units or notes. Pass both skip= and header=True to keep it.")
             start += 1
     return head[at], start

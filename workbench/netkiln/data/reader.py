@@ -13,7 +13,7 @@ from netkiln.data.column_types import Untyped, with_types
 from netkiln.data.files import read_bytes
 from netkiln.data.gaps import doubt_stand_ins
 from netkiln.data.grid import check_width
-from netkiln.data.headers import distinct_names, name_columns
+from netkiln.data.headers import distinct_names, goes_by_name, name_columns
 from netkiln.data.labels import UNSEEN, positions
 from netkiln.data.layout import find_table
 from netkiln.data.limits import check_fits
@@ -78,6 +78,8 @@ def read_like(source: Any, reading: Reading, earlier: Precedent, needed: list[st
     else:
         raise errors[min(1, len(errors) - 1)]
     report.include(own)
+    if reading.footer and data is not None and not any(line.startswith("Skipped below") for line in own.lines):
+        report.doubt(f"The training file ended in {count(reading.footer, 'row')} of footer. Here all rows are read.")
     times = {date: time for date, time in (earlier.times or {}).items() if date in needed}
     kinds = {**(earlier.kinds or {}), **dict.fromkeys(times.values(), "time"), **(reading.kinds or {})}
     used = [*needed, *times.values()]
@@ -147,7 +149,11 @@ def _of_frame(frame: pd.DataFrame, reading: Reading, earlier: Precedent | None, 
     if not frame.shape[1]:
         raise DataError("The table has no columns.")
     names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns]
-    if reading.names and len(reading.names) == len(names) and not (earlier and set(names) & set(reading.names)):
+    if (
+        reading.names
+        and len(reading.names) == len(names)
+        and not (earlier and goes_by_name(names, reading.names, earlier, report))
+    ):
         names = reading.names
     elif reading.names and not earlier:
         raise DataError(f"The table has {count(len(names), 'column')}, but names= gives {len(reading.names)}.")

@@ -1,12 +1,15 @@
 """What was guessed, skipped or filled while data was read, in words."""
 
 import inspect
+import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
 from netkiln.errors import NetkilnWarning
+
+_ADVICE = re.compile(r"(?<=\.) (Pass|Choose|If letters look wrong, pass) (\w+ )*\w+=(?:(?!\. ).)*\.$")
 
 
 @dataclass
@@ -27,13 +30,16 @@ class Report:
         self.lines += [prefix + line for line in other.lines]
         self.doubts += [prefix + line for line in other.doubts]
 
-    def warn(self) -> None:
-        """Issues each doubt as a warning that points at the caller's own code."""
+    def warn(self, *, advice: bool = True) -> None:
+        """Issues each doubt as a warning that points at the caller's own code.
+
+        Without `advice`, a last sentence that names a loader's option is left off: `predict` takes none of those.
+        """
         level, frame = 1, inspect.currentframe()
         while frame and frame.f_globals.get("__name__", "").startswith("netkiln."):
             level, frame = level + 1, frame.f_back
         for line in self.doubts:
-            warnings.warn(line, NetkilnWarning, stacklevel=level)
+            warnings.warn(line if advice else _ADVICE.sub("", line), NetkilnWarning, stacklevel=level)
 
 
 def count(number: int, noun: str) -> str:

@@ -42,7 +42,7 @@ class TablePreprocessing(WithTargets):
             return source
         report = Report()
         frame = self.columns_of(source, self.columns, report)
-        report.warn()
+        report.warn(advice=False)
         return frame
 
     def columns_of(self, source: Any, needed: list[str], report: Report) -> "DataFrame":
@@ -58,7 +58,7 @@ class TablePreprocessing(WithTargets):
             rows[each.name].dtype.kind in "biuf" and each.kind != "date" for each in self.inputs
         )
         x = self.encode_columns(rows if plain else self.columns_of(rows, self.columns, report), report)
-        report.warn()
+        report.warn(advice=False)
         return x
 
     def encode_columns(self, columns: Any, report: Report, *, expect_gaps: bool = False) -> NDArray[np.float32]:
@@ -115,7 +115,7 @@ class TablePreprocessing(WithTargets):
             return self.targets.encode(raw)
         report = Report()
         frame = self.columns_of(raw, self.target_names, report)
-        report.warn()
+        report.warn(advice=False)
         return self.targets_in(frame)
 
     def targets_in(self, frame: "DataFrame") -> NDArray[Any]:

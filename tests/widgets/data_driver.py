@@ -1,0 +1,39 @@
+"""Works the data bar and its tabs from the kernel's side."""
+
+from pathlib import Path
+
+
+def open_path(screen, path):
+    screen.data.path.value = str(path)
+    screen.data.open.click()
+
+
+def open_text(screen, content, name="rows.csv"):
+    Path(name).write_text(content)
+    open_path(screen, name)
+
+
+def upload(widget, name, content):
+    widget._handle_custom_msg({"name": name, "first": True, "last": True}, [content])
+
+
+def view(screen, name="Data details"):
+    screen.views.tabs[name].click()
+    return screen.views.panes[name]
+
+
+def columns(pane):
+    """The preview's columns as the browser gets them, by name."""
+    return {each["name"]: each for each in pane.grid.cells.columns}
+
+
+def set_column(details, name, **change):
+    ((what, value),) = change.items()
+    details.grid.cells._handle_custom_msg({"name": name, "property": what, "value": value}, [])
+
+
+def predict(screen, path):
+    pane = view(screen, "Predict")
+    pane.box.path.value = str(path)
+    pane.box.open.click()
+    return pane
