@@ -67,7 +67,9 @@ class LayerEdits:
         setup, layers = self.experiment.setup, self.layers
         last = max(len(layers) - (setup.model is not None and not setup.output_problem), 0)
         for index in range(last, -1, -1):
-            if outline([*layers[:index], new], setup.input_shape)[-1].output_shape is not None:
+            shape = outline([*layers[:index], new], setup.input_shape)[-1].output_shape
+            # An empty block fits anywhere, but on images it is meant for convolutions.
+            if shape is not None and (not new.nests or len(shape) == len(setup.input_shape)):
                 return index
         return last
 

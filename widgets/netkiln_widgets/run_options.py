@@ -6,8 +6,10 @@ import re
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
+import numpy as np
+
 import netkiln as nk
-from netkiln.data import Dataset
+from netkiln.data import Dataset, Preprocessing
 from netkiln.errors import FileError
 from netkiln.layers.network import Network
 from netkiln.options import Declared, option
@@ -67,7 +69,8 @@ class RunOptions(Declared):
             schedule = optimizer.learning_rate
             optimizer = optimizer.replace(learning_rate=schedule.initial_learning_rate)
         batch_size, metrics = model.batch_size or self.batch_size, [name for name in METRICS if name in model.history]
-        return self.replace(batch_size=batch_size, loss=model.loss, metrics=metrics, schedule=schedule), optimizer
+        loss = None if model.preprocessing and model.loss == _usual_loss(model, model.preprocessing) else model.loss
+        return self.replace(batch_size=batch_size, loss=loss, metrics=metrics, schedule=schedule), optimizer
 
     def arguments(self, model: nk.Sequential, data: Dataset, optimizer: nk.Optimizer) -> dict[str, Any]:
         """For `model.start(data, ...)`. It keeps what it is not told, so a setting that went back to auto is named."""
@@ -80,7 +83,7 @@ class RunOptions(Declared):
             "epochs": self.epochs,
             "batch_size": self.batch_size,
             "optimizer": optimizer,
-            "loss": self.loss or (model.loss and _usual_loss(model, data)),
+            "loss": self.loss or (model.loss and _usual_loss(model, data.preprocessing)),
             "metrics": [main, *curves] if curves or any(name in model.history for name in others) else None,
             "class_weight": "balanced" if self.balance_classes else None,
             "callbacks": self._callbacks(("val_" if len(data.validation) else "") + (self.watch or "loss")),
@@ -104,6 +107,7 @@ class RunOptions(Declared):
         return callbacks
 
 
-def _usual_loss(model: nk.Sequential, data: Dataset) -> str:
-    network = Network(data.input_shape, model.dtype).extend(model.layers)
-    return choose_objective(network, data.train.y, None, None, data.preprocessing).loss
+def _usual_loss(model: nk.Sequential, preprocessing: Preprocessing) -> str:
+    """What `fit` chooses by itself. Where the task is known, the targets have no say in it."""
+    network = Network(preprocessing.input_shape, model.dtype).extend(model.layers)
+    return choose_objective(network, np.zeros(1), None, None, preprocessing).loss

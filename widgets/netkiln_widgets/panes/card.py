@@ -81,7 +81,7 @@ class Card:
         self.facts = Words("", "quiet", "facts")
         self.error = Words("", "error")
         self.freeze = button("", "", act(edits.freeze_or_unfreeze), "icon", icon="snowflake")
-        self.switch = button("", "", act(edits.switch), "icon", icon="eye-slash")
+        self.switch = button("", "", act(edits.switch), "icon")
         self.more = button("", "More options", self.form.fold_or_unfold, "icon", icon="sliders")
         self.up = button("", "Move up", act(edits.move, -1), "icon", icon="arrow-up")
         self.down = button("", "Move down", act(edits.move, 1), "icon", icon="arrow-down")
@@ -117,7 +117,7 @@ class Card:
         self.switch.tooltip = "Switch this layer off" if layer.enabled else "Switch this layer on"
         set_visible(self.freeze, outline.weights or not layer.trainable)
         set_class(self.freeze, "pressed", not layer.trainable)
-        set_class(self.switch, "pressed", not layer.enabled)
+        self.switch.icon = "toggle-on" if layer.enabled else "toggle-off"
         set_class(self.widget, "off", not layer.enabled)
         self.up.disabled = self.index == 0
         self.down.disabled = last = self.index == len(self.owner.cards) - 1

@@ -52,7 +52,8 @@ class SettingsPane(Pane):
             "Updates": [self.schedule_form.basic, self._advanced],
         }
         rows = [row([Words(title, "heading"), row(parts, "form")], "section") for title, parts in sections.items()]
-        self.folded = column(rows, "folded")
+        # No run option is declared as advanced, but each form's empty row has to be closed with the screen.
+        self.folded = column([*rows, *(form.advanced for form in self._run_forms)], "folded")
         set_visible(self.folded, False)
         self.in_force = Words("", "quiet", "in-force")
         self.refusal = Words("", "error")
@@ -93,9 +94,7 @@ class SettingsPane(Pane):
     def _form(self, *names: str) -> Form:
         # A schedule starts from the optimizer's own rate.
         others = {each.name for each in options_of(RunOptions)}.difference(names) | {"initial_learning_rate"}
-        form = Form(RunOptions, self.handler(self._edit_run_options), omit=others)
-        form.basic.children += (form.advanced,)  # empty, and closed with the rest
-        return form
+        return Form(RunOptions, self.handler(self._edit_run_options), omit=others)
 
     def _make_optimizer_form(self) -> None:
         form = self.optimizer_form = Form(type(self.experiment.optimizer), self.handler(self._edit_optimizer))

@@ -27,7 +27,8 @@ _shown: dict[str, tuple[str, list[FigurePanel]]] = {}
 def plot(a: Any) -> None:
     """Shows a vector as a line, or a matrix as a heat map. `a` is a tensor, an array or nested lists.
 
-    Values that are not finite are left blank. Outside a notebook, it prints the picture in characters.
+    Values that are not finite are gaps in a line, and grey in a map. Outside a notebook, it prints the picture in
+    characters.
     """
     values = _numbers(a)
     caption = f"{shape_words(values.shape)} values" if values.ndim == 2 else counted(len(values), "value")
@@ -86,7 +87,7 @@ def _heat_map(values: NDArray[Any]) -> tuple[Any, str]:
         low, high = -max(-low, high), max(-low, high)
     elif low == high:
         low, high = low - 0.5, high + 0.5
-    scale = LinearColorMapper(palette=SIGNED if signed else Viridis256, low=low, high=high, nan_color="#00000000")
+    scale = LinearColorMapper(palette=SIGNED if signed else Viridis256, low=low, high=high, nan_color="gray")
     ranges = {"x_range": (-0.5, columns - 0.5), "y_range": (rows - 0.5, -0.5)}
     figure = blank_figure(tools="box_zoom,reset", x_axis_label="Column", y_axis_label="Row", **ranges)
     source = ColumnDataSource({"image": [image]}, name="array")
