@@ -15,6 +15,7 @@ from netkiln.graph.tensor import Tensor
 
 PARALLEL_CYCLES = 8_000  # a phase below this is over before another thread could help
 TASK_CYCLES = 4_000  # the least work that repays the claiming of a task
+LONGEST_TASK_CYCLES = 200_000_000  # Ctrl-C is noticed between tasks
 CHAIN_WEIGHTS = 2**16  # larger matrices fall out of the cache between blocks of rows, so threads share their columns
 BLOCK_BYTES = 200_000  # a block's private buffers should stay in the second cache
 PRODUCT_ROWS = 24  # a product over fewer rows waits on its weights
@@ -75,7 +76,8 @@ def cuts(job: Job, sizes: Mapping[str, int], threads: int, library: Library) -> 
         return []
     if job.chained:
         return [_block(job, whole[0], sizes, threads)]
-    pieces = 1 if threads == 1 else max(1, min(4 * threads, cycles(job, sizes) // TASK_CYCLES))
+    work = cycles(job, sizes)
+    pieces = max(1 if threads == 1 else min(4 * threads, work // TASK_CYCLES), work // LONGEST_TASK_CYCLES, 1)
     if is_tiled(job):
         return _tile(whole[0], whole[1], pieces, library.panel(cast(Tensor, cast(Kernel, job.works[0]).core).dtype)[1])
     row_bytes = evaluate(product(job.works[0].shape[1:]), sizes) * ITEM_BYTES["float32"]
