@@ -80,11 +80,14 @@ class Device(ABC):
         self.require(needed, f"A batch of {rows:,} rows", "Lower batch_size, or make the layers smaller.")
 
     def self_test(self) -> None:
-        """Compiles, runs and checks a tiny program: three steps, each of which adds a product to a total."""
+        """Compiles, runs and checks a tiny program: three steps that count, and write a product into a wide margin."""
         values = np.linspace(-1, 1, 6, dtype="float32").reshape(2, 3)
-        x, total, result = stored("x", (2, 3), "float32"), stored("total", (2, 2), "float32"), self.empty(4, "float32")
-        result.write(np.zeros(4, "float32"))
-        program = Program([], [(total, total + ops.tanh(x @ x.T))])
-        self.compile(program).run({"x": self.upload(values), "total": result}, range(3))
-        if not np.allclose(result.read(), 3 * np.tanh(values @ values.T).ravel(), atol=1e-5):
+        x, count = stored("x", (2, 3), "float32"), stored("count", (), "float32")
+        program = Program([(stored("y", (2, 2), "float32"), ops.tanh(x @ x.T))], [(count, count + 1)])
+        arrays = {"count": self.empty(1, "float32"), "y": self.empty(1024, "float32")}
+        for array in arrays.values():
+            array.write(np.zeros(array.size, "float32"))
+        self.compile(program).run({"x": self.upload(values), **arrays}, range(3))
+        expected = np.pad(np.tanh(values @ values.T).ravel(), (0, 1020))
+        if arrays["count"].read()[0] != 3 or not np.allclose(arrays["y"].read(), expected, atol=1e-5):
             raise DeviceError("A test program gave a wrong result.")

@@ -9,7 +9,9 @@ const int k_start = $k_start, k_end = z < $z ? $k_end : k_start; /* a short batc
 $real sums[$down][$across];
 #pragma unroll
 for (int i = 0; i < $down * $across; i++) sums[i / $across][i % $across] = 0;
-for (int k0 = k_start; k0 < k_end; k0 += 16) {
+/* It runs at least once: after barriers that may be skipped, PoCL 7 sends all threads down the first one's branch. */
+int k0 = k_start;
+do {
 #pragma unroll
     for (int i = 0; i < $down; i++) { /* adjacent threads load along whichever axis is adjacent in memory */
         const int along = $a_along_k ? row + 16 * i : column + 16 * i, deep = $a_along_k ? column : row;
@@ -37,7 +39,7 @@ for (int k0 = k_start; k0 < k_end; k0 += 16) {
         for (int i = 0; i < $down * $across; i++) sums[i / $across][i % $across] += a[i / $across] * b[i % $across];
     }
     NK_BARRIER;
-}
+} while ((k0 += 16) < k_end);
 #pragma unroll
 for (int e = 0; e < $down * $across; e++) {
     const int m = m0 + row + 16 * (e / $across), n = n0 + column + 16 * (e % $across);
