@@ -18,6 +18,12 @@ def device(request):
     return available(request.param)
 
 
+@pytest.fixture(params=DEVICES[1:])
+def compiled(request):
+    """Each device that runs netkiln's own kernels."""
+    return available(request.param)
+
+
 @pytest.fixture
 def cpu():
     return available("cpu")

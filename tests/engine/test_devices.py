@@ -87,6 +87,11 @@ def test_a_processor_with_narrow_vectors_gets_the_same_results(cpu):
     assert python(CHECK_CASES, CC=f"{shutil.which('cc')} {plain}").endswith(" 8\n")
 
 
+def test_the_widest_vectors_give_the_same_results(cpu):
+    # The macro chooses AVX-512's tile, and the compiler makes its vectors from those that this processor has.
+    assert python(CHECK_CASES, CC=f"{shutil.which('cc')} -D__AVX512F__").endswith(" 32\n")
+
+
 def test_a_second_process_compiles_nothing(cpu, tmp_path):
     script = "import netkiln as nk; print(float((nk.tensor([3.0], device='cpu') * 2)[0]))"
     assert python(script, NETKILN_CACHE=str(tmp_path)) == "6.0\n"
@@ -108,6 +113,14 @@ def test_training_gives_the_same_weights_on_every_device_and_the_same_bits_twice
     for a, b, wanted in zip(first, second, expected, strict=True):
         assert a.tobytes() == b.tobytes()
         np.testing.assert_allclose(a, wanted, atol=2e-5)
+
+
+def test_a_row_gets_the_same_bits_wherever_it_falls_in_a_batch(compiled):
+    layers = [nk.Dense(units, activation="tanh") for units in (300, 260, 16, 9, 3, 1)]
+    model = nk.Sequential(layers, input_shape=(40,), device=compiled, seed=0)
+    whole = model.predict(X[:50])
+    for size in range(1, 14):
+        assert model.predict(X[:50], batch_size=size).tobytes() == whole.tobytes()
 
 
 def test_no_text_of_the_users_reaches_generated_source(cpu):

@@ -11,7 +11,7 @@ from netkiln.errors import DeviceError, NetkilnError, OptionError, unknown
 # A kind's module is imported only when it is asked for. Its `find()` lists the devices of that kind.
 _KINDS = ("numpy", "cpu", "opencl", "cuda")
 _PREFERRED = ("cuda", "cpu", "numpy")
-_opening = threading.RLock()
+_opening = {kind: threading.Lock() for kind in _KINDS}  # a slow driver holds up no other kind
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def _open(name: str) -> "Device | str":
         if kind.lower() == "gpu":
             raise OptionError("There is no device named 'gpu'. Use 'cuda' for NVIDIA's, or 'opencl' for any maker's.")
         raise OptionError(unknown("device", name, ("auto", *_KINDS)))
-    with _opening:
+    with _opening[kind]:
         found = _found(kind)
         if isinstance(found, str):
             return found
@@ -81,8 +81,8 @@ def auto_reason() -> str:
 def devices() -> list[DeviceInfo]:
     """Every device, whether it is available here or not."""
     infos = []
-    with _opening:
-        for kind in _KINDS:
+    for kind in _KINDS:
+        with _opening[kind]:
             found = _found(kind)
             if isinstance(found, str):
                 infos.append(DeviceInfo(kind, "", False, found))

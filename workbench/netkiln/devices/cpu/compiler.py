@@ -17,6 +17,8 @@ from netkiln.errors import DeviceError
 
 # None of these changes a result: there is no fast-math, and products are fused with sums only where a caller asks.
 _FLAGS = ("-O3", "-fPIC", "-shared", "-pthread", "-w", "-fwrapv", "-fno-math-errno", "-fno-trapping-math")
+# For some processors gcc leaves a lone chain of sums unfused, and a row would then round by its place in the batch.
+_FUSED = ("-ffp-contract=fast", "--param=avoid-fma-max-bits=0")
 _NO_COMPILER = "No C compiler was found. Install gcc or clang, or netkiln's `compiler` extra (pip install ziglang)."
 
 
@@ -62,7 +64,7 @@ class Compiler:
         self._identity = repr((self.command, self.flags, stamp.st_size, stamp.st_mtime, _processor_facts()))
 
     def load(self, source: str, *, fuse_products: bool = False) -> ctypes.CDLL:
-        contraction = f"-ffp-contract={'fast' if fuse_products else 'off'}"
+        contraction = _FUSED if fuse_products else ("-ffp-contract=off",)
         name = hashlib.sha256(f"{self._identity}{contraction}{source}".encode()).hexdigest()[:40]
         library = cache_folder() / f"{name}.so"
         try:
@@ -75,12 +77,12 @@ class Compiler:
                 "NETKILN_CACHE to one where programs may be written and run."
             ) from error
 
-    def _build(self, source: str, contraction: str, library: Path) -> None:
+    def _build(self, source: str, contraction: tuple[str, ...], library: Path) -> None:
         library.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=library.parent) as folder:
             text, built = Path(folder, "program.c"), Path(folder, library.name)
             text.write_text(source, encoding="utf-8")
-            command = [*self.command, *self.flags, contraction, str(text), "-o", str(built), "-lm"]
+            command = [*self.command, *self.flags, *contraction, str(text), "-o", str(built), "-lm"]
             done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
             if done.returncode or not built.exists():
                 raise DeviceError(f"The C compiler ({self.name}) failed:\n{done.stderr[:2000]}")
