@@ -13,7 +13,7 @@ from widgets.screen_driver import field, text, train, type_into, visible
 
 REAL = Path(__file__).resolve().parents[3] / "shared" / "data"
 CLINIC = "visit;patient;dose;ward;pulse;score\n" + "".join(
-    f"v{i};p{i // 4};{'' if i == 1 else f'{i % 9},5'};{i % 3};{-999 if i == 2 else 60 + i % 17};{i * 7 % 40},25\n"
+    f"v{i};p{i // 10};{'' if i == 1 else f'{i % 9},5'};{i % 3};{-999 if i == 2 else 60 + i % 17};{i * 7 % 40},25\n"
     for i in range(60)
 )
 
@@ -136,6 +136,18 @@ def test_undo_brings_back_the_roles_with_the_trained_network(clinic):
     assert roles(details)["dose"] == "input"
 
 
+def test_a_saved_model_brings_its_choices_to_a_table_like_its_own_and_to_no_other(clinic, show):
+    first, screen, details = clinic
+    details.mend.click()
+    set_column(details, "dose", role="left out")
+    train(screen)
+    first.model.save("clinic.h5")
+    bench, screen = show(model="clinic.h5", data="rows.csv")
+    assert bench.data.preprocessing.to_config() == first.data.preprocessing.to_config()
+    open_text(screen, CLINIC.replace("ward", "room"), "other.csv")
+    assert bench.data.frame["pulse"].min() == -999
+
+
 def test_a_samples_columns_can_take_other_roles(show):
     bench, screen = show()
     screen.data.source.value = "penguins"
@@ -161,7 +173,30 @@ def test_the_pictures_count_each_part_and_plot_the_inputs_that_tell(show):
     assert re.findall(r'title="&lt;i&gt;: (\d+)"', details.split.value) == [str(each) for each in counts]
     assert "noise" not in details.scatter.value
     across = [float(each) for each in re.findall(r'cx="([\d.]+)%', details.scatter.value)]
-    assert np.corrcoef(across, data.train.raw["a"])[0, 1] > 0.9999
+    assert max(np.corrcoef(across, data.train.raw[name])[0, 1] for name in "ab") > 0.9999
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        pd.array([None, *range(3, 42)], "Int64"),
+        pd.to_datetime([None, *pd.date_range("2024-01-01", periods=39)], utc=True),
+        pd.to_timedelta(np.arange(40) % 9, "h"),
+        pd.Categorical(["a", "b", None, "c"] * 10),
+        [True, False] * 20,
+        [1e30, -1e-30] * 20,
+    ],
+    ids=["gaps", "dates", "durations", "categories", "booleans", "extremes"],
+)
+def test_any_kind_of_column_is_drawn_with_a_repeated_index_and_an_empty_part(show, odd):
+    frame = pd.DataFrame({"odd": odd, "a": np.arange(40) % 7, "b": np.arange(40) % 3, "y": np.arange(40) / 3})
+    _, screen = show(data=frame.set_axis([0, 1] * 20))
+    details = view(screen)
+    type_into(details.forms["splitting"], "test", "0")
+    assert text(screen.notices.error) == ""
+    assert len(columns(details)["odd"]["cells"]) == 30
+    assert "test 0" in details.split.value
+    assert details.scatter.value.count("<circle") >= 33
 
 
 def test_the_screen_says_what_it_is_reading_before_it_is_done(show):

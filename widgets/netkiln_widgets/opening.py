@@ -1,6 +1,7 @@
 """Tells what kind of source a path or a notebook's variable is."""
 
 import contextlib
+import dataclasses
 import os
 import re
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from netkiln.data import Dataset, Preprocessing
 from netkiln.data.idx import IMAGES_NAME
 from netkiln.data.stored import ArrayFile
 from netkiln.data.table_dataset import TableDataset
+from netkiln.data.table_preprocessing import TablePreprocessing
 from netkiln.errors import NetkilnError, OptionError
 from netkiln_widgets.sources import Arrays, Images, Ready, Sample, Source
 from netkiln_widgets.table_source import Table
@@ -91,10 +93,14 @@ def _of_path(path: Path, known: Preprocessing | None) -> Source:
 
 
 def _table(name: str, origin: Path | pd.DataFrame, known: Preprocessing | None) -> Table:
-    """It starts with the model's own targets if it has them."""
-    if known is None:
+    """It starts with the model's own targets if it has them, and with all its choices if it has the same columns."""
+    if not isinstance(known, TablePreprocessing):
         return Table(name, origin).read()
-    return Table(name, origin, targets=tuple(known.target_names), task=known.task).read()
+    plain = Table(name, origin, targets=tuple(known.target_names), task=known.task)
+    like = dataclasses.replace(plain, reading=known.reading.replace(footer=None)).read()
+    if like.target_choices() == known.precedent.columns:
+        return like.replace(inputs=tuple(known.columns))
+    return like if like.reading.options() == plain.reading.options() else plain.read()
 
 
 def _arrays(name: str, x: Any, candidates: dict[str, Any]) -> Arrays:

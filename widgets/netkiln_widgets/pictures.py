@@ -34,19 +34,19 @@ def split_picture(data: Dataset) -> str:
         values = [_amounts(data, part.y) for part in parts.values()]
         edges = np.histogram_bin_edges(np.concatenate(values), BINS)
         bars = [_histogram(each, edges) for each in values]
-        below = f"<span></span>{_axis(f'{edges[0]:,.4g}', '', f'{edges[-1]:,.4g}')}"
+        shown = edges.round(4 - int(np.log10(np.ptp(edges))))  # or float32 makes 2e-07 of a 0
+        below = "<span></span>" + _axis(f"{shown[0] + 0:,.5g}", "", f"{shown[-1] + 0:,.5g}")
     rows = (f"<span>{name} {len(part):,}</span>{bar}" for (name, part), bar in zip(parts.items(), bars, strict=True))
     return _figure(f"{data.preprocessing.target_names[0]}, by part", "".join(rows) + below, "parts")
 
 
 def scatter(data: Dataset) -> str:
-    """Training rows by the two inputs that tell most of the target; or by the only one, against the target."""
+    """Training rows by two inputs that tell much of the target; or by the only one, against the target."""
     rows = np.unique(np.linspace(0, len(data.train) - 1, MOST_POINTS).astype(np.intp))
     inputs, name = _plottable(data, rows), data.preprocessing.target_names[0]
     classes = data.task == "classes"
     target = data.train.y[rows] if classes else _amounts(data, data.train.y[rows])
-    best = sorted(inputs, key=lambda key: -_relevance(_scaled(inputs[key]), target, classes))[:2]
-    axes = [(key, inputs[key]) for key in inputs if key in best]
+    axes = [(key, inputs[key]) for key in _telling(inputs, target, classes)]
     if not axes:
         return ""
     if classes:
@@ -54,7 +54,7 @@ def scatter(data: Dataset) -> str:
     else:
         mixes = _LOW + _scaled(pd.Series(target))[:, None] * (_HIGH - _LOW)
         colours = ["#{:02x}{:02x}{:02x}".format(*mix) for mix in mixes.astype(int)]
-    key = "" if classes else _legend([(COLOURS[0], f"low {name}"), (COLOURS[1], "high")])
+    key = "" if classes or len(axes) == 1 else _legend([(COLOURS[0], f"low {name}"), (COLOURS[1], "high")])
     if len(axes) == 1:
         axes.append((name, pd.Series(target)))
     (across, x), (up, y) = axes
@@ -106,6 +106,17 @@ def _scaled(values: pd.Series) -> NDArray[Any]:
     values = values if values.dtype.kind == "M" else values.astype(float)
     span = values.max() - values.min()
     return np.asarray((values - values.min()) / span if span else np.zeros(len(values)), float)
+
+
+def _telling(inputs: dict[str, pd.Series], target: NDArray[Any], classes: bool) -> list[str]:
+    """The input that tells most of the target, and the best of the others that does not merely repeat it."""
+    if len(inputs) <= 2:
+        return list(inputs)
+    scaled = pd.DataFrame({name: _scaled(values) for name, values in inputs.items()})
+    scores = pd.Series({name: _relevance(values.to_numpy(), target, classes) for name, values in scaled.items()})
+    first = scores.idxmax()
+    fresh = 1 - scaled.corr()[first].fillna(0) ** 2
+    return [str(first), str((scores * fresh).drop(first).idxmax())]
 
 
 def _relevance(values: NDArray[Any], target: NDArray[Any], classes: bool) -> float:

@@ -2,6 +2,9 @@
 
 import re
 
+from netkiln.data.reading import Reading
+from netkiln.options import options_of
+
 # Quoted text comes from the file, and is matched only so that it is passed over.
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _PHRASES = {
@@ -14,7 +17,8 @@ _PHRASES = {
     "scale=False": "Scale to off",
     "join_times=False": "Join times to off",
 }
-_OPTION = r"(?P<name>[a-z_]+)=(?P<value>True|False|'[^']*'|-?\d[\d.e+]*(?<!\.))?"
+_NAMES = [*(each.name for each in options_of(Reading)), "inputs", "target", "task", "size", "channels"]
+_OPTION = rf"(?P<name>{'|'.join(_NAMES)})=(?P<value>True|False|'[^']*'|-?\d[\d.e+]*(?<!\.))?"
 _ADVICE = re.compile(
     "|".join(
         [

@@ -49,7 +49,7 @@ class DetailsPane(Pane):
         self._sections: dict[str, ipw.Box] = {}
         for name, (title, cls) in SECTIONS.items():
             form = self.forms[name] = Form(cls, self.handler(self._edit_option, name), blank="auto")
-            self._sections[name] = column([Words(title, "heading"), form.basic])
+            self._sections[name] = column([Words(title, "heading"), form.basic, form.advanced])
         self.fixed = Words("", "quiet")
         self.grid = Grid(self.handler(self._edit_column))
         self.doubts, self.notes = Words("", "notice"), Words("", "quiet")
