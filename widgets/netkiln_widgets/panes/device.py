@@ -5,7 +5,7 @@ import threading
 import ipywidgets as ipw
 
 import netkiln as nk
-from netkiln.devices import _KINDS, DeviceInfo, auto_reason, choose
+from netkiln.devices import KINDS, DeviceInfo, auto_reason, choose
 from netkiln.devices.base import amount
 from netkiln_widgets.elements import (
     Words,
@@ -46,7 +46,7 @@ class DevicePane(Pane):
         in_use = self._auto if chosen == "auto" else chosen
         if model and model.device != in_use:  # a cell has moved it
             chosen = in_use = model.device
-        labels = {name: name for name in (*_KINDS, in_use)}
+        labels = {name: name for name in (*KINDS, in_use)}
         labels |= {each.name: each.name + " (unavailable)" * (not each.available) for each in self._devices}
         set_choices(self.picker, [(f"auto ({self._auto})", "auto"), *((labels[name], name) for name in labels)], chosen)
         self.picker.disabled = self.experiment.busy

@@ -9,9 +9,9 @@ from netkiln.devices.base import Device, amount
 from netkiln.errors import DeviceError, NetkilnError, OptionError, unknown
 
 # A kind's module is imported only when it is asked for. Its `find()` lists the devices of that kind.
-_KINDS = ("numpy", "cpu", "opencl", "cuda")
+KINDS = ("numpy", "cpu", "opencl", "cuda")
 _PREFERRED = ("cuda", "cpu", "numpy")
-_opening = {kind: threading.Lock() for kind in _KINDS}  # a slow driver holds up no other kind
+_opening = {kind: threading.Lock() for kind in KINDS}  # a slow driver holds up no other kind
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,10 @@ def _fault(device: Device) -> str:
 def _open(name: str) -> "Device | str":
     """The device, tested; or the reason that there is none."""
     kind, colon, number = name.partition(":") if isinstance(name, str) else ("", "", "")
-    if kind not in _KINDS or (colon and not number.isdecimal()):
+    if kind not in KINDS or (colon and not number.isdecimal()):
         if kind.lower() == "gpu":
             raise OptionError("There is no device named 'gpu'. Use 'cuda' for NVIDIA's, or 'opencl' for any maker's.")
-        raise OptionError(unknown("device", name, ("auto", *_KINDS)))
+        raise OptionError(unknown("device", name, ("auto", *KINDS)))
     with _opening[kind]:
         found = _found(kind)
         if isinstance(found, str):
@@ -81,7 +81,7 @@ def auto_reason() -> str:
 def devices() -> list[DeviceInfo]:
     """Every device, whether it is available here or not."""
     infos = []
-    for kind in _KINDS:
+    for kind in KINDS:
         with _opening[kind]:
             found = _found(kind)
             if isinstance(found, str):

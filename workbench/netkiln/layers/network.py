@@ -177,15 +177,19 @@ class Network:
             built.append(site.layer)
         return tuple(built), shape
 
+    def name_for(self, layer: Layer) -> str:
+        """The name of the next layer: its own, or its kind with a count."""
+        kind = snake_case(type(layer).__name__)
+        self._kinds[kind] += 1
+        return layer.name or f"{kind}_{self._kinds[kind]}"
+
     def _site_for(self, given: Layer, parent: Site | None) -> Site:
         if len(self.sites) >= MOST_LAYERS:
             raise TooLargeError(f"There are more than {MOST_LAYERS:,} layers, which is the limit.")
-        kind = snake_case(type(given).__name__)
-        self._kinds[kind] += 1
         position = 1 + sum(site.parent is parent for site in self.sites)
         number = f"{parent.number}.{position}" if parent else str(position)
         copy = type(given)(**given.options())  # unlike with replace(), a block's layers still bring their weights
-        site = Site(self, copy, given, parent, number, given.name or f"{kind}_{self._kinds[kind]}")
+        site = Site(self, copy, given, parent, number, self.name_for(given))
         if number.count(".") > MOST_NESTING:
             raise TooLargeError(f"Blocks are nested more than {MOST_NESTING} deep, which is the limit.")
         twin = next((each for each in self.sites if each.name == site.name), None)

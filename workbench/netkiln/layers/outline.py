@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from netkiln.errors import NetkilnError
 from netkiln.layers.base import Layer
 from netkiln.layers.network import InputShape, Network, Site, open_shape
-from netkiln.options import snake_case
 
 
 @dataclass(frozen=True)
@@ -25,9 +24,8 @@ def outline(layers: Sequence[Layer], input_shape: InputShape | None) -> list[Out
     network = Network(input_shape or (), "float32")
     result: list[Outline] = []
     for layer in layers:
-        unbuilt = Outline(layer.name or snake_case(type(layer).__name__), None, 0)
         if input_shape is None or (result and result[-1].output_shape is None):
-            result.append(unbuilt)
+            result.append(Outline(network.name_for(layer), None, 0))
             continue
         first, error = len(network.sites), None
         try:
@@ -35,7 +33,7 @@ def outline(layers: Sequence[Layer], input_shape: InputShape | None) -> list[Out
         except Exception as fault:  # a user's own layer may raise anything, and its card should show it
             error = str(fault) if isinstance(fault, NetkilnError) else f"{type(fault).__name__}: {fault}"
         sites = network.sites[first:]
-        result.append(_outline(sites[0], error) if sites else Outline(unbuilt.name, None, 0, error))
+        result.append(_outline(sites[0], error) if sites else Outline(network.name_for(layer), None, 0, error))
     return result
 
 

@@ -10,7 +10,9 @@ nk_conv_input conv_input;
 nk_conv_kernel conv_kernel;
 
 static int is_padded(const nk_geometry *g) { return g->padded_height != g->height || g->padded_width != g->width; }
-static int is_depthwise(const nk_geometry *g) { return g->groups > 1 && g->groups == g->channels && g->groups == g->filters; }
+static int is_depthwise(const nk_geometry *g) {
+    return g->groups > 1 && g->groups == g->channels && g->groups == g->filters;
+}
 static long padded_size(const nk_geometry *g) { return g->padded_height * g->padded_width * g->channels; }
 
 /* Where a line of x lies in the padded images. */
@@ -61,14 +63,14 @@ static void over_pixels(const nk_geometry *g, long images, tile *t, real *image,
 }
 
 /* With one channel in a group a panel would be nearly empty, so the vectors run along the channels instead. */
-#define EACH_DEPTHWISE_TERM(images, statement)                                                    \
-    for (long line = 0; line < (images) * g->out_height; line++)                                  \
-        for (long tap = 0; tap < g->size_y * g->size_x; tap++) {                                  \
-            const long n = g->channels, start = line_start(g, line) + tap_start(g, tap), in_kernel = tap * n; \
-            for (long column = 0; column < g->out_width; column++) {                              \
+#define EACH_DEPTHWISE_TERM(images, statement)                                                                 \
+    for (long line = 0; line < (images) * g->out_height; line++)                                               \
+        for (long tap = 0; tap < g->size_y * g->size_x; tap++) {                                               \
+            const long n = g->channels, start = line_start(g, line) + tap_start(g, tap), in_kernel = tap * n;  \
+            for (long column = 0; column < g->out_width; column++) {                                           \
                 const long in_x = start + column * g->stride_x * n, in_y = (line * g->out_width + column) * n; \
-                statement;                                                                        \
-            }                                                                                     \
+                statement;                                                                                     \
+            }                                                                                                  \
         }
 
 static inline void add_products(long n, const real *restrict a, const real *restrict b, real *restrict sum) {
@@ -104,7 +106,8 @@ void conv_input(const nk_geometry *g, long images, const void *y, const void *ke
     memset(image, 0, images * padded_size(g) * sizeof(real));
     if (is_depthwise(g)) {
         real *filters_last = panel;
-        for (long i = 0; i < taps * g->filters; i++) filters_last[i % taps * g->filters + i / taps] = ((const real *)kernel)[i];
+        for (long i = 0; i < taps * g->filters; i++)
+            filters_last[i % taps * g->filters + i / taps] = ((const real *)kernel)[i];
         EACH_DEPTHWISE_TERM(images, add_products(n, (const real *)y + in_y, filters_last + in_kernel, image + in_x));
     } else {
         tile t = {.b = panel, .run_start = one_run, .runs = 1, .length = filters, .step = 1, .add = 1};
@@ -116,7 +119,8 @@ void conv_input(const nk_geometry *g, long images, const void *y, const void *ke
                     const real *from = (const real *)kernel + group * filters * taps * channels + run * length + j;
                     t.columns = nk_min(PANEL, length - j);
                     pack_panels(filters, t.columns, from, taps * channels, 1, panel);
-                    over_pixels(g, images, &t, image + group * channels + start[run] + j, (real *)y + group * filters, 1);
+                    over_pixels(g, images, &t, image + group * channels + start[run] + j, (real *)y + group * filters,
+                                1);
                 }
     }
     const long length = g->width * g->channels;
@@ -138,7 +142,8 @@ static void add_kernel_gradient(const nk_geometry *g, long images, const real *i
             for (long j = 0; j < filters; j += PANEL) {
                 const long filter = group * filters + j;
                 t.columns = nk_min(PANEL, filters - j);
-                pack_panels(t.runs * t.length, t.columns, y + line * t.length * g->filters + filter, g->filters, 1, panel);
+                pack_panels(t.runs * t.length, t.columns, y + line * t.length * g->filters + filter, g->filters, 1,
+                            panel);
                 for (long position = 0, tap = 0, channel = 0, start = 0, rows; position < positions; position += rows) {
                     rows = tile_rows(positions - position);
                     for (long r = 0; r < rows; r++) {
@@ -161,7 +166,8 @@ void conv_kernel(const nk_geometry *g, long images, long parts, long first_part,
         memset(kernel, 0, size * sizeof(real));
         for (long first = part * images / parts, end = (part + 1) * images / parts; first < end; first += held) {
             const long count = nk_min(held, end - first);
-            const real *image = with_padding(g, count, (const real *)x + first * g->height * g->width * g->channels, padded);
+            const real *image =
+                with_padding(g, count, (const real *)x + first * g->height * g->width * g->channels, padded);
             const real *y = (const real *)gradient + first * g->out_height * g->out_width * g->filters;
             if (!is_depthwise(g)) add_kernel_gradient(g, count, image, y, kernel, panel, starts);
             else EACH_DEPTHWISE_TERM(count, add_products(n, image + in_x, y + in_y, kernel + in_kernel));

@@ -35,7 +35,8 @@ static inline void keep_larger(long n, const real *restrict from, real *restrict
     for (long c = 0; c < n; c++) to[c] = (from[c] > to[c]) | (from[c] != from[c]) ? from[c] : to[c];
 }
 
-static inline void challenge(long n, int tap, int first, const real *restrict x, real *restrict best, int *restrict winner) {
+static inline void challenge(long n, int tap, int first, const real *restrict x, real *restrict best,
+                             int *restrict winner) {
     for (long c = 0; c < n; c++) {
         const real old = best[c];
         const int wins = first | (!(x[c] <= old) & (old == old)), keeps = wins - 1;
@@ -44,7 +45,8 @@ static inline void challenge(long n, int tap, int first, const real *restrict x,
     }
 }
 
-static inline void add_if_winner(long n, int tap, const int *restrict winner, const real *restrict from, real *restrict to) {
+static inline void add_if_winner(long n, int tap, const int *restrict winner, const real *restrict from,
+                                 real *restrict to) {
     for (long c = 0; c < n; c++) {
         const real value = from[c];
         to[c] += winner[c] == tap ? value : 0;
@@ -52,11 +54,15 @@ static inline void add_if_winner(long n, int tap, const int *restrict winner, co
 }
 
 void sum_pool(const nk_geometry *g, long images, const void *x, void *unused, void *y) {
-    EACH_TAP(if (first) copy(n, (const real *)x + in_x, (real *)y + in_y); else add(n, (const real *)x + in_x, (real *)y + in_y))
+    const real *from = x;
+    real *to = y;
+    EACH_TAP(first ? copy(n, from + in_x, to + in_y) : add(n, from + in_x, to + in_y))
 }
 
 void max_pool(const nk_geometry *g, long images, const void *x, void *unused, void *y) {
-    EACH_TAP(if (first) copy(n, (const real *)x + in_x, (real *)y + in_y); else keep_larger(n, (const real *)x + in_x, (real *)y + in_y))
+    const real *from = x;
+    real *to = y;
+    EACH_TAP(first ? copy(n, from + in_x, to + in_y) : keep_larger(n, from + in_x, to + in_y))
 }
 
 /* `best` is working memory for one pixel. */

@@ -32,8 +32,16 @@ typedef struct {
 #define EACH_ROW(action) action(0) action(1) action(2) action(3) action(4) action(5)
 #define START(i) vector left##i = {0}, right##i = {0}; const real *const a##i = i < rows ? t->a[i] : NULL;
 #define ACCUMULATE(i) if (i < rows) { left##i += a##i[at] * left; if (vectors == 2) right##i += a##i[at] * right; }
-#define STORE(i) if (i < rows) { store(t->c[i], left##i, add); if (vectors == 2) store(t->c[i] + LANES, right##i, add); }
-#define SPILL(i) if (i < rows) { store(spilled[i], left##i, 0); if (vectors == 2) store(spilled[i] + LANES, right##i, 0); }
+#define STORE(i)                                                 \
+    if (i < rows) {                                              \
+        store(t->c[i], left##i, add);                            \
+        if (vectors == 2) store(t->c[i] + LANES, right##i, add); \
+    }
+#define SPILL(i)                                                  \
+    if (i < rows) {                                               \
+        store(spilled[i], left##i, 0);                            \
+        if (vectors == 2) store(spilled[i] + LANES, right##i, 0); \
+    }
 
 NK_FUNCTION void store(real *to, vector sum, int add) {
     if (add) sum += *(vector *)to;
@@ -81,7 +89,9 @@ static inline void run_tile(long rows, const tile *t) {
 }
 
 /* The next tile's rows. Eight are cut as 4 + 4, since fewer than 4 cannot keep the multipliers busy. */
-static inline long tile_rows(long left) { return left <= TILE_ROWS ? left : left < TILE_ROWS + 4 ? (left + 1) / 2 : TILE_ROWS; }
+static inline long tile_rows(long left) {
+    return left <= TILE_ROWS ? left : left < TILE_ROWS + 4 ? (left + 1) / 2 : TILE_ROWS;
+}
 
 typedef real four __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real)), may_alias));
 
@@ -117,8 +127,10 @@ static inline void pack_panels(long k, long n, const real *restrict b, long b_k,
         const long columns = nk_min(PANEL, n - j), turned = b_k == 1 && columns % 4 == 0 ? k / 4 * 4 : 0;
         if (columns < PANEL) memset(panel, 0, k * PANEL * sizeof(real));
         for (long column = 0; column < columns; column += 4)
-            for (long t = 0; t < turned; t += 4) pack_turned(b + t + (j + column) * b_n, b_n, panel + t * PANEL + column);
+            for (long t = 0; t < turned; t += 4)
+                pack_turned(b + t + (j + column) * b_n, b_n, panel + t * PANEL + column);
         for (long t = turned; t < k; t++)
-            for (long column = 0; column < columns; column++) panel[t * PANEL + column] = b[t * b_k + (j + column) * b_n];
+            for (long column = 0; column < columns; column++)
+                panel[t * PANEL + column] = b[t * b_k + (j + column) * b_n];
     }
 }

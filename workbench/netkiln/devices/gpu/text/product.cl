@@ -2,7 +2,8 @@
  * elements lie 16 apart, so that neighbours read different banks and write adjacent addresses. */
 NK_LOCAL $real a_tile[16][16 * $down + 1], b_tile[16][16 * $across + 1];
 const int M = $m, N = $n;
-const int tiles_across = (int)nk_max(nk_pieces(N, 16 * $across), 1), tiles_down = (int)nk_max(nk_pieces(M, 16 * $down), 1);
+const int tiles_across = (int)nk_max(nk_pieces(N, 16 * $across), 1);
+const int tiles_down = (int)nk_max(nk_pieces(M, 16 * $down), 1);
 const int n0 = NK_GROUP % tiles_across * 16 * $across, m0 = NK_GROUP / tiles_across % tiles_down * 16 * $down;
 const int z = NK_GROUP / tiles_across / tiles_down, row = NK_THREAD / 16, column = NK_THREAD % 16;
 const int k_start = $k_start, k_end = z < $z ? $k_end : k_start; /* a short batch leaves some groups without work */

@@ -1,4 +1,4 @@
-/* $lanes threads share each result. They take the terms in turn, and then add their totals as a tree, in a fixed order. */
+/* $lanes threads share each result. They take the terms in turn, then add their totals as a tree. */
 NK_LOCAL $real totals[NK_THREADS];
 const int lane = NK_THREAD / $lane_step % $lanes;
 const int item = NK_GROUP * (NK_THREADS / $lanes) + ($lane_step == 1 ? NK_THREAD / $lanes : NK_THREAD % $lane_step);
