@@ -50,6 +50,10 @@ def test_hostile_names_and_cells_stay_text_in_the_details(lab):
     name = '"><img src=x onerror=alert(1)> $$x^2$$'
     frame = {f"{name} in": [i % 7 for i in range(60)], f"{name} same": 1, name: [f"<b>{i % 2}" for i in range(60)]}
     pd.DataFrame(frame).to_csv(lab.folder / "hostile.csv", index=False)
+    (lab.folder / f"hostile{name}.csv").touch()
+    lab.field("File").fill("hostile")
+    expect(lab.screen.locator("datalist option")).to_have_count(2)
+    assert lab.screen.locator("datalist option").first.get_attribute("value") == f"hostile{name}.csv"
     lab.type("File", "hostile.csv")
     open_tab(lab, "Data details")
     expect(lab.screen.locator(".nk-column-name").last).to_have_text(name)
