@@ -12,7 +12,7 @@ LANES = 16  # partial sums along a row; fixed, so that the order of a sum does n
 
 
 class Function(NamedTuple):
-    """A C function that takes the address of each access and then each symbol. It returns other than 0 to reject the step."""
+    """A C function of the address of each access, and then of each symbol. Unless it returns 0, the step fails."""
 
     accesses: Sequence[Access]
     symbols: list[str]
