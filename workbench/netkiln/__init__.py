@@ -9,6 +9,7 @@ from netkiln.errors import DivergenceError, NetkilnError, NetkilnWarning
 from netkiln.graph import Tensor
 from netkiln.layers import Layer
 from netkiln.layers.blocks import Concat, Residual
+from netkiln.layers.cells import GRU, LRU, LSTM, SimpleRNN
 from netkiln.layers.convolution import Conv1D, Conv2D, Conv2DTranspose
 from netkiln.layers.core import Activation, Dense, Dropout, PReLU
 from netkiln.layers.embedding import Embedding
@@ -28,6 +29,7 @@ from netkiln.layers.pooling import (
     MinPool1D,
     MinPool2D,
 )
+from netkiln.layers.recurrent import RNN, Bidirectional, Cell
 from netkiln.layers.regularizers import L1, L1L2, L2
 from netkiln.layers.shaping import Flatten, Reshape, Slice, ZeroPadding
 from netkiln.model import Sequential, load
@@ -40,9 +42,13 @@ from netkiln.training.schedules import CosineDecay, ExponentialDecay, InverseTim
 from netkiln.version import __version__ as __version__
 
 __all__ = [
+    "GRU",
     "L1",
     "L1L2",
     "L2",
+    "LRU",
+    "LSTM",
+    "RNN",
     "SGD",
     "Activation",
     "Adadelta",
@@ -52,7 +58,9 @@ __all__ = [
     "AvgPool1D",
     "AvgPool2D",
     "BatchNorm",
+    "Bidirectional",
     "Callback",
+    "Cell",
     "Concat",
     "Constant",
     "Conv1D",
@@ -92,6 +100,7 @@ __all__ = [
     "Reshape",
     "Residual",
     "Sequential",
+    "SimpleRNN",
     "Slice",
     "StopAt",
     "Tensor",

@@ -19,7 +19,7 @@ from netkiln.layers import Layer
 from netkiln.layers.network import InputShape, Network, checked_layers, checked_shape, open_shape
 from netkiln.layers.summary import summary
 from netkiln.training import passes, predictions
-from netkiln.training.arrays import as_rows, check_input_shape, row_shape
+from netkiln.training.arrays import check_input_shape
 from netkiln.training.background import Run
 from netkiln.training.baseline import baseline_scores
 from netkiln.training.callbacks import Callback, checked_callbacks
@@ -28,6 +28,7 @@ from netkiln.training.feed import Feed
 from netkiln.training.loop import History, Session
 from netkiln.training.objective import choose_objective
 from netkiln.training.optimizers import Optimizer
+from netkiln.training.padding import padded
 from netkiln.training.preparation import FitOptions, prepare
 from netkiln.training.progress import ProgressLine
 from netkiln.training.settings import BATCH_SIZE, DTYPE, PART, SEED, Settings
@@ -239,7 +240,7 @@ class Sequential:
         return passes.gradients(self._state, feed, bool(training))
 
     def _feed(self, examples: Examples, loss: Any, metrics: Any, preprocessing: Preprocessing | None) -> Feed:
-        state = self._state_for(row_shape(examples.x))
+        state = self._state_for(examples.input_shape)
         objective = choose_objective(state.network, examples.y, loss or self.loss, metrics, preprocessing)
         feed = Feed(state, examples, objective)
         self._adopt(state)
@@ -330,7 +331,7 @@ class Sequential:
         return self._built
 
     def _ready(self, x: Any) -> State:
-        shape = () if self._built else row_shape(as_rows(x, "x"))
+        shape = () if self._built else padded(x, "x").input_shape
         return self._adopt(self._state_for(shape))
 
     def _state_for(self, input_shape: InputShape) -> State:

@@ -63,6 +63,8 @@ class Part:
     x: Any  # an array, or rows left on disk: `shape`, `dtype`, `len`, and indexing by a slice or an index array
     y: NDArray[Any]
     raw: Any  # the same rows as they came, ready for `model.predict`
+    lengths: NDArray[Any] | None = None  # int32, of each row, if x is sequences that are padded at the end
+    known: NDArray[Any] | None = None  # (rows, targets), false where y has a gap, if it has any
 
     def __len__(self) -> int:
         return len(self.x)

@@ -52,5 +52,5 @@ def hard_sigmoid(x: Tensor) -> Tensor:
     return ops.clip(x / 6 + 0.5, 0, 1)
 
 
-def activation_option() -> Any:
-    return option("linear", "The function applied to each output", choices=ACTIVATIONS, none_means="linear")
+def activation_option(default: str = "linear") -> Any:
+    return option(default, "The function applied to each output", choices=ACTIVATIONS, none_means="linear")

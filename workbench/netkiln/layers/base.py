@@ -4,8 +4,9 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from netkiln.errors import ShapeError, StateError
-from netkiln.graph import Tensor, random
-from netkiln.graph.sizes import Shape, Size
+from netkiln.graph import Tensor, ops, random
+from netkiln.graph.primitives import arange
+from netkiln.graph.sizes import TIME, Shape, Size
 from netkiln.options import Declared, Registry, option, options_of
 
 if TYPE_CHECKING:
@@ -23,7 +24,20 @@ class Context:
     updates: list[tuple[Tensor, Tensor]] = field(default_factory=list)
     outputs: dict[str, Tensor] = field(default_factory=dict)  # of each layer, by name
     checks: list[tuple[Tensor, Tensor, str]] = field(default_factory=list)
+    lengths: Tensor | None = None  # of the sequences, if they are padded
+    backwards: bool = False  # cells run from the last step to the first
     _draws: int = 0
+
+    def real_steps(self, x: Tensor) -> Tensor | None:
+        """(rows, time), false at the steps of `x` that are padding; or None if it has none."""
+        if self.lengths is None or x.shape[1:2] != (TIME,):
+            return None
+        return arange(TIME) < self.lengths[:, None]
+
+    def without_padding(self, x: Tensor, fill: float = 0) -> Tensor:
+        """`x` with `fill` at the steps that are padding."""
+        real = self.real_steps(x)
+        return x if real is None else ops.where(real.reshape(*real.shape, *(1,) * (x.ndim - 2)), x, fill)
 
     def uniform(self, like: Tensor) -> Tensor:
         """Fresh random numbers in [0, 1), with the shape and type of `like`. Only while training."""
@@ -51,9 +65,13 @@ class Layer(Declared):
 
     family: ClassVar[str] = "Your own"
     nests: ClassVar[bool] = False
+    knows_padding: ClassVar[bool] = False  # it mixes time steps, but leaves out those of `context.real_steps`
 
     def build(self, shape: Shape) -> None:
         """Declares the weights, for inputs of this shape without the rows."""
+
+    def _prepare(self, shape: Shape) -> None:
+        self.build(shape)
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         """The output for a batch of inputs."""
@@ -70,7 +88,8 @@ class Layer(Declared):
     ) -> Tensor:
         """Declares a weight. It takes the name of the attribute that it is assigned to.
 
-        Without `fans`, the last two axes count as inputs and outputs, and any before them as a kernel's window.
+        `initializer` may also be a function from a `Draw` to the first values. Without `fans`, the last two axes
+        count as inputs and outputs, and any before them as a kernel's window.
         """
         return self._built.declare(shape, initializer, fans, regularizer, trainable)
 

@@ -14,7 +14,7 @@ from netkiln.layers.shaping import axis_option, row_axis
 from netkiln.options import from_config, option
 
 
-def _stack(value: Any) -> tuple[Layer, ...]:
+def as_stack(value: Any) -> tuple[Layer, ...]:
     if isinstance(value, list | tuple):
         value = [from_config(each, LAYERS) if isinstance(each, Mapping) else each for each in value]
     return tuple(checked_layers(value))
@@ -23,7 +23,7 @@ def _stack(value: Any) -> tuple[Layer, ...]:
 def _stacks(value: Any) -> tuple[tuple[Layer, ...], ...]:
     if not isinstance(value, list | tuple) or not value or not all(isinstance(each, list | tuple) for each in value):
         raise OptionError(f"it must be lists of layers, such as [[nk.Dense(4)], []], but is {value!r:.80}.")
-    return tuple(map(_stack, value))
+    return tuple(map(as_stack, value))
 
 
 @LAYERS.add
@@ -33,10 +33,10 @@ class Residual(Layer):
     y = activation(layers(x) + shortcut(x)). Layers on the shortcut are needed only where the shape changes.
     """
 
-    family, nests = "Blocks", True
-    layers: Any = option(help="The layers on the main path", kind="stack", convert=_stack, suggested=())
+    family, nests, knows_padding = "Blocks", True, True
+    layers: Any = option(help="The layers on the main path", kind="stack", convert=as_stack, suggested=())
     _: KW_ONLY
-    shortcut: Any = option((), "Layers that give the input the main path's shape", kind="stack", convert=_stack)
+    shortcut: Any = option((), "Layers that give the input the main path's shape", kind="stack", convert=as_stack)
     activation: str = activation_option()
 
     def build(self, shape: Shape) -> None:
@@ -59,7 +59,7 @@ class Concat(Layer):
     An empty branch passes the input through.
     """
 
-    family, nests = "Blocks", True
+    family, nests, knows_padding = "Blocks", True, True
     branches: Any = option(help="The layers of each branch", kind="stacks", convert=_stacks, suggested=((), ()))
     _: KW_ONLY
     axis: int = axis_option("The axis to join along")

@@ -41,8 +41,9 @@ class _Convolution(_Sliding):
         self.declare(kernel, self.filters, fans=(taps * inputs, taps * self.filters))
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
+        seen = context.without_padding(x)  # zeros, just as beyond the end of a sequence that is not padded
         kernel = self.kernel.reshape(*self.window.size, *self.kernel.shape[-2:])
-        return self.finish(geometry.like_input(windows.conv(geometry.as_image(x), kernel, self.window), x))
+        return self.finish(geometry.like_input(windows.conv(geometry.as_image(seen), kernel, self.window), x))
 
 
 @LAYERS.add
@@ -52,7 +53,7 @@ class Conv1D(_Convolution):
     (time, channels) to (new time, filters). The kernel is (size, channels / groups, filters).
     """
 
-    rank = 1
+    rank, knows_padding = 1, True
     _: KW_ONLY
     padding: Any = padding_option(
         "valid", "valid", "same", "causal", help="valid (none), same, causal (sees only the past), or (before, after)"

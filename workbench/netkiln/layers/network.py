@@ -1,5 +1,6 @@
 """Builds a stack of layers for an input shape: names them, gives each weight its place, and traces them."""
 
+import inspect
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -12,11 +13,12 @@ from numpy.typing import NDArray
 from netkiln.errors import OptionError, ShapeError, StateError, TooLargeError, unknown
 from netkiln.graph import Tensor
 from netkiln.graph.primitives import shape_of, stored, total
-from netkiln.graph.sizes import ROWS, TIME, Shape, Size, evaluate, has_rows, product
+from netkiln.graph.sizes import ROWS, TIME, Shape, Size, evaluate, has_rows, product, symbols
+from netkiln.graph.steps import mixes_steps
 from netkiln.graph.tensor import in_order
 from netkiln.layers.activations import ACTIVATIONS
 from netkiln.layers.base import Context, Layer, Misfit, in_words
-from netkiln.layers.initializers import INITIALIZERS, Draw, Initializer
+from netkiln.layers.initializers import INITIALIZERS, Draw
 from netkiln.layers.regularizers import REGULARIZERS, Regularizer
 from netkiln.options import Option, instance, options_of, snake_case
 
@@ -59,7 +61,7 @@ class Weight:
     tensor: Tensor
     shape: tuple[int, ...]
     start: int
-    initializer: Initializer
+    initializer: Callable[[Draw], NDArray[Any]]
     fans: tuple[int, int]
     regularizer: Regularizer | None
     learned: bool
@@ -127,7 +129,8 @@ class Site:
         network, start = self.network, self.network.size
         tensor = stored(WEIGHTS, dims, network.dtype, start)
         penalty = None if regularizer is None else instance(regularizer, REGULARIZERS)
-        weight = Weight(self, tensor, dims, start, instance(initializer, INITIALIZERS), fans, penalty, learned)
+        first = initializer if inspect.isroutine(initializer) else instance(initializer, INITIALIZERS).values
+        weight = Weight(self, tensor, dims, start, first, fans, penalty, learned)
         self.weights.append(weight)
         network.weights.append(weight)
         network.size += -(-weight.size // _SPACING) * _SPACING
@@ -204,7 +207,7 @@ class Network:
         context = Context()
         try:
             site.building = True
-            site.layer.build(shape)
+            site.layer._prepare(shape)
             site.building = False
             output = site.layer.forward(stored("x", (ROWS, *shape), self.dtype), context)
             if not isinstance(output, Tensor) or not has_rows(output.shape):
@@ -288,7 +291,7 @@ class Network:
         for number, weight in enumerate(self.weights):
             origin: Site | None = vars(weight.site.given).get("_site")
             if origin is None or origin.network._read_weights is None or not origin.weights:
-                yield weight.initializer.values(Draw(weight.shape, *weight.fans, generator(seed, "weights", number)))
+                yield weight.initializer(Draw(weight.shape, *weight.fans, generator(seed, "weights", number)))
                 continue
             if [each.shape for each in origin.weights] != [each.shape for each in weight.site.weights]:
                 raise ShapeError(
@@ -303,9 +306,20 @@ class Network:
 def apply(layers: Sequence[Layer], x: Tensor, context: Context) -> Tensor:
     for layer in layers:
         if layer.enabled:
-            x = layer.forward(x, context)
+            given, x = x, layer.forward(x, context)
+            if context.real_steps(given) is not None:
+                _check_padding(layer, given, x)
         context.outputs[layer._built.name] = x
     return x
+
+
+def _check_padding(layer: Layer, x: Tensor, output: Tensor) -> None:
+    moves_steps = "time" in symbols(*output.shape) and (output.shape[1] != TIME or "time" in symbols(*output.shape[2:]))
+    if moves_steps or (not layer.knows_padding and mixes_steps(output, x)):
+        raise ShapeError(
+            f"The sequences differ in length, and {layer._built.title} would mix their steps with the padding after "
+            "them. Leave that layer out, or cut the sequences to one length."
+        )
 
 
 def generator(seed: int, purpose: str, number: int = 0) -> np.random.Generator:

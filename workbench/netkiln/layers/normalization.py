@@ -39,6 +39,7 @@ class BatchNorm(_Normalization):
     of the batches' means and variances.
     """
 
+    knows_padding = True
     _: KW_ONLY
     momentum: float = option(0.99, "How much of the moving averages each step keeps", minimum=0, maximum=1)
 
@@ -50,9 +51,10 @@ class BatchNorm(_Normalization):
     def forward(self, x: Tensor, context: Context) -> Tensor:
         if not (context.training and self._built.trainable):
             return self.rescaled(x - self.moving_mean, self.moving_variance)
-        axes = range(x.ndim - 1)
-        mean = x.mean(axes)
-        variance = ops.square(x - mean).mean(axes)
+        axes, real = range(x.ndim - 1), context.real_steps(x)
+        share = 1 if real is None else real.astype(x.dtype).mean()
+        mean = context.without_padding(x).mean(axes) / share
+        variance = context.without_padding(ops.square(x - mean)).mean(axes) / share
         for moving, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
             context.update(moving, moving * self.momentum + value * (1 - self.momentum))
         return self.rescaled(x - mean, variance)

@@ -1,5 +1,6 @@
 """Pooling. Padding takes no part in it, a NaN comes through, and the first of equal extremes gets the gradient."""
 
+import math
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
@@ -48,7 +49,7 @@ class _Pool(Layer):
 
 
 class _GlobalPool(Layer):
-    family = "Pooling"
+    family, knows_padding = "Pooling", True
     rank: ClassVar[int]
     takes: ClassVar[str]
 
@@ -56,9 +57,11 @@ class _GlobalPool(Layer):
         geometry.require_rank(shape, self.rank)
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
+        real = context.real_steps(x)
+        x = context.without_padding(x, {"mean": 0, "max": -math.inf, "min": math.inf}[self.takes])
         places = x.reshape(x.shape[0], -1, x.shape[-1]) if self.rank == 2 else x
         if self.takes == "mean":
-            return places.mean(1)
+            return places.mean(1) if real is None else places.mean(1) / real.astype(x.dtype).mean(1, keepdims=True)
         winners = ops.argmax(places, 1) if self.takes == "max" else ops.argmin(places, 1)
         return ops.where(ops.one_hot(winners, places.shape[1]).transpose(0, 2, 1), places, 0).sum(1)
 

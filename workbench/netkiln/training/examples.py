@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from netkiln.data.dataset import Dataset, Part, Preprocessing
 from netkiln.errors import DataError, OptionError, ShapeError, unknown
-from netkiln.layers.network import generator
+from netkiln.layers.network import InputShape, generator
 from netkiln.options import Option
-from netkiln.training.arrays import as_rows, finite, is_bare, row_shape
+from netkiln.training.arrays import finite, is_bare, row_shape
 from netkiln.training.objective import Objective
+from netkiln.training.padding import Padded, padded, padded_like
 
 _SHARE = Option("validation_split", "number", minimum=0, below=1)
 _CLASS_WEIGHT = Option("class_weight", "number", minimum=0)
@@ -22,7 +23,8 @@ _CLASS_WEIGHT = Option("class_weight", "number", minimum=0)
 class Examples:
     x: Any
     y: Any
-    weights: NDArray[Any] | None = None
+    weights: NDArray[Any] | None = None  # for each row, or for each step of each
+    lengths: NDArray[Any] | None = None  # of the sequences, if they are padded
     rows: NDArray[Any] | None = None  # those of the arrays that count, if not all
     augment: Callable[[NDArray[Any], int], NDArray[Any]] | None = None
 
@@ -32,6 +34,10 @@ class Examples:
     @property
     def time(self) -> int:
         return row_shape(self.x)[0]
+
+    @property
+    def input_shape(self) -> InputShape:
+        return Padded(self.x, self.lengths).input_shape
 
 
 def examples_from(x: Any, y: Any, weights: Any, preprocessing: Preprocessing | None) -> Examples:
@@ -49,21 +55,28 @@ def examples_from(x: Any, y: Any, weights: Any, preprocessing: Preprocessing | N
         x, y = preprocessing.encode_inputs(raw), preprocessing.encode_targets(x if y is None else y)
     elif y is None:
         raise DataError("The targets are missing. Pass arrays x and y, or data from nk.data.table(source, target=...).")
-    x, y = as_rows(x, "x"), as_rows(y, "y")
+    x, lengths = padded(x, "x")
+    y = padded_like(y, "y", lengths)
     if len(x) != len(y):
         raise ShapeError(f"x has {len(x):,} rows, but y has {len(y):,}. Each row needs one target.")
     if not len(x):
         raise DataError("There are no rows.")
     if weights is not None:
-        weights = finite(as_rows(weights, "sample_weight"), "float64", "sample_weight")
-        if weights.shape not in ((len(x),), (len(x), 1)):
-            raise ShapeError(
-                f"sample_weight needs one number for each of {len(x):,} rows, not the shape {weights.shape}."
-            )
-        if weights.min() < 0:
-            raise DataError(f"sample_weight has {weights.min():g} at row {weights.argmin()}, but cannot be negative.")
-        weights = weights.ravel()
-    return Examples(x, y, weights)
+        weights = _checked_weights(padded_like(weights, "sample_weight", lengths), x)
+    return Examples(x, y, weights, lengths)
+
+
+def _checked_weights(given: Any, x: Any) -> NDArray[Any]:
+    weights = finite(given, "float64", "sample_weight")
+    if weights.shape not in ((len(x),), (len(x), 1), x.shape[:2]):
+        raise ShapeError(
+            f"sample_weight needs one number for each of {len(x):,} rows, or for each step of each, "
+            f"not the shape {weights.shape}."
+        )
+    if weights.min() < 0:
+        row = np.argwhere(weights == weights.min())[0, 0]
+        raise DataError(f"sample_weight has {weights.min():g} at row {row}, but cannot be negative.")
+    return weights.ravel() if weights.size == len(x) else weights
 
 
 def as_encoded_for(data: Dataset, y: Any, preprocessing: Preprocessing | None) -> Dataset:
@@ -77,7 +90,12 @@ def part_examples(data: Dataset, part: str, weights: Any = None) -> Examples:
     rows: Part = getattr(data, part)
     if not len(rows):
         raise DataError(f"The data has no {part} part. Give it one with split=, or score another with part=.")
-    return examples_from(rows.x, rows.y, weights, None)
+    examples = replace(examples_from(rows.x, rows.y, weights, None), lengths=rows.lengths)
+    if rows.known is None:
+        return examples
+    # The loss is then a mean over the targets that are known.
+    factors = rows.known / rows.known.mean()
+    return replace(examples, weights=factors if examples.weights is None else factors * examples.weights[:, None])
 
 
 def examples_to_score(
@@ -114,7 +132,7 @@ def with_class_weights(
     """
     one_hot = objective.exclusive and y.dtype.kind == "f"
     labels, classes = (y.argmax(-1) if one_hot else np.rint(y)).ravel().astype(int), objective.classes
-    if not classes or len(labels) != len(y):
+    if not classes or len(labels) != len(y) or np.ndim(examples.weights) > 1:
         raise OptionError("class_weight needs one class for each row. For other targets use sample_weight.")
     if isinstance(given, Mapping):
         names, table = names or list(range(classes)), np.ones(classes)

@@ -9,10 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netkiln.devices.base import Array
-from netkiln.training.arrays import check_input_shape, is_on_disk, take_rows
+from netkiln.errors import DataError, ShapeError
+from netkiln.graph.sizes import TIME, evaluate
+from netkiln.layers.network import Network
+from netkiln.training.arrays import is_on_disk, take_rows
 from netkiln.training.examples import Examples
 from netkiln.training.inputs import checked_inputs
 from netkiln.training.objective import Objective, Targets
+from netkiln.training.padding import Padded, real_steps
 from netkiln.training.programs import Aim
 from netkiln.training.state import State
 
@@ -22,14 +26,39 @@ _RESIDENT_SHARE = 0.25  # of the device's memory
 Chunk = tuple[dict[str, Array], range, dict[str, int]]  # the arrays, batches and sizes to run a program with
 
 
+def _weights(examples: Examples, network: Network) -> NDArray[Any] | None:
+    """The factors of the losses: for each row, or for each step if some steps count for more or less than others."""
+    weights, lengths = examples.weights, examples.lengths
+    first_axis = network.output_shape[:1]
+    if weights is not None and weights.shape[1:] not in (
+        (),
+        tuple(evaluate(d, {"time": examples.time}) for d in first_axis),
+    ):
+        raise ShapeError("sample_weight has a number for each step, but the model does not give an output for each.")
+    if lengths is not None and first_axis == (TIME,):
+        # The loss is then a mean over the real steps, so a step counts the same in a short sequence as in a long one.
+        usual = lengths[slice(None) if examples.rows is None else examples.rows].mean()
+        factors = real_steps(lengths, examples.time) * (examples.time / usual)
+        weights = factors if weights is None else factors * weights.reshape(len(factors), -1)
+    if (
+        weights is not None
+        and weights.ndim == 2
+        and not weights[slice(None) if examples.rows is None else examples.rows].any()
+    ):
+        raise DataError("sample_weight is 0 at every step, so there is nothing to score.")
+    return weights
+
+
 class Feed:
     """Either way the batches hold the same rows, so the results are the same."""
 
     def __init__(self, state: State, examples: Examples, objective: Objective) -> None:
         self.network, self.device, self.examples = state.network, state.device, examples
-        check_input_shape(examples.x, self.network)
+        Padded(examples.x, examples.lengths).check_against(self.network)
         self.targets = Targets(objective, self.network, examples.y, examples.time)
-        self.aim = Aim(objective, self.targets.labels, examples.weights is not None)
+        self.weights = _weights(examples, self.network)
+        self.by_step = np.ndim(self.weights) == 2
+        self.aim = Aim(objective, self.targets.labels, np.ndim(self.weights), examples.lengths is not None)
         numbers = math.prod(examples.x.shape[1:]) + math.prod(examples.y.shape[1:])
         self.row_bytes = numbers * np.dtype(self.network.dtype).itemsize
         self.rows = np.arange(len(examples)) if examples.rows is None else examples.rows
@@ -39,7 +68,9 @@ class Feed:
         if not (too_large or examples.augment or is_on_disk(examples.x) or is_on_disk(examples.y)):
             self.resident = self._uploaded(self._load(examples.rows, 0))
         elif not is_on_disk(examples.y):
-            self.targets.checked(examples.y)  # a bad label should not wait for its chunk
+            self.targets.checked(
+                examples.y, None, self.weights if self.by_step else None
+            )  # a bad label should not wait for its chunk
 
     def _load(self, rows: NDArray[Any] | None, seed: int) -> dict[str, NDArray[Any]]:
         def picked(values: Any) -> Any:
@@ -48,9 +79,12 @@ class Feed:
         examples = self.examples
         x = picked(examples.x)
         x = examples.augment(x, seed) if examples.augment else x
-        loaded = {"x": checked_inputs(self.network, x, rows), "y": self.targets.checked(picked(examples.y), rows)}
-        if examples.weights is not None:
-            loaded["sample_weight"] = picked(examples.weights).astype(self.network.dtype)
+        loaded = {"x": checked_inputs(self.network, x, rows)}
+        if self.weights is not None:
+            loaded["sample_weight"] = picked(self.weights).astype(self.network.dtype)
+        if examples.lengths is not None:
+            loaded["length"] = picked(examples.lengths)
+        loaded["y"] = self.targets.checked(picked(examples.y), rows, loaded["sample_weight"] if self.by_step else None)
         return loaded
 
     def _uploaded(self, loaded: dict[str, NDArray[Any]]) -> dict[str, Array]:

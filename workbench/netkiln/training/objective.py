@@ -152,7 +152,12 @@ class Targets:
                 f"The model gives outputs of shape {(len(y), *full)}, but y has the shape {tuple(y.shape)}. {advice}"
             )
 
-    def checked(self, y: Any, rows: NDArray[Any] | None = None) -> NDArray[Any]:
+    def checked(self, y: Any, rows: NDArray[Any] | None = None, weights: NDArray[Any] | None = None) -> NDArray[Any]:
+        """`weights` are for each step. One that has none needs no target, so whatever stands there is replaced."""
+        if weights is not None:
+            y = np.asarray(y).reshape(len(y), *self.shape)
+            harmless = 1 / self.objective.classes if self.objective.exclusive and not self.labels else 0
+            y = np.where(weights.reshape(*weights.shape, *(1,) * (y.ndim - 2)) > 0, y, harmless)
         values = finite(y, "float64" if self.labels else self.dtype, "y", rows).reshape(len(y), *self.shape)
 
         def refuse(wrong: NDArray[Any], message: str) -> None:

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netkiln.devices.base import Array, Executable
-from netkiln.graph.sizes import evaluate
+from netkiln.graph.sizes import TIME, evaluate
 from netkiln.layers.network import Network
 from netkiln.training import programs
-from netkiln.training.arrays import check_input_shape, row_shape
+from netkiln.training.arrays import row_shape
 from netkiln.training.feed import CHUNK_BYTES, Chunk, Feed
 from netkiln.training.inputs import checked_inputs
 from netkiln.training.metrics import METRICS, mean
+from netkiln.training.padding import Padded
 from netkiln.training.programs import Traced
 from netkiln.training.state import State
 
@@ -79,8 +80,9 @@ class Records:
 
     def scores(self, classes: int) -> dict[str, Any]:
         scores = {"loss": self.loss()}
+        counted = self.read(programs.COUNTED) > 0 if programs.COUNTED in self.arrays else slice(None)
         for name, sources in self.traced.metrics.items():
-            scores[name] = METRICS[name].score(classes, *map(self.read, sources))
+            scores[name] = METRICS[name].score(classes, *(self.read(each)[counted] for each in sources))
         return scores
 
 
@@ -121,10 +123,11 @@ def gradients(state: State, feed: Feed, training: bool) -> tuple[float, list[NDA
     return loss, [each.within(flat) for each in programs.trainable(network)]
 
 
-def predict(state: State, x: Any, batch: int | None, layer: str | None = None) -> NDArray[Any]:
-    network = state.network
-    check_input_shape(x, network)
-    compiled = Compiled.of(state, ("predict", layer), lambda: programs.prediction(network, layer))
+def predict(state: State, given: Padded, batch: int | None, layer: str | None = None) -> Any:
+    """An array; or a list of them, if the outputs are sequences of unequal length."""
+    network, (x, lengths), is_padded = state.network, given, given.lengths is not None
+    given.check_against(network)
+    compiled = Compiled.of(state, ("predict", layer, is_padded), lambda: programs.prediction(network, layer, is_padded))
     length = row_shape(x)[0]
     batch = batch or inference_batch(network, length)
     size = max(CHUNK_BYTES // (4 * math.prod(x.shape[1:]) * batch), 1) * batch
@@ -134,7 +137,12 @@ def predict(state: State, x: Any, batch: int | None, layer: str | None = None) -
         records = Records(state, compiled.traced, len(rows), length)
         if rows:
             arrays = {"x": state.device.upload(checked_inputs(network, x[start : rows.stop], rows)), **records.arrays}
+            if lengths is not None:
+                arrays["length"] = state.device.upload(lengths[start : rows.stop])
             for _ in compiled.calls(state, (arrays, range(0, len(rows), min(batch, len(rows))), {"time": length})):
                 pass
         outputs.append(records.read("outputs"))
-    return outputs[0] if len(outputs) == 1 else np.concatenate(outputs)
+    whole = outputs[0] if len(outputs) == 1 else np.concatenate(outputs)
+    if lengths is None or compiled.traced.records["outputs"].shape[1:2] != (TIME,):
+        return whole
+    return [row[:count] for row, count in zip(whole, lengths, strict=True)]

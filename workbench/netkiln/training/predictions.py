@@ -12,7 +12,8 @@ from netkiln import data
 from netkiln.data.dataset import Dataset, Part, Preprocessing
 from netkiln.errors import DataError, OptionError, ShapeError, unknown
 from netkiln.training import passes
-from netkiln.training.arrays import as_rows, is_bare
+from netkiln.training.arrays import is_bare
+from netkiln.training.padding import padded
 from netkiln.training.state import State
 
 
@@ -26,7 +27,7 @@ def rows_of(x: Any, preprocessing: Preprocessing | None) -> Any:
 def outputs_for(
     state: State, preprocessing: Preprocessing | None, raw: Any, batch: int | None, layer: str | None = None
 ) -> NDArray[Any]:
-    return passes.predict(state, as_rows(preprocessing.encode_inputs(raw) if preprocessing else raw, "x"), batch, layer)
+    return passes.predict(state, padded(preprocessing.encode_inputs(raw) if preprocessing else raw, "x"), batch, layer)
 
 
 def predictions(

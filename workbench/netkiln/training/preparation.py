@@ -10,7 +10,7 @@ from netkiln.errors import DataError, OptionError, ShapeError
 from netkiln.layers.network import InputShape
 from netkiln.options import Option, instance
 from netkiln.training import programs
-from netkiln.training.arrays import check_input_shape, row_shape
+from netkiln.training.arrays import check_input_shape
 from netkiln.training.examples import Examples, as_encoded_for, examples_from, part_examples, split, with_class_weights
 from netkiln.training.feed import Feed
 from netkiln.training.objective import Targets, choose_objective
@@ -70,7 +70,7 @@ def prepare(
     else:
         examples, held_out = _from_rows(x, y, options, preprocessing, seed)
 
-    state = state_for(row_shape(examples.x))
+    state = state_for(examples.input_shape)
     check_input_shape(examples.x, state.network)
     state.require_training(optimizer)
     metrics = old.metrics if options.metrics is None else options.metrics

@@ -18,6 +18,7 @@ from netkiln.training.schedules import Schedule
 from netkiln.training.state import COUNTERS, KEY, OPTIMIZER_STEP, RATE, SCHEDULE_STEP, SLOT, STEP
 
 SOURCE_ROWS = symbol("source_rows")  # in the arrays that batches are gathered from
+COUNTED = "counted"  # the record of which steps the metrics are made from
 Updates = list[tuple[Tensor, Tensor]]
 
 
@@ -27,7 +28,8 @@ class Aim:
 
     objective: Objective
     labels: bool  # y holds class indices
-    weighted: bool
+    weight_axes: int  # 0 without sample weights, 1 with one for each row, 2 with one for each step
+    padded: bool
 
 
 @dataclass
@@ -56,6 +58,7 @@ def _context(training: bool) -> Context:
 def _scored(network: Network, aim: Aim, context: Context) -> tuple[Tensor, dict[str, Tensor], dict[str, list[str]]]:
     """A batch's loss, its records, and which of them each metric needs."""
     objective = aim.objective
+    context.lengths = _gathered("length", (), "int32") if aim.padded else None
     outputs = network.forward(_gathered("x", network.row_shape, network.dtype), context)
     check_traced(objective, network, outputs)
     if aim.labels:
@@ -66,16 +69,24 @@ def _scored(network: Network, aim: Aim, context: Context) -> tuple[Tensor, dict[
     losses = objective.function(targets, outputs)
     if not isinstance(losses, Tensor) or not has_rows(losses.shape):
         raise ShapeError(f"The loss {objective.loss} must keep the rows on its first axis, but gives {losses!r}.")
-    losses = row_means(losses).astype(network.dtype)
-    if aim.weighted:
-        losses = losses * _gathered("sample_weight", (), network.dtype)
+    counted = outputs.shape[: max(aim.weight_axes, 1)]
+    if losses.shape[: len(counted)] != counted:
+        raise ShapeError(f"The loss {objective.loss} must keep the steps on its second axis, but gives {losses!r}.")
+    losses = losses.mean(range(len(counted), losses.ndim)).astype(network.dtype)
+    weights = _gathered("sample_weight", counted[1:], network.dtype)
+    losses = row_means(losses * weights if aim.weight_axes else losses)
     penalty = network.penalty()
     names = {losses if penalty is None else losses + penalty: "loss"}
+    if aim.weight_axes == 2 and objective.metrics:
+        names[weights > 0] = COUNTED
     metrics = {}
     for name in objective.metrics:
         actual, predicted = objective.compared(targets, outputs, METRICS[name].of_classes)
-        recorded = METRICS[name].record(labels if aim.labels and METRICS[name].of_classes else actual, predicted)
-        metrics[name] = [names.setdefault(each, f"record{len(names)}") for each in recorded]
+        pair = labels if aim.labels and METRICS[name].of_classes else actual, predicted
+        # Where some steps do not count, each is recorded as if it were a row.
+        recorded = METRICS[name].record(*(each.reshape(product(counted), *each.shape[len(counted) :]) for each in pair))
+        shaped = (each.reshape(*counted, *each.shape[1:]) for each in recorded)
+        metrics[name] = [names.setdefault(each, f"record{len(names)}") for each in shaped]
     loss = losses.mean() if penalty is None else losses.mean() + penalty
     return loss, {name: tensor for tensor, name in names.items()}, metrics
 
@@ -130,8 +141,9 @@ def gradient_step(network: Network, aim: Aim, training: bool) -> Traced:
     return Traced(Program([*_written(records), *slopes]), records, metrics)
 
 
-def prediction(network: Network, layer: str | None) -> Traced:
+def prediction(network: Network, layer: str | None, padded: bool) -> Traced:
     context = _context(False)
+    context.lengths = batch_of("length", (), "int32") if padded else None
     outputs = network.forward(batch_of("x", network.row_shape, network.dtype), context)
     records = {"outputs": outputs if layer is None else context.outputs[layer]}
     return Traced(Program(_written(records)), records, {})

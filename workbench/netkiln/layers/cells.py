@@ -1,0 +1,180 @@
+"""The built-in recurrent cells, with Keras's weight layout. Each takes (time, features) to (units) or (time, units)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netkiln.graph import Tensor, ops
+from netkiln.graph.scan import State
+from netkiln.layers.activations import ACTIVATIONS, activation_option
+from netkiln.layers.base import LAYERS, Misfit
+from netkiln.layers.initializers import INITIALIZERS, Draw, initializer_option
+from netkiln.layers.recurrent import Cell
+from netkiln.layers.regularizers import regularizer_option
+from netkiln.options import instance, option
+
+Stepped = tuple[Sequence[Tensor], Tensor]
+
+
+class _Sized(Cell):
+    family = "Recurrent"
+    units: int = option(help="How many outputs", minimum=1, suggested=32)
+
+
+class _Dense(_Sized):
+    """A cell that starts from x @ kernel + bias and h @ recurrent_kernel."""
+
+    _: KW_ONLY
+    activation: str = activation_option("tanh")
+    use_bias: bool = option(True, "Add a learned constant to each output", advanced=True)
+    kernel_initializer: Any = initializer_option("glorot_uniform", "the kernel")
+    recurrent_initializer: Any = initializer_option("orthogonal", "the recurrent kernel")
+    bias_initializer: Any = initializer_option("zeros", "the bias")
+    kernel_regularizer: Any = regularizer_option("the kernel")
+    recurrent_regularizer: Any = regularizer_option("the recurrent kernel")
+    bias_regularizer: Any = regularizer_option("the bias")
+
+    def declare(self, features: int, gates: int, biases: tuple[int, ...] = ()) -> None:
+        width = gates * self.units
+        self.kernel = self.weight((features, width), self.kernel_initializer, regularizer=self.kernel_regularizer)
+        self.recurrent_kernel = self.weight(
+            (self.units, width), self.recurrent_initializer, regularizer=self.recurrent_regularizer
+        )
+        if self.use_bias:
+            self.bias = self.weight((*biases, width), self.first_bias, regularizer=self.bias_regularizer)
+
+    def first_bias(self, draw: Draw) -> NDArray[Any]:
+        return instance(self.bias_initializer, INITIALIZERS).values(draw)
+
+    def biased(self, linear: Tensor, *which: int) -> Tensor:
+        return linear + self.bias[which] if self.use_bias else linear
+
+
+class _Gated(_Dense):
+    _: KW_ONLY
+    recurrent_activation: str = option("sigmoid", "The function of the gates", choices=ACTIVATIONS, advanced=True)
+
+
+@LAYERS.add
+class SimpleRNN(_Dense):
+    """The plainest recurrent layer: each step sees the output of the step before.
+
+    h = activation(x @ kernel + h @ recurrent_kernel + bias)
+    """
+
+    def build(self, features: int) -> Sequence[int]:  # type: ignore[override]
+        self.declare(features, 1)
+        return (self.units,)
+
+    def step(self, state: State, x: Tensor) -> Stepped:
+        h = ACTIVATIONS[self.activation](self.biased(x @ self.kernel) + state[0] @ self.recurrent_kernel)
+        return (h,), h
+
+
+@LAYERS.add
+class LSTM(_Gated):
+    """Long short-term memory: gates decide what a memory keeps, takes in and shows.
+
+    c = f × c + i × activation(candidate), and h = o × activation(c). The weights' columns are i, f, candidate, o.
+    With peepholes, i and f also see the old c, and o the new one.
+    """
+
+    _: KW_ONLY
+    unit_forget_bias: bool = option(True, "Start the forget gate's bias at 1, so that memory lasts", advanced=True)
+    peepholes: bool = option(False, "Let the gates see the memory", advanced=True)
+
+    def build(self, features: int) -> Sequence[int]:  # type: ignore[override]
+        self.declare(features, 4)
+        if self.peepholes:
+            self.peephole = self.weight((3, self.units), "zeros")
+        return (self.units, self.units)
+
+    def first_bias(self, draw: Draw) -> NDArray[Any]:
+        values = super().first_bias(draw)
+        if self.unit_forget_bias:
+            values[self.units : 2 * self.units] = 1
+        return values
+
+    def step(self, state: State, x: Tensor) -> Stepped:
+        def gate(linear: Tensor, which: int, memory: Tensor) -> Tensor:
+            seen = linear + self.peephole[which] * memory if self.peepholes else linear
+            return ACTIVATIONS[self.recurrent_activation](seen)
+
+        (h, c), activation = state, ACTIVATIONS[self.activation]
+        i, f, candidate, o = ops.split(self.biased(x @ self.kernel) + h @ self.recurrent_kernel, 4, axis=-1)
+        c = gate(f, 1, c) * c + gate(i, 0, c) * activation(candidate)
+        h = gate(o, 2, c) * activation(c)
+        return (h, c), h
+
+
+@LAYERS.add
+class GRU(_Gated):
+    """Gated recurrent unit: like an LSTM, with fewer weights.
+
+    h = z × h + (1 − z) × activation(candidate), where r scales what the candidate takes from h. The weights' columns
+    are z, r, candidate.
+    """
+
+    _: KW_ONLY
+    reset_after: bool = option(True, "Apply the reset gate after the product, with a second bias", advanced=True)
+
+    def build(self, features: int) -> Sequence[int]:  # type: ignore[override]
+        self.declare(features, 3, (2,) * self.reset_after)
+        return (self.units,)
+
+    def step(self, state: State, x: Tensor) -> Stepped:
+        (h,), gate, gates = state, ACTIVATIONS[self.recurrent_activation], 2 * self.units
+        z, r, candidate = ops.split(self.biased(x @ self.kernel, *(0,) * self.reset_after), 3, axis=-1)
+        if self.reset_after:
+            from_z, from_r, recalled = ops.split(self.biased(h @ self.recurrent_kernel, 1), 3, axis=-1)
+            recalled = gate(r + from_r) * recalled
+        else:
+            from_z, from_r = ops.split(h @ self.recurrent_kernel[:, :gates], 2, axis=-1)
+            recalled = (gate(r + from_r) * h) @ self.recurrent_kernel[:, gates:]
+        z = gate(z + from_z)
+        h = z * h + (1 - z) * ACTIVATIONS[self.activation](candidate + recalled)
+        return (h,), h
+
+
+@LAYERS.add
+class LRU(_Sized):
+    """Linear recurrent unit: each unit's state only decays and turns, so it is stable over long sequences.
+
+    The state is complex: s = λ × s + √(1 − |λ|²) × (x @ kernel), with λ = exp(−exp(log_decay) + i exp(log_phase)).
+    The output is activation([Re s, Im s] @ output_kernel + x @ skip_kernel). The kernel has the real parts first.
+    """
+
+    _: KW_ONLY
+    activation: str = activation_option()
+    r_min: float = option(0.5, "The smallest |λ| at the start", minimum=0, below=1, advanced=True)
+    r_max: float = option(0.99, "The largest |λ| at the start", above=0, below=1, advanced=True)
+    max_phase: float = option(3.14, "The largest turn a step at the start, in radians", above=0, advanced=True)
+
+    def build(self, features: int) -> Sequence[int]:  # type: ignore[override]
+        if self.r_min > self.r_max:
+            raise Misfit(f"an r_min that is not above its r_max of {self.r_max},")
+
+        def decays(draw: Draw) -> NDArray[Any]:  # λ is uniform over a ring
+            return np.log(-0.5 * np.log(draw.random.uniform(self.r_min**2, self.r_max**2, draw.shape)))
+
+        def phases(draw: Draw) -> NDArray[Any]:
+            return np.log1p(-draw.random.random(draw.shape)) + math.log(self.max_phase)
+
+        self.kernel = self.weight((features, 2 * self.units), "lecun_normal", fans=(2 * features, self.units))
+        self.log_decay, self.log_phase = self.weight((self.units,), decays), self.weight((self.units,), phases)
+        self.output_kernel = self.weight((2 * self.units, self.units), "lecun_normal")
+        self.skip_kernel = self.weight((features, self.units))
+        return (self.units, self.units)
+
+    def step(self, state: State, x: Tensor) -> Stepped:
+        decay, phase = ops.exp(self.log_decay), ops.exp(self.log_phase)
+        a, b = ops.exp(-decay) * ops.cos(phase), ops.exp(-decay) * ops.sin(phase)
+        (real, imaginary), gain = state, ops.sqrt(-ops.expm1(-2 * decay))
+        to_real, to_imaginary = ops.split(x @ self.kernel, 2, axis=-1)
+        new = a * real - b * imaginary + gain * to_real, b * real + a * imaginary + gain * to_imaginary
+        y = ops.concatenate(new, axis=-1) @ self.output_kernel + x @ self.skip_kernel
+        return new, ACTIVATIONS[self.activation](y)
