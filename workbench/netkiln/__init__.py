@@ -35,6 +35,7 @@ from netkiln.layers.shaping import Flatten, Reshape, Slice, ZeroPadding
 from netkiln.model import Sequential, load
 from netkiln.notebook import widgets as _widgets
 from netkiln.registration import register
+from netkiln.streams import load_stream
 from netkiln.tensors import gemm, tensor
 from netkiln.training.callbacks import Callback, EarlyStopping, ModelCheckpoint, StopAt
 from netkiln.training.optimizers import SGD, Adadelta, Adagrad, Adam, AdamW, Optimizer, RMSprop
@@ -110,6 +111,7 @@ __all__ = [
     "devices",
     "gemm",
     "load",
+    "load_stream",
     "ops",
     "plot",
     "register",

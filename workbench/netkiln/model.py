@@ -1,12 +1,13 @@
 """`Sequential` and `load`: the front that users call. The work is done in the packages beneath."""
 
+import contextlib
 import os
 import pathlib
 import secrets
 import tempfile
 import threading
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import NDArray
@@ -18,7 +19,8 @@ from netkiln.graph.primitives import dtype_name
 from netkiln.layers import Layer
 from netkiln.layers.network import InputShape, Network, checked_layers, checked_shape, open_shape
 from netkiln.layers.summary import summary
-from netkiln.training import passes, predictions
+from netkiln.streams import Stream
+from netkiln.training import forecasting, passes, predictions
 from netkiln.training.arrays import check_input_shape
 from netkiln.training.background import Run
 from netkiln.training.baseline import baseline_scores
@@ -27,6 +29,8 @@ from netkiln.training.examples import Examples, as_encoded_for, examples_to_scor
 from netkiln.training.feed import Feed
 from netkiln.training.loop import History, Session
 from netkiln.training.objective import choose_objective
+from netkiln.training.online import sequences
+from netkiln.training.online.flow import StreamOptions
 from netkiln.training.optimizers import Optimizer
 from netkiln.training.padding import padded
 from netkiln.training.preparation import FitOptions, prepare
@@ -130,6 +134,9 @@ class Sequential:
         sample_weight: Any = None,
         class_weight: Mapping[Any, float] | str | None = None,
         shuffle: bool = True,
+        method: str = "bptt",
+        truncate: int | None = None,
+        update_every: int | None = None,
         callbacks: Sequence[Callback] = (),
         progress: bool = True,
     ) -> History:
@@ -142,6 +149,7 @@ class Sequential:
             epochs=epochs, batch_size=batch_size, loss=loss, optimizer=optimizer, metrics=metrics, shuffle=shuffle,
             validation_split=validation_split, validation_data=validation_data,
             sample_weight=sample_weight, class_weight=class_weight,
+            method=method, truncate=truncate, update_every=update_every,
         )  # fmt: skip
         callbacks, line = checked_callbacks(callbacks), ProgressLine(epochs) if progress else None
         session = self._begin(x, y, options)
@@ -187,6 +195,25 @@ class Sequential:
             self._training.release()
             raise
 
+    def stream(
+        self,
+        *,
+        loss: Any = None,
+        optimizer: Optimizer | str | None = None,
+        method: str | None = None,
+        truncate: int | None = None,
+        update_every: int | None = None,
+        streams: int | None = None,
+    ) -> Stream:
+        """Online learning, one time step after another: by "rtrl", "trace", or "bptt" with `truncate`.
+
+        The default is exact RTRL; but a model that was fitted on a series slides its window, and learns by BPTT.
+        """
+        options = StreamOptions(
+            loss=loss, optimizer=optimizer, method=method, truncate=truncate, update_every=update_every, streams=streams
+        )
+        return Stream(self, options)
+
     def check(self, data: Dataset, *, loss: Any = None) -> None:
         """Raises the error that `fit` would if the input shape, the last layer or the loss does not suit the data."""
         data = as_encoded_for(data, None, self._preprocessing)
@@ -226,6 +253,8 @@ class Sequential:
         *,
         loss: Any = None,
         method: str = "bptt",
+        truncate: int | None = None,
+        update_every: int | None = None,
         sample_weight: Any = None,
         training: bool = True,
     ) -> tuple[float, list[NDArray[Any]]]:
@@ -233,10 +262,10 @@ class Sequential:
 
         With `training`, dropout and batch normalisation act as they would in the next step of `fit`.
         """
-        if method != "bptt":
-            raise OptionError(unknown("method", method, ["bptt"]))
         examples, preprocessing, _ = examples_to_score(x, y, sample_weight, self._preprocessing, "train")
         feed = self._feed(examples, loss, (), preprocessing)
+        if online := sequences.sequence_method("gradients", self._state, method, truncate, update_every, len(examples)):
+            return sequences.gradients(self._state, feed, online, bool(training))
         return passes.gradients(self._state, feed, bool(training))
 
     def _feed(self, examples: Examples, loss: Any, metrics: Any, preprocessing: Preprocessing | None) -> Feed:
@@ -256,6 +285,10 @@ class Sequential:
         keep = [keep] if isinstance(keep, str) else list(keep)
         x, batch = predictions.rows_of(x, self._preprocessing), BATCH_SIZE.check(batch_size, "predict")
         return predictions.predictions(self._ready(x), self._preprocessing, self.loss, x, batch, probabilities, keep)
+
+    def forecast(self, x: Any, *, steps: int | None = None) -> Any:
+        """A DataFrame of the `steps` after the end of the series `x`, with their dates; by default, one horizon."""
+        return forecasting.forecast(self._ready, self._preprocessing, x, steps)
 
     def layer_output(self, layer: str | int, x: Any, *, batch_size: int | None = None) -> NDArray[Any]:
         """What a layer, given by its name or its index in `layers`, puts out for the rows `x`."""
@@ -282,29 +315,28 @@ class Sequential:
         """Writes one HDF5 file with all that is needed to predict from raw rows and to train on."""
         from netkiln.formats import model_file
 
-        model_file.write(path, model_file.Contents.of(self._state, self._preprocessing, self._settings, self.history))
+        model_file.write(path, self._contents(self._settings))
+
+    def _contents(self, settings: Settings) -> Any:
+        from netkiln.formats import model_file
+
+        return model_file.Contents.of(self._state, self._preprocessing, settings, self.history)
 
     def to(self, device: str) -> Self:
         """Moves the weights and the optimizer's state to another device."""
-        self._claim("move it")
-        try:
+        with self._claimed("move it"):
             chosen = choose(device)
             if self._built and chosen is not self._built.device:
                 self._built.move(chosen)
             self._device, self._closed = chosen, False
-        finally:
-            self._training.release()
         return self
 
     def close(self) -> None:
         """Frees the device's memory and the compiled programs. The weights wait in main memory for `to` or `save`."""
-        self._claim("close it")
-        try:
+        with self._claimed("close it"):
             if self._built:
                 self._built.move(choose("numpy"))
             self._closed = True
-        finally:
-            self._training.release()
 
     def __repr__(self) -> str:
         return f"Sequential({list(self.layers)}, input_shape={self.input_shape}, device={self.device!r})"
@@ -323,6 +355,18 @@ class Sequential:
     def _claim(self, action: str) -> None:
         if not self._training.acquire(blocking=False):
             raise StateError(f"The model is training. Stop that run, or wait for it, before you {action}.")
+
+    @contextlib.contextmanager
+    def _claimed(self, action: str) -> Iterator[None]:
+        self._claim(action)
+        try:
+            yield
+        finally:
+            self._training.release()
+
+    @property
+    def _opened(self) -> State:
+        return self._state_for(self._state.network.input_shape)
 
     @property
     def _state(self) -> State:

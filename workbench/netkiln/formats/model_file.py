@@ -62,7 +62,7 @@ def _groups(settings: Settings) -> dict[str, str]:
     return {WEIGHTS: "weights"} | {SLOT + name: f"optimizer/{name}" for name in slots}
 
 
-def write(path: str | os.PathLike[str], contents: Contents) -> None:
+def write(path: str | os.PathLike[str], contents: Contents, more: Snapshot | None = None) -> None:
     network, history = contents.network, contents.history
     for site in network.sites:
         cls = type(site.layer)
@@ -89,7 +89,7 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
     for name, group in _groups(contents.settings).items():
         arrays |= {f"{group}/{_path(each)}": each.within(contents.arrays[name]) for each in network.weights}
     attributes = {"format": np.bytes_(FORMAT), "format_version": VERSION, "written_by": np.bytes_(__version__)}
-    hdf5.write(path, attributes, arrays)
+    hdf5.write(path, attributes, arrays | (more or {}))
 
 
 def read(path: str | os.PathLike[str]) -> Contents:

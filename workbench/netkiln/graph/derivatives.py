@@ -61,7 +61,8 @@ def _conv_input(g: Tensor, y: Tensor, x: Tensor, filters_first: Tensor) -> Seque
     return windows.conv(g, kernel, y.setting), windows.conv_kernel(g, x, y.setting).transpose(3, 0, 1, 2)
 
 
-RULES: dict[str, Callable[..., Sequence[Any]]] = {
+Rules = dict[str, Callable[..., Sequence[Any]]]
+RULES: Rules = {
     "add": lambda g, y, a, b: (g, g),
     "subtract": lambda g, y, a, b: (g, -g),
     "multiply": lambda g, y, a, b: (g * b, g * a),

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from netkiln.graph import ops
 from netkiln.graph import primitives as p
-from netkiln.graph.derivatives import RULES, Piece
+from netkiln.graph.derivatives import RULES, Piece, Rules
 from netkiln.graph.scan import Loop, placeholder, step_of, substitute
 from netkiln.graph.sizes import Dim, has_rows
 from netkiln.graph.tensor import FLOATS, VIEWS, Tensor, depending_on, in_order
 
-_Terms = defaultdict[Tensor, list[Tensor | Piece]]
+Terms = defaultdict[Tensor, list[Tensor | Piece]]
 
 
 def gradients(value: Tensor, sources: Sequence[Tensor], upstream: Tensor | None = None) -> list[Tensor]:
@@ -18,13 +18,13 @@ def gradients(value: Tensor, sources: Sequence[Tensor], upstream: Tensor | None 
     order = in_order([value])
     active = depending_on(sources, order)
     seed = ops.ones_like(value) if upstream is None else upstream
-    terms = _propagate([node for node in order if node in active], [(value, seed)])
-    return [_summed(source, terms[source]) for source in sources]
+    terms = propagate([node for node in order if node in active], [(value, seed)])
+    return [summed(source, terms[source]) for source in sources]
 
 
-def _propagate(order: Sequence[Tensor], seeds: Iterable[tuple[Tensor, Tensor]]) -> _Terms:
+def propagate(order: Sequence[Tensor], seeds: Iterable[tuple[Tensor, Tensor]], rules: Rules = RULES) -> Terms:
     """Walks `order` backwards, and returns the terms of the gradient of each node in it or feeding it."""
-    terms: _Terms = defaultdict(list)
+    terms: Terms = defaultdict(list)
     for node, seed in seeds:
         terms[node].append(seed)
     leaving: defaultdict[Tensor, dict[Tensor, Tensor]] = defaultdict(dict)  # a scan: the gradients of its results
@@ -33,16 +33,16 @@ def _propagate(order: Sequence[Tensor], seeds: Iterable[tuple[Tensor, Tensor]]) 
         if node in leaving:
             flows = _reverse_scan(node.setting, leaving[node])
         elif terms[node] and node.op in ("stacked", "final"):
-            leaving[node.inputs[0]][node] = _summed(node, terms[node])
+            leaving[node.inputs[0]][node] = summed(node, terms[node])
         elif terms[node] and node.inputs:
-            flows = zip(node.inputs, RULES[node.op](_summed(node, terms[node]), node, *node.inputs), strict=True)
+            flows = zip(node.inputs, rules[node.op](summed(node, terms[node]), node, *node.inputs), strict=True)
         for source, term in flows:
             if term is not None and source.dtype in FLOATS:
                 terms[source].append(term)
     return terms
 
 
-def _summed(node: Tensor, terms: Sequence[Tensor | Piece]) -> Tensor:
+def summed(node: Tensor, terms: Sequence[Tensor | Piece]) -> Tensor:
     whole = [each for each in terms if isinstance(each, Tensor)]
     pieces = [each for each in terms if isinstance(each, Piece)]
     while pieces:
@@ -74,10 +74,10 @@ def _reverse_scan(loop: Loop, given: dict[Tensor, Tensor]) -> list[tuple[Tensor,
         if node.op == "stacked":
             seeds.append((node.setting, step_of(gradient)))
             steps[seeds[-1][1]] = gradient
-    terms = _propagate(loop.body, seeds)
+    terms = propagate(loop.body, seeds)
 
-    updated = [_summed(state, terms[state]) for _, state in carried]
-    per_step = {each: _summed(each, terms[each]) for each in loop.steps if terms[each]}
+    updated = [summed(state, terms[state]) for _, state in carried]
+    per_step = {each: summed(each, terms[each]) for each in loop.steps if terms[each]}
     shared = [(each, term) for each in loop.captured for term in terms[each] if isinstance(term, Tensor)]
     # A term without rows is a sum across them, such as a weight's gradient: its operands are kept instead.
     kept = [each for _, term in shared for each in ([term] if has_rows(term.shape) else term.inputs)]

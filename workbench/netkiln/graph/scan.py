@@ -85,7 +85,7 @@ def scan(
         raise ShapeError(f"A step must return a state like its own, {_shapes(state)}, but gives {_shapes(updated)}.")
     outputs = [*updated, *([y] if isinstance(y, Tensor) else y)]
     _check_rows(outputs, [*states, *steps])
-    outputs = _hoist(_split_products(outputs, [*states]), [*states], steps, length)
+    outputs = _hoist(split_products(outputs, [*states]), [*states], steps, length)
     updated, ys = outputs[: len(states)], outputs[len(states) :]
     loop = Loop(states, steps, updated, ys, length, reverse)
     stacks = tuple(loop.stacked(each) for each in ys)
@@ -141,7 +141,7 @@ def _check_rows(outputs: Sequence[Tensor], placeholders: Sequence[Tensor]) -> No
             )
 
 
-def _split_products(outputs: Sequence[Tensor], states: Sequence[Tensor]) -> list[Tensor]:
+def split_products(outputs: Sequence[Tensor], states: Sequence[Tensor]) -> list[Tensor]:
     """Turns `concatenate([x, h]) @ w` into a sum of products, so that the one with x can leave the loop."""
     recurrent = depending_on(states, in_order(outputs))
 

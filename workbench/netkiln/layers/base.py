@@ -16,6 +16,16 @@ LAYERS: Registry[type["Layer"]] = Registry("layer")
 
 
 @dataclass
+class Carry:
+    """In a stream, what the cells start from. They give an output at every step, and leave their new states here."""
+
+    states: dict["Layer", tuple[Tensor, ...]]
+    real: Tensor  # (rows, time): false where a step is padding
+    fresh: Tensor  # (rows, time): true where the state is reset before a step
+    inputs: dict["Layer", Tensor] = field(default_factory=dict)  # of each cell that took a single step
+
+
+@dataclass
 class Context:
     """One pass through a network."""
 
@@ -26,7 +36,11 @@ class Context:
     checks: list[tuple[Tensor, Tensor, str]] = field(default_factory=list)
     lengths: Tensor | None = None  # of the sequences, if they are padded
     backwards: bool = False  # cells run from the last step to the first
+    carry: Carry | None = None
     _draws: int = 0
+
+    def through(self, layer: "Layer", x: Tensor) -> Tensor:
+        return layer.forward(x, self)
 
     def real_steps(self, x: Tensor) -> Tensor | None:
         """(rows, time), false at the steps of `x` that are padding; or None if it has none."""

@@ -306,7 +306,7 @@ class Network:
 def apply(layers: Sequence[Layer], x: Tensor, context: Context) -> Tensor:
     for layer in layers:
         if layer.enabled:
-            given, x = x, layer.forward(x, context)
+            given, x = x, context.through(layer, x)
             if context.real_steps(given) is not None:
                 _check_padding(layer, given, x)
         context.outputs[layer._built.name] = x

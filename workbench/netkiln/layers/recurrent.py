@@ -42,9 +42,9 @@ class Cell(Layer):
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], list | tuple)):
             raise ShapeError("step must return the parts of the new state and the output, as in `return (h,), h`.")
         # The last output is read from the state. If it is no part of that already, it is carried along as one more.
-        self._parts = len(sizes)
-        self._output_part = next((i for i, each in enumerate(result[0]) if each is result[1]), self._parts)
-        self._shapes = [(size,) for size in sizes] + [result[1].shape[1:]] * (self._output_part == self._parts)
+        self._sizes = tuple(sizes)
+        self._output_part = next((i for i, each in enumerate(result[0]) if each is result[1]), len(sizes))
+        self._shapes = [(size,) for size in sizes] + [result[1].shape[1:]] * (self._output_part == len(sizes))
 
     def _advice(self, shape: Shape) -> str:
         site = self._built
@@ -54,22 +54,34 @@ class Cell(Layer):
         return "If these are the steps of one feature, add that axis with a Reshape layer." * (len(shape) == 1)
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
-        def step(state: State, given: Sequence[Tensor]) -> tuple[Sequence[Tensor], Tensor]:
-            parts, y = self.step(state[: self._parts], given[0])
-            new = [*parts, *[y] * (len(state) - self._parts)]
-            if len(given) == 1 or len(new) != len(state):
-                return new, y
-            return [_real(given[1], a, b) for a, b in zip(new, state, strict=True)], _real(given[1], y, 0)
+        if carry := context.carry:
+            first, given = carry.states[self], (x, carry.real, carry.fresh)
+            if x.shape[1] == 1:
+                last, y = self._advance(first, [each[:, 0] for each in given])
+                carry.states[self], carry.inputs[self] = tuple(last), x[:, 0]
+                return y[:, None]
+            carry.states[self], steps = ops.scan(self._advance, first, given)
+            return steps
+        shapes = self._shapes[: len(self._sizes)] if self.return_sequences else self._shapes
+        zeros, real = [constant(0, x.dtype, (x.shape[0], *shape)) for shape in shapes], context.real_steps(x)
+        state, steps = ops.scan(self._advance, zeros, (x,) if real is None else (x, real), reverse=context.backwards)
+        return steps if self.return_sequences else state[self._output_part]
 
-        shapes = self._shapes[: self._parts] if self.return_sequences else self._shapes
-        first = [constant(0, x.dtype, (x.shape[0], *shape)) for shape in shapes]
-        real = context.real_steps(x)
-        last, steps = ops.scan(step, first, (x,) if real is None else (x, real), reverse=context.backwards)
-        return steps if self.return_sequences else last[self._output_part]
+    def _advance(self, state: State, given: Sequence[Tensor]) -> tuple[Sequence[Tensor], Tensor]:
+        """`given` is the input; then perhaps whether the step is real; then perhaps whether it starts afresh."""
+        if len(given) == 3:
+            state = tuple(_chosen(given[2], 0, each) for each in state)
+        parts, y = self.step(state[: len(self._sizes)], given[0])
+        new = [*parts, *[y] * (len(state) - len(self._sizes))]
+        if len(given) == 1 or len(new) != len(state):
+            return new, y
+        return [_chosen(given[1], a, b) for a, b in zip(new, state, strict=True)], _chosen(given[1], y, 0)
 
 
-def _real(real: Tensor, value: Tensor, otherwise: Any) -> Tensor:
-    return ops.where(real.reshape(real.shape[0], *(1,) * (value.ndim - 1)), value, otherwise)
+def _chosen(flags: Tensor, a: Any, b: Any) -> Tensor:
+    """For each row, `a` or else `b`."""
+    axes = (a if isinstance(a, Tensor) else b).ndim
+    return ops.where(flags.reshape(flags.shape[0], *(1,) * (axes - 1)), a, b)
 
 
 def RNN(cell: Cell, *, return_sequences: bool | None = None, **options: Any) -> Cell:

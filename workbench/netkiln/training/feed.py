@@ -66,13 +66,13 @@ class Feed:
         self.resident: dict[str, Array] | None = None
         too_large = len(examples) * self.row_bytes > _RESIDENT_SHARE * self.device.memory
         if not (too_large or examples.augment or is_on_disk(examples.x) or is_on_disk(examples.y)):
-            self.resident = self._uploaded(self._load(examples.rows, 0))
+            self.resident = self._uploaded(self.load(examples.rows, 0))
         elif not is_on_disk(examples.y):
             self.targets.checked(
                 examples.y, None, self.weights if self.by_step else None
             )  # a bad label should not wait for its chunk
 
-    def _load(self, rows: NDArray[Any] | None, seed: int) -> dict[str, NDArray[Any]]:
+    def load(self, rows: NDArray[Any] | None, seed: int) -> dict[str, NDArray[Any]]:
         def picked(values: Any) -> Any:
             return values if rows is None else take_rows(values, rows)
 
@@ -102,9 +102,9 @@ class Feed:
         rows = self.rows if order is None else self.rows[order]
         self.order.write(positions % size)
         with ThreadPoolExecutor(1, "netkiln feed") as reader:
-            coming = reader.submit(self._load, rows[:size], seed)
+            coming = reader.submit(self.load, rows[:size], seed)
             for start in range(0, count, size):
                 loaded, end = coming.result(), min(start + size, count)
                 if end < count:
-                    coming = reader.submit(self._load, rows[end : end + size], seed + end)
+                    coming = reader.submit(self.load, rows[end : end + size], seed + end)
                 yield self._uploaded(loaded), range(start, end, batch), {"source_rows": end - start, "time": time}

@@ -5,15 +5,14 @@ import time
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-import numpy as np
-
 from netkiln.layers.network import generator
 from netkiln.training.callbacks import Callback, Logs, Progress
 from netkiln.training.divergence import Guard
+from netkiln.training.online.learner import Learner, blow_up_warning
+from netkiln.training.online.sequences import OnlinePass
 from netkiln.training.passes import Pass
 from netkiln.training.preparation import Prepared, training_program
 from netkiln.training.schedules import Schedule
-from netkiln.training.state import RATE
 
 History = dict[str, list[Any]]
 
@@ -45,7 +44,7 @@ class Session:
         self.epochs, self.batch, self.shuffle = prepared.epochs, prepared.batch, prepared.shuffle
         self.history: History = {"loss": []}
         self.warnings: list[str] = []
-        self._rate, self._traced_for = math.nan, self._settings()
+        self.learner, self._traced_for = prepared.learner, self._settings()
         self._rows_done, self._busy_seconds = 0, 0.0
 
     def run(self, callbacks: Sequence[Callback]) -> History:
@@ -79,6 +78,8 @@ class Session:
             for callback in callbacks:
                 callback.on_epoch_end(epoch, dict(logs))
         self.warnings = guard.warnings()
+        if self.learner and self.learner.blow_ups:
+            self.warnings.append(blow_up_warning(self.learner.blow_ups))
         for callback in callbacks:
             callback.on_train_end(dict(logs))
         return self.history
@@ -90,25 +91,21 @@ class Session:
         return options, [site.layer.trainable for site in self.state.network.sites]
 
     def _training_pass(self) -> Pass:
+        if self.learner:
+            self.learner = Learner(self.state, self.learner.objective, self.learner.method)  # for what is frozen now
+            self.state.use(self.optimizer)
+            return OnlinePass(self.learner, self.feed, self.optimizer)
         compiled = training_program(self.state, self.feed.aim, self.optimizer)
         compiled.executable(self.state)
         self.state.use(self.optimizer)
         return Pass(self.state, self.feed, compiled)
-
-    def _set_rate(self) -> None:
-        given = self.optimizer.learning_rate
-        rate = given.initial_learning_rate if isinstance(given, Schedule) else given
-        if rate != self._rate:
-            with np.errstate(over="ignore"):
-                self.state.restore({RATE: np.array([rate], self.state.network.dtype)})
-            self._rate = rate
 
     def _train(self, training: Pass, epoch: int, guard: Guard, callbacks: Sequence[Callback]) -> bool:
         """Returns whether the epoch was finished."""
         count = len(self.feed.examples)
         random = generator(self.state.seed, "epoch", len(self.model.history.get("loss", ())))
         seed = int(random.integers(2**62))
-        self._set_rate()
+        self.state.set_rate(self.optimizer)
         began = time.perf_counter()
         for batches, skipped in training.calls(self.batch, random.permutation(count) if self.shuffle else None, seed):
             loss = training.records.loss(batches)
@@ -123,6 +120,6 @@ class Session:
                 callback.on_progress(progress)
             if self.model.stop_training and batches.stop < count:
                 return False
-            self._set_rate()
+            self.state.set_rate(self.optimizer)
             began = time.perf_counter()
         return True

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, Self
 
 from netkiln.graph import Tensor, ops
 from netkiln.graph.primitives import total
 from netkiln.options import Declared, Registry, option
-from netkiln.training.schedules import rate_option
+from netkiln.training.schedules import Schedule, rate_option
 
 OPTIMIZERS: Registry[type["Optimizer"]] = Registry("optimizer")
 Slots = dict[str, Tensor]
@@ -29,6 +29,11 @@ class Optimizer(Declared):
     clipnorm: float | None = option(None, "The largest norm of one weight's gradient", above=0, advanced=True)
     global_clipnorm: float | None = option(None, "The largest norm of all gradients together", above=0, advanced=True)
     clipvalue: float | None = option(None, "The largest size of any element of a gradient", above=0, advanced=True)
+
+    def without_rate(self) -> Self:
+        """What a program is traced for. The rate itself is read when it runs."""
+        rate = self.learning_rate
+        return self.replace(learning_rate=rate.replace(initial_learning_rate=0) if isinstance(rate, Schedule) else 0)
 
     def slots(self) -> dict[str, float]:
         """The numbers that are kept for each weight, with their first values."""

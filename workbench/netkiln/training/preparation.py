@@ -14,9 +14,10 @@ from netkiln.training.arrays import check_input_shape
 from netkiln.training.examples import Examples, as_encoded_for, examples_from, part_examples, split, with_class_weights
 from netkiln.training.feed import Feed
 from netkiln.training.objective import Targets, choose_objective
+from netkiln.training.online.learner import Learner
+from netkiln.training.online.sequences import learner_for, sequence_method
 from netkiln.training.optimizers import OPTIMIZERS, Adam, Optimizer
 from netkiln.training.passes import Compiled
-from netkiln.training.schedules import Schedule
 from netkiln.training.settings import BATCH_SIZE, EPOCHS, Settings
 from netkiln.training.state import State
 
@@ -37,6 +38,9 @@ class FitOptions:
     sample_weight: Any = None
     class_weight: Any = None
     shuffle: Any = True
+    method: Any = "bptt"
+    truncate: Any = None
+    update_every: Any = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class Prepared:
     epochs: int
     batch: int
     shuffle: bool
+    learner: Learner | None  # unless it is plain BPTT
     settings: Settings  # these two are the model's from now on
     preprocessing: Preprocessing | None
 
@@ -85,14 +90,15 @@ def prepare(
     with _naming_validation_data(options):
         validation = Feed(state, held_out, objective) if held_out else None
     training_program(state, training.aim, optimizer)
+    chosen = options.method, options.truncate, options.update_every
+    method = sequence_method("fit", state, *chosen, min(batch, len(examples)))
+    learner = method and learner_for(state, training, method)
     settings = Settings(objective.loss, optimizer, batch, None if metrics is None else objective.metrics)
-    return Prepared(state, training, validation, optimizer, epochs, batch, shuffle, settings, preprocessing)
+    return Prepared(state, training, validation, optimizer, epochs, batch, shuffle, learner, settings, preprocessing)
 
 
 def training_program(state: State, aim: programs.Aim, optimizer: Optimizer) -> Compiled:
-    rate = optimizer.learning_rate
-    # The rate itself is read when the program runs.
-    rest = optimizer.replace(learning_rate=rate.replace(initial_learning_rate=0) if isinstance(rate, Schedule) else 0)
+    rest = optimizer.without_rate()
     key: Any = ("train", aim, type(optimizer), repr(rest))
     return Compiled.of(state, key, lambda: programs.training_step(state.network, aim, rest))
 

@@ -47,12 +47,12 @@ def _gathered(array: str, row: Shape, dtype: str) -> Tensor:
     return gather(batch_of("order", (), "int32"), stored(array, (SOURCE_ROWS, *row), dtype))
 
 
-def _counter(position: int) -> Tensor:
+def counter(position: int) -> Tensor:
     return stored(COUNTERS, (), "int32", position)
 
 
 def _context(training: bool) -> Context:
-    return Context(training, random.derive(_counter(KEY), _counter(STEP)) if training else None)
+    return Context(training, random.derive(counter(KEY), counter(STEP)) if training else None)
 
 
 def _scored(network: Network, aim: Aim, context: Context) -> tuple[Tensor, dict[str, Tensor], dict[str, list[str]]]:
@@ -111,16 +111,16 @@ def training_step(network: Network, aim: Aim, optimizer: Optimizer) -> Traced:
     context = _context(True)
     loss, records, metrics = _scored(network, aim, context)
     slopes = optimizer.clipped(gradients(loss, [each.tensor for each in weights]))
-    updates = context.updates + _optimized(network, weights, slopes, optimizer)
-    updates += [(_counter(position), _counter(position) + 1) for position in (STEP, OPTIMIZER_STEP, SCHEDULE_STEP)]
+    updates = context.updates + optimized(network, weights, slopes, optimizer)
+    updates += [(counter(position), counter(position) + 1) for position in (STEP, OPTIMIZER_STEP, SCHEDULE_STEP)]
     return Traced(Program(_written(records), updates), records, metrics)
 
 
-def _optimized(network: Network, weights: Sequence[Weight], slopes: Sequence[Tensor], optimizer: Optimizer) -> Updates:
+def optimized(network: Network, weights: Sequence[Weight], slopes: Sequence[Tensor], optimizer: Optimizer) -> Updates:
     rate = stored(RATE, (), network.dtype)
     if isinstance(optimizer.learning_rate, Schedule):
-        rate = rate * optimizer.learning_rate.factor(_counter(SCHEDULE_STEP).astype(network.dtype))
-    step = (_counter(OPTIMIZER_STEP) + 1).astype(network.dtype)
+        rate = rate * optimizer.learning_rate.factor(counter(SCHEDULE_STEP).astype(network.dtype))
+    step = (counter(OPTIMIZER_STEP) + 1).astype(network.dtype)
     updates = []
     for weight, slope in zip(weights, slopes, strict=True):
         places = {name: stored(SLOT + name, weight.shape, network.dtype, weight.start) for name in optimizer.slots()}

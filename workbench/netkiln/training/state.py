@@ -133,6 +133,12 @@ class State:
             self.arrays = {name: array for name, array in self.arrays.items() if name in kept}
             self._optimizer_name, self._schedule = type(optimizer).__name__, _schedule_of(optimizer)
 
+    def set_rate(self, optimizer: Optimizer) -> None:
+        given = optimizer.learning_rate
+        with np.errstate(over="ignore"):
+            rate = np.array([given.initial_learning_rate if isinstance(given, Schedule) else given], self.network.dtype)
+        self.restore({RATE: rate})
+
     def compiled(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` gives, kept for next time."""
         programs = self._programs

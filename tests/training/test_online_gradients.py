@@ -1,0 +1,137 @@
+"""At fixed weights, every exact method gives BPTT's gradient."""
+
+import numpy as np
+import pytest
+
+import netkiln as nk
+from layers.random_models import assert_close, normal, random_model
+from layers.test_recurrent import Gated
+
+EACH = {"return_sequences": True}
+LENGTHS = (5, 7, 2)
+X = [normal(length, 2, seed=length) for length in LENGTHS]
+STACKS = {
+    "SimpleRNN": [nk.SimpleRNN(3, **EACH)],
+    "LSTM": [nk.LSTM(3, peepholes=True, **EACH)],
+    "GRU": [nk.GRU(3, **EACH), nk.GRU(2, reset_after=False, **EACH)],
+    "LRU": [nk.LRU(3, **EACH)],
+    "own cell": [Gated(3, **EACH)],
+    "last step only": [nk.LSTM(2, **EACH), nk.LRU(2), nk.Dense(2)],
+    "mixed stack": [
+        nk.Dense(3, activation="tanh", kernel_regularizer="l2"),
+        nk.LSTM(2, **EACH),
+        nk.LayerNorm(),
+        nk.Residual([nk.GRU(2, trainable=False, **EACH), nk.PReLU(shared=True)]),
+        nk.Concat([[nk.LRU(1, **EACH)], [nk.SimpleRNN(2, **EACH)]]),
+        nk.Dense(2),
+    ],
+}
+
+
+def problem(layers, **options):
+    model = random_model(layers, (None, 2), dtype="float64", **options)
+    y = [normal(*each.shape, seed=9) for each in model.predict(X)]
+    masks = [np.arange(length) % 3 for length in LENGTHS] if y[0].ndim == 2 else [1, 2, 0.5]
+    return model, lambda **method: model.gradients(X, y, loss="mse", sample_weight=masks, **method)
+
+
+def assert_same(found, expected, tolerance=1e-10):
+    assert found[0] == pytest.approx(expected[0], rel=tolerance)
+    assert_close(found[1], expected[1], tolerance)
+
+
+def assert_matches_differences(model, gradients):
+    weights, random = model.named_weights(), np.random.default_rng(0)
+    learned = [each.name for each in model._state.network.weights if each.trainable]
+    direction = {name: random.normal(size=weights[name].shape) for name in learned}
+    slope = sum((a * b).sum() for a, b in zip(gradients()[1], direction.values(), strict=True))
+    losses = []
+    for size in (1e-6, -1e-6):
+        model.set_weights([value + size * direction.get(name, 0) for name, value in weights.items()])
+        losses.append(gradients()[0])
+    assert slope == pytest.approx((losses[0] - losses[1]) / 2e-6, rel=1e-6)
+
+
+@pytest.mark.parametrize("name", STACKS)
+def test_rtrl_its_block_form_bptt_and_finite_differences_agree(name):
+    model, gradients = problem(STACKS[name])
+    for method in ({"method": "rtrl"}, {"method": "rtrl", "update_every": 3}, {"truncate": 7}):
+        assert_same(gradients(**method), gradients())
+    assert_matches_differences(model, lambda: gradients(method="rtrl"))
+
+
+def test_every_learner_runs_alike_on_every_device(compiled):
+    layers = [nk.Dense(2), nk.LSTM(2, **EACH), nk.Dense(1)]
+    xs, ys = normal(9, 2), normal(9, seed=1)
+    for method in ({"method": "rtrl", "update_every": 2}, {"method": "trace"}, {"truncate": 4}):
+        models = [random_model(layers, (None, 2), device=name) for name in (compiled, "numpy")]
+        assert_close(*(each.stream(optimizer=nk.SGD(0.1), **method).run(xs, ys) for each in models), 1e-5)
+        assert_close(*(each.get_weights() for each in models), 1e-5)
+
+
+def test_compiled_rtrl_is_exact_for_a_mixed_stack(cpu):
+    _, gradients = problem(STACKS["mixed stack"], device=cpu)
+    assert_same(gradients(method="rtrl"), gradients())
+
+
+def test_an_embedding_below_a_cell_has_its_influence():
+    model = random_model([nk.Embedding(4, 2), nk.GRU(3), nk.Dense(4, activation="softmax")], (None,), dtype="float64")
+    ids = np.random.default_rng(0).integers(4, size=(2, 6))
+    for every in (1, 4):
+        assert_same(model.gradients(ids, [1, 3], method="rtrl", update_every=every), model.gradients(ids, [1, 3]))
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_dropout_masks_are_part_of_the_influence(every):
+    model, gradients = problem([nk.Dense(4), nk.Dropout(0.5), nk.GRU(3, **EACH), nk.Dropout(0.5), nk.LSTM(1, **EACH)])
+    assert_same(gradients(method="rtrl", training=False), gradients(training=False))
+    assert gradients(method="rtrl")[0] != pytest.approx(gradients(training=False)[0])
+    assert_matches_differences(model, lambda: gradients(method="rtrl", update_every=every))
+
+
+def test_truncation_carries_the_state_but_cuts_the_gradient():
+    class Decaying(nk.Cell):
+        def build(self, features):
+            self.gain = self.weight((1,), "ones")
+            return (1,)
+
+        def step(self, state, x):
+            h = 0.5 * state[0] + self.gain * x
+            return (h,), h
+
+    model = nk.Sequential([Decaying()], input_shape=(None, 1), device="numpy", dtype="float64")
+    loss, (slope,) = model.gradients(np.ones((1, 4, 1)), [0], loss="mae", truncate=2)
+    assert (loss, slope[0]) == (1 + 0.5 + 0.25 + 0.125, 1 + 0.5)
+
+
+@pytest.mark.parametrize("every", [1, 3])
+def test_a_trace_is_exact_for_one_diagonal_layer_and_says_so(every):
+    model, gradients = problem([nk.Dense(2, trainable=False), nk.LRU(3, **EACH), nk.Dense(2)])
+    assert_same(gradients(method="trace", update_every=every), gradients())
+    assert model.stream(method="trace").cost.exact
+
+
+@pytest.mark.parametrize("cell", [nk.SimpleRNN(3), nk.LSTM(3, peepholes=True), nk.GRU(3), Gated(3)], ids=repr)
+def test_a_trace_is_exact_just_as_far_as_units_leave_each_other_alone(cell):
+    model, gradients = problem([cell.replace(**EACH)])
+    assert not model.stream(method="trace").cost.exact
+    with pytest.raises(AssertionError):
+        assert_same(gradients(method="trace"), gradients(), 1e-3)
+    weights = model.get_weights()
+    recurrent = weights[0][2:] if isinstance(cell, Gated) else weights[1]
+    recurrent *= np.tile(np.eye(3), recurrent.shape[1] // 3)
+    model.set_weights(weights)
+    assert_same(gradients(method="trace"), gradients())
+
+
+@pytest.mark.parametrize(
+    ("layers", "method", "exact"),
+    [
+        ([nk.Dense(2), nk.LRU(2)], {"method": "trace"}, False),
+        ([nk.LRU(2, **EACH), nk.LRU(2)], {"method": "trace"}, False),
+        ([nk.Dense(2), nk.LSTM(2)], {"method": "rtrl", "update_every": 4}, True),
+        ([nk.LRU(2)], {"truncate": 50}, False),
+    ],
+)
+def test_a_stream_says_whether_its_gradient_is_exact(layers, method, exact):
+    assert random_model(layers, (None, 2)).stream(**method).cost.exact is exact

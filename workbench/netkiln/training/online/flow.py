@@ -1,0 +1,135 @@
+"""A stream in the network's own numbers: steps wait here until they fill a window, which the learner then takes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netkiln.data.dataset import Preprocessing
+from netkiln.errors import DivergenceError, OptionError, StateError
+from netkiln.options import Option, instance
+from netkiln.training.objective import choose_objective
+from netkiln.training.online.learner import Learner, Passage, method_for
+from netkiln.training.online.stepping import cells_of
+from netkiln.training.optimizers import OPTIMIZERS, Adam
+from netkiln.training.programs import trainable
+from netkiln.training.settings import Settings
+from netkiln.training.state import Snapshot, State
+
+_STREAMS = Option("streams", "integer", optional=True, minimum=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamOptions:
+    """Those of `model.stream`, as they were given."""
+
+    loss: Any = None
+    optimizer: Any = None
+    method: Any = None
+    truncate: Any = None
+    update_every: Any = None
+    streams: Any = None
+
+
+def is_series(preprocessing: Preprocessing | None) -> bool:
+    return hasattr(preprocessing, "horizon")
+
+
+class Flow:
+    def __init__(
+        self, state: State, options: StreamOptions, old: Settings, preprocessing: Preprocessing | None
+    ) -> None:
+        network, series = state.network, is_series(preprocessing)
+        streams = _STREAMS.check(options.streams, "stream") or 1
+        if series and options.streams is not None:
+            raise OptionError("A model of a series observes one stream. Leave the option streams out.")
+        if not trainable(network):
+            raise OptionError("There is nothing to learn: no layer has weights that are not frozen.")
+        name = options.method or ("bptt" if series or options.truncate else "rtrl")
+        slides = series and name == "bptt" and options.truncate is None
+        carries = not slides and (bool(cells_of(network)) or network.input_shape[0] is None)
+        if series and not slides and not carries:
+            raise OptionError(
+                "The model has no recurrent layer, so it can only slide its window. Leave out the method."
+            )
+        method = method_for("stream", name, options.truncate, options.update_every, streams, carries)
+        self.optimizer = (
+            (old.optimizer or Adam()) if options.optimizer is None else instance(options.optimizer, OPTIMIZERS)
+        )
+        like_outputs = np.zeros((1, *(dim if isinstance(dim, int) else 1 for dim in network.output_shape)))
+        objective = choose_objective(network, like_outputs, options.loss or old.loss, (), preprocessing)
+        self.options, self.settings = options, replace(old, loss=objective.loss, optimizer=self.optimizer)
+        self.learner = Learner(state, objective, method)
+        self.pending = self.learner.empty(0)
+        self.awaits_target = False  # the last pending step may still get one
+        self.fresh = np.zeros(streams, bool)
+        # For a series: what its reader remembers, and the latest steps, whose forecasts' times have not all come.
+        self.seen: Any = None
+        self.recent_x = np.zeros((0, *network.row_shape[1:] * series), network.dtype)  # type: ignore[arg-type]
+        self.recent_y = np.zeros((0, len(preprocessing.target_names) if preprocessing and series else 0), network.dtype)
+
+    def arrays(self) -> Snapshot:
+        pending = {f"pending_{name}": values for name, values in self.pending._asdict().items()}
+        own = {"fresh": self.fresh, "recent_x": self.recent_x, "recent_y": self.recent_y}
+        return self.learner.snapshot() | pending | own
+
+    def restore(self, arrays: Snapshot, awaits_target: bool, seen: Any) -> None:
+        self.learner.restore({name: arrays[name] for name in self.learner.arrays})
+        self.pending = Passage(*(arrays[f"pending_{name}"] for name in Passage._fields))
+        self.fresh, self.recent_x, self.recent_y = arrays["fresh"], arrays["recent_x"], arrays["recent_y"]
+        self.awaits_target, self.seen = awaits_target and self.pending.count > 0, seen
+
+    def reset(self, streams: list[int]) -> None:
+        self.fresh[streams] = True
+        self.recent_x, self.recent_y = self.recent_x[:0], self.recent_y[:0]
+
+    def _passage(self, x: NDArray[Any]) -> Passage:
+        passage = self.learner.empty(len(x))._replace(x=x)
+        passage.real[...], passage.fresh[:1] = True, self.fresh
+        return passage
+
+    def _taught(self, passage: Passage, y: NDArray[Any], known: NDArray[Any]) -> Passage:
+        """The loss is a mean over a window's steps and over the streams."""
+        method = self.learner.method
+        return passage._replace(y=y, weight=(known / (method.streams * method.window)).astype(y.dtype))
+
+    def _flush(self) -> NDArray[Any]:
+        """Learns from the whole windows among the pending steps, and returns their outputs."""
+        whole = self.pending.count - self.pending.count % self.learner.method.window
+        ready, self.pending = self.pending.part(0, whole), Passage(*(each.copy() for each in self.pending.part(whole)))
+        self.awaits_target, self.learner.skipped = False, 0
+        outputs = self.learner.learn(ready, self.optimizer) if whole else ready.y
+        if self.learner.skipped:
+            raise DivergenceError(
+                f"The stream diverged: {self.learner.skipped:,} of its updates were not finite, and were left out, so "
+                "the weights still are. Lower the learning rate, or scale the inputs and targets to about 1."
+            )
+        return outputs
+
+    def look_ahead(self, x: NDArray[Any]) -> NDArray[Any]:
+        """The output (1, streams, ...) after these further steps, with nothing changed."""
+        before = self.pending if self.learner.method.carries else self.pending.part(0, 0)
+        return self.learner.preview(before.then(self._passage(x)))[-1:]
+
+    def step(self, x: NDArray[Any]) -> NDArray[Any]:
+        self._flush()
+        output = self.look_ahead(x)
+        self.pending, self.awaits_target = self.pending.then(self._passage(x)), True
+        self.fresh = np.zeros_like(self.fresh)
+        return output
+
+    def answer(self, y: NDArray[Any], known: NDArray[Any]) -> None:
+        if not self.awaits_target:
+            raise StateError("There is no prediction that waits for its target. Call step before each learn.")
+        self.pending = self.pending.part(0, -1).then(self._taught(self.pending.part(-1), y, known))
+        self._flush()
+
+    def feed(self, x: NDArray[Any], y: NDArray[Any], known: NDArray[Any]) -> NDArray[Any]:
+        self.pending = self.pending.then(self._taught(self._passage(x), y, known))
+        self.fresh = self.fresh & (len(x) == 0)
+        return self._flush()
+
+    def run(self, x: NDArray[Any], y: NDArray[Any], known: NDArray[Any]) -> NDArray[Any]:
+        earlier, learned = self.pending.count, self.feed(x, y, known)
+        return np.concatenate([learned, self.learner.preview(self.pending) if self.pending.count else y[:0]])[earlier:]

@@ -1,0 +1,181 @@
+"""Runs windows of steps on a device, and keeps there what is carried between them."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netkiln.devices.base import Array, amount
+from netkiln.errors import OptionError, TooLargeError
+from netkiln.graph.fuse import fuse
+from netkiln.graph.kernels import cost
+from netkiln.graph.sizes import evaluate
+from netkiln.layers.network import Network
+from netkiln.options import Option
+from netkiln.training.feed import CHUNK_BYTES
+from netkiln.training.objective import Objective
+from netkiln.training.online.window import BLOW_UPS, COUNTS, INFLUENCE, STATES, Method, Window
+from netkiln.training.optimizers import Optimizer
+from netkiln.training.passes import Compiled
+from netkiln.training.programs import Traced
+from netkiln.training.state import Snapshot, State
+
+METHOD = Option("method", "choice", choices=("bptt", "rtrl", "trace"))
+TRUNCATE = Option("truncate", "integer", optional=True, minimum=1, maximum=100_000)
+UPDATE_EVERY = Option("update_every", "integer", optional=True, minimum=1, maximum=128)  # its steps are unrolled
+MOST_EXACT_STREAMS = 64  # each has kernels of its own
+_MULTIPLY_ADDS_A_SECOND = 4e10  # roughly, on a laptop's processor
+
+
+def method_for(owner: str, name: Any, truncate: Any, update_every: Any, streams: int, carries: bool) -> Method:
+    name, truncate = METHOD.check(name, owner), TRUNCATE.check(truncate, owner)
+    update_every = UPDATE_EVERY.check(update_every, owner)
+    if truncate and name != "bptt":
+        raise OptionError(f'The method "{name}" has no horizon to truncate. To update less often, use update_every.')
+    if name == "bptt" and carries and (not truncate or update_every not in (None, truncate)):
+        raise OptionError('The method "bptt" updates after every `truncate` steps. Give just that, as in truncate=20.')
+    if name == "rtrl" and streams > MOST_EXACT_STREAMS:
+        raise TooLargeError(
+            f"Exact RTRL takes up to {MOST_EXACT_STREAMS} streams, or rows in a batch, not {streams:,}. "
+            'Use fewer, or the method "trace" or "bptt".'
+        )
+    return Method(name, streams, (truncate if carries else None) or update_every or 1, carries)
+
+
+def blow_up_warning(times: int) -> str:
+    return (
+        f"The influence of the weights on the state blew up {times:,} time{'s' * (times > 1)}, and began again from 0. "
+        "The network's dynamics are unstable: lower the learning rate, or use a gated cell or an LRU."
+    )
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What a way of learning takes, estimated before it runs."""
+
+    bytes: int  # of the state and its influence
+    seconds: float  # a step, on a typical processor; good to a factor of three or so
+    exact: bool  # the gradient is that of the whole history, at fixed weights
+
+    @classmethod
+    def of(cls, window: Window) -> Self:
+        held = 2 * (window.states.size + window.influence.size) * np.dtype(window.network.dtype).itemsize
+        work = sum(evaluate(cost(each), {"rows": window.rows}) for each in fuse(window.summing()))
+        return cls(held, work / window.method.window / _MULTIPLY_ADDS_A_SECOND, window.learned.exact)
+
+    def __str__(self) -> str:
+        time = f"{self.seconds * 1e3:,.2g} ms" if self.seconds < 0.1 else f"{self.seconds:,.1f} s"
+        return f"{'exact' if self.exact else 'approximate'} gradient, {amount(self.bytes)}, about {time} a step"
+
+
+class Passage(NamedTuple):
+    """Some steps, each array (steps, streams, ...), with the fields of `Steps`."""
+
+    x: NDArray[Any]
+    y: NDArray[Any]
+    weight: NDArray[Any]
+    real: NDArray[Any]
+    fresh: NDArray[Any]
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return len(self.x)
+
+    def part(self, start: int, stop: int | None = None) -> "Passage":
+        return Passage(*(each[start:stop] for each in self))
+
+    def then(self, other: "Passage") -> "Passage":
+        return Passage(*map(np.concatenate, zip(self, other, strict=True))) if self.count else other
+
+
+class Learner:
+    def __init__(self, state: State, objective: Objective, method: Method) -> None:
+        self.state, self.objective, self.method = state, objective, method
+        window, self.device = self.window, state.device
+        advice = 'Use fewer units or streams, method="trace", or method="bptt" with truncate.'
+        itemsize = np.dtype(state.network.dtype).itemsize
+        self.device.require(2 * window.influence.size * itemsize, "The influence of the weights on the state", advice)
+        self.arrays: dict[str, Array] = {}
+        self.skipped = 0
+        self.restore({name: np.zeros(size, dtype) for name, (size, dtype) in self.layout(window).items()})
+
+    @property
+    def window(self) -> Window:
+        network: Network = self.state.network
+        key = "window", self.objective, self.method, network.version
+        return self.state.compiled(key, lambda: Window(network, self.objective, self.method))
+
+    @staticmethod
+    def layout(window: Window) -> dict[str, tuple[int, str]]:
+        dtype = window.network.dtype
+        return {STATES: (window.states.size, dtype), INFLUENCE: (window.influence.size, dtype), COUNTS: (2, "int32")}
+
+    def snapshot(self) -> Snapshot:
+        return {name: array.read() for name, array in self.arrays.items()}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.device = self.state.device
+        self.arrays = {name: self.device.empty(values.size, values.dtype) for name, values in snapshot.items()}
+        for name, values in snapshot.items():
+            self.arrays[name].write(values)
+
+    @property
+    def blow_ups(self) -> int:
+        return int(self.arrays[COUNTS].read()[BLOW_UPS])
+
+    def empty(self, steps: int) -> Passage:
+        window, grid = self.window, (steps, self.method.streams)
+        shapes: Any = (window.x_shape, window.y_shape, ())
+        numbers = (np.zeros((*grid, *shape), window.network.dtype) for shape in shapes)
+        return Passage(*numbers, *(np.zeros(grid, bool) for _ in range(2)))
+
+    def learn(self, passage: Passage, optimizer: Optimizer) -> NDArray[Any]:
+        """The outputs of the steps, each from before its own update. A short last window is padded."""
+        self.state.use(optimizer)
+        self.state.set_rate(optimizer)
+        fixed = optimizer.without_rate()
+        return self._run(("learn", type(fixed), repr(fixed)), lambda window: window.learning(fixed), passage, {})
+
+    def preview(self, passage: Passage) -> NDArray[Any]:
+        """The outputs of the steps, with nothing changed."""
+        states = self.arrays[STATES].read()
+        spare = self.state.device.empty(states.size, states.dtype)
+        spare.write(states)
+        return self._run("preview", Window.previewing, passage, {STATES: spare})
+
+    def gradients(self, passage: Passage) -> NDArray[Any]:
+        """Laid out like the weights, and followed by the loss."""
+        total = self.device.empty(self.state.network.size + 1, self.state.network.dtype)
+        total.write(np.zeros(total.size, total.dtype))
+        self._run("sum", Window.summing, passage, {"gradients": total})
+        return total.read()
+
+    def _run(self, kind: Any, trace: Any, passage: Passage, more: dict[str, Array]) -> NDArray[Any]:
+        window, state, (streams, length) = self.window, self.state, (self.method.streams, self.method.window)
+        if self.device is not state.device:  # the model has moved
+            self.restore(self.snapshot())
+        if {name: array.size for name, array in self.arrays.items()} != {
+            k: v[0] for k, v in self.layout(window).items()
+        }:
+            raise OptionError(
+                "Layers were frozen or unfrozen after this stream began. Undo that, or start a new stream."
+            )
+        compiled = Compiled.of(state, (kind, self.objective, self.method), lambda: Traced(trace(window), {}, {}))
+        size = max(CHUNK_BYTES // (8 * window.numbers_a_window), 1) * length
+        outputs = [passage.y[:0]]
+        for start in range(0, passage.count, size):
+            part = passage.part(start, start + size)
+            padded = part.then(self.empty(-part.count % length)) if part.count % length else part
+            count = padded.count // length
+            arrays = {
+                name: self.device.upload(values.reshape(count, length, *values.shape[1:]).swapaxes(1, 2))
+                for name, values in padded._asdict().items()
+            }
+            arrays["outputs"] = self.device.empty(padded.y.size, padded.y.dtype)
+            batches = range(0, count * window.rows, window.rows)
+            for _, skipped in compiled.calls(state, (self.arrays | arrays | more, batches, {})):
+                self.skipped += skipped
+            found = arrays["outputs"].read().reshape(count, streams, length, *padded.y.shape[2:])
+            outputs.append(found.swapaxes(1, 2).reshape(padded.y.shape)[: part.count])
+        return np.concatenate(outputs)

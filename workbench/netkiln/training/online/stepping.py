@@ -1,0 +1,91 @@
+"""A network taken a few time steps at a time, with its cells' states passed in and out."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from netkiln.errors import OptionError, ShapeError
+from netkiln.graph import Tensor
+from netkiln.graph.primitives import stored
+from netkiln.graph.sizes import ROWS, TIME, Shape, evaluate, product
+from netkiln.graph.steps import mixes_steps
+from netkiln.layers.base import Carry, Context, Layer
+from netkiln.layers.network import Network
+from netkiln.layers.recurrent import Bidirectional, Cell
+
+States = dict[Layer, tuple[Tensor, ...]]
+
+
+class Steps(NamedTuple):
+    """What comes in during some steps, each (streams, steps, ...). A step with the weight 0 has no target."""
+
+    x: Tensor
+    y: Tensor
+    weight: Tensor
+    real: Tensor
+    fresh: Tensor
+
+    def changed(self, change: Callable[[Tensor], Tensor]) -> Self:
+        return self._make(map(change, self))
+
+    def one_by_one(self) -> Iterator[Self]:
+        for t in range(evaluate(self.x.shape[1], {})):
+            yield self._make(each[:, t : t + 1] for each in self)
+
+
+class Memory:
+    """Gives out places in one flat array that lasts from step to step, and collects their new values."""
+
+    def __init__(self, name: str, dtype: str) -> None:
+        self.name, self.dtype, self.size = name, dtype, 0
+        self.updates: list[tuple[Tensor, Tensor]] = []
+
+    def place(self, shape: Shape) -> Tensor:
+        start = self.size
+        self.size += -(-evaluate(product(shape), {}) // 16) * 16
+        return stored(self.name, shape, self.dtype, start)
+
+    def states(self, network: Network, streams: int) -> States:
+        return {cell: tuple(self.place((streams, size)) for size in cell._sizes) for cell in cells_of(network)}
+
+
+def cells_of(network: Network) -> list[Cell]:
+    return [site.layer for site in network.sites if isinstance(site.layer, Cell) and site.layer.enabled]
+
+
+def parts(states: States) -> list[Tensor]:
+    return [each for state in states.values() for each in state]
+
+
+def changed(states: States, change: Callable[[Tensor], Tensor]) -> States:
+    return {cell: tuple(map(change, state)) for cell, state in states.items()}
+
+
+def advanced(network: Network, steps: Steps, states: States, context: Context) -> tuple[Tensor, States]:
+    """The outputs of the steps, and the states after them."""
+    context.carry = carry = Carry(dict(states), steps.real, steps.fresh)
+    return network.forward(steps.x, context), carry.states
+
+
+@dataclass
+class _Checking(Context):
+    def through(self, layer: Layer, x: Tensor) -> Tensor:
+        try:
+            output = None if isinstance(layer, Bidirectional) else layer.forward(x, self)
+        except ShapeError:
+            output = None
+        holds_state = isinstance(layer, Cell) or layer.nests
+        if output is None or output.shape[:2] != x.shape[:2] or (not holds_state and mixes_steps(output, x)):
+            raise OptionError(
+                f"A state cannot be carried from step to step through {layer._built.title}, because it looks at "
+                "other steps or other rows. Leave it out, or train on whole sequences with plain BPTT."
+            )
+        return output
+
+
+def check_steps(network: Network) -> None:
+    """Refuses, by name, a layer that needs more than the present step of its own stream."""
+    flags = stored("flags", (ROWS, TIME), "bool")
+    x = stored("x", (ROWS, TIME, *network.row_shape[1:]), network.dtype)
+    states: States = {c: tuple(stored("state", (ROWS, n), network.dtype) for n in c._sizes) for c in cells_of(network)}
+    advanced(network, Steps(x, x, x, flags, flags), states, _Checking(True, stored("key", (), "int32")))

@@ -1,0 +1,77 @@
+"""Between what a user gives a stream and the network's own numbers, (steps, streams, ...)."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netkiln.data.dataset import Preprocessing
+from netkiln.errors import OptionError, ShapeError
+from netkiln.training.arrays import as_rows
+from netkiln.training.inputs import checked_inputs
+from netkiln.training.objective import Targets
+from netkiln.training.online.flow import Flow, is_series
+
+
+class Values:
+    def __init__(self, flow: Flow, preprocessing: Preprocessing | None, side_by_side: bool) -> None:
+        self.learner, self.preprocessing = flow.learner, preprocessing
+        self.network, window = flow.learner.state.network, flow.learner.window
+        self.x_shape: Any = window.x_shape
+        self.y_shape: Any = window.y_shape
+        self.streams = flow.learner.method.streams
+        self.beside = (self.streams,) * side_by_side  # the axis of streams, as the user sees it
+
+    def _rows(self, given: Any, name: str, single: bool) -> NDArray[Any]:
+        """One row for each step of each stream."""
+        if is_series(self.preprocessing):
+            raise OptionError("This model was fitted on a series, so give its stream dated rows with observe(rows).")
+        values = np.asarray(given)[None] if single else np.asarray(given)
+        if not values.ndim or values.shape[1 : 1 + len(self.beside)] != self.beside:
+            wanted = ", ".join(["time"] * (not single) + [f"{each} streams" for each in self.beside])
+            raise ShapeError(f"{name} must start with the axes ({wanted}), but has the shape {np.shape(given)}.")
+        return values.reshape(len(values) * self.streams, *values.shape[1 + len(self.beside) :])
+
+    def inputs(self, given: Any, *, single: bool = False) -> NDArray[Any]:
+        rows = self._rows(given, "x", single)
+        rows = np.asarray(as_rows(self.preprocessing.encode_inputs(rows) if self.preprocessing else rows, "x"))
+        if rows.shape[1:] != self.x_shape and (*rows.shape[1:], 1) != self.x_shape:
+            raise ShapeError(f"The model takes steps of shape {self.x_shape}, but those of x have {rows.shape[1:]}.")
+        rows = rows.reshape(len(rows), *(1,) * self.learner.method.carries, *self.x_shape)
+        checked = checked_inputs(self.network, rows, np.arange(len(rows)) // self.streams) if len(rows) else rows
+        return np.array(checked, self.network.dtype).reshape(len(rows) // self.streams, self.streams, *self.x_shape)
+
+    def targets(self, given: Any, steps: int, *, single: bool = False) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Targets like the outputs, and which steps have one."""
+        y, known = (
+            np.zeros((steps * self.streams, *self.y_shape), self.network.dtype),
+            np.zeros(steps * self.streams, bool),
+        )
+        if given is not None and steps:
+            rows = self._rows(given, "y", single)
+            if len(rows) != len(y):
+                raise ShapeError(f"x has {steps:,} steps, but y has {len(rows) // self.streams:,}.")
+            gaps = (rows != rows) | np.equal(rows, None) if rows.dtype.kind in "fO" else np.zeros(rows.shape, bool)
+            known = ~gaps.reshape(len(rows), -1).any(1)
+            if known.any():
+                y[known] = self._encoded(rows[known], np.flatnonzero(known) // self.streams)
+        return y.reshape(steps, self.streams, *self.y_shape), known.reshape(steps, self.streams)
+
+    def _encoded(self, rows: Any, steps: NDArray[Any]) -> NDArray[Any]:
+        rows = as_rows(self.preprocessing.encode_targets(rows) if self.preprocessing else rows, "y")
+        steps_out = self.network.output_shape[0] if len(self.network.output_shape) > len(self.y_shape) else None
+        if steps_out is not None:  # it is checked as a sequence of the length that the network was built for
+            rows = np.broadcast_to(
+                rows[:, None], (len(rows), steps_out if isinstance(steps_out, int) else 1, *rows.shape[1:])
+            )
+        targets = Targets(self.learner.objective, self.network, rows, 1)
+        checked = targets.checked(rows, steps)
+        checked = checked if steps_out is None else checked[:, 0]
+        dense = checked[..., None] == np.arange(self.learner.objective.classes) if targets.labels else checked
+        return dense.reshape(len(rows), *self.y_shape)
+
+    def shown(self, outputs: NDArray[Any]) -> NDArray[Any]:
+        if self.preprocessing and self.preprocessing.task == "numbers":
+            outputs = self.preprocessing.decode_numbers(outputs.reshape(-1, math.prod(self.y_shape)))
+        return outputs.reshape(-1, *self.beside, *self.y_shape)

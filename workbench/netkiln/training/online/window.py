@@ -1,0 +1,177 @@
+"""Traces what a learner does with one window of steps: predict, find the gradient, update, and carry on."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from netkiln.graph import Tensor, ops, random
+from netkiln.graph import primitives as p
+from netkiln.graph.differentiate import gradients
+from netkiln.graph.program import Program
+from netkiln.graph.sizes import ROWS, TURN, evaluate, product
+from netkiln.graph.tensor import depending_on, in_order
+from netkiln.layers.base import Context, Layer
+from netkiln.layers.network import Network
+from netkiln.training.objective import Objective, check_traced
+from netkiln.training.online import influence, traces
+from netkiln.training.online.influence import Learned
+from netkiln.training.online.stepping import Memory, States, Steps, advanced, changed, check_steps, parts
+from netkiln.training.online.uses import with_indirect
+from netkiln.training.optimizers import Optimizer
+from netkiln.training.programs import Updates, counter, optimized, trainable
+from netkiln.training.state import KEY, OPTIMIZER_STEP, SCHEDULE_STEP, STEP
+
+STATES, INFLUENCE, COUNTS = "states", "influence", "counts"  # the arrays that are carried
+BLOW_UPS, WINDOWS = range(2)  # positions in the counts
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str  # "rtrl", "trace" or "bptt"
+    streams: int
+    window: int  # steps between two updates
+    carries: bool  # if not, each step is a whole input of the model, such as a sliding window
+    training: bool = True  # dropout is on
+
+
+def _count(position: int) -> Tensor:
+    return p.stored(COUNTS, (), "int32", position)
+
+
+class Window:
+    """Arrays hold one window after another, each (streams, steps, ...)."""
+
+    def __init__(self, network: Network, objective: Objective, method: Method) -> None:
+        self.network, self.objective, self.method = network, objective, method
+        if method.carries:
+            check_steps(network)
+        self.x_shape = network.row_shape[method.carries :]
+        gives_steps = method.carries and len(network.output_shape) > 1
+        self.y_shape = network.output_shape[gives_steps:]
+        dtype = network.dtype
+        kinds = {"x": (self.x_shape, dtype), "y": (self.y_shape, dtype), "weight": ((), dtype)}
+        self.steps = Steps(*(self._slot(name, *kinds.get(name, ((), "bool"))) for name in Steps._fields))
+        self.states, self.influence = Memory(STATES, dtype), Memory(INFLUENCE, dtype)
+        self.weights = [each.tensor for each in trainable(network)]
+        self.key = random.derive(counter(KEY), counter(STEP), _count(WINDOWS))
+
+        first = self.states.states(network, method.streams) if method.carries else {}
+        context = Context(self.method.training, self.key)
+        outputs, loss, last = self._forward(self.steps, first, context)
+        self.states.updates += zip(parts(first), parts(last), strict=True)
+        self.previews: Updates = list(self.states.updates)
+        if outputs in depending_on([self.key], in_order([outputs])) or context.updates:
+            # Predictions are made without dropout, so they need states of their own.
+            plain = self.states.states(network, method.streams) if method.carries else {}
+            outputs, _, after = self._forward(self.steps, plain, Context())
+            self.previews = list(zip(parts(plain), parts(after), strict=True))
+            self.states.updates += self.previews
+        self.outputs = [(self._slot("outputs", self.y_shape, dtype), outputs)]
+        self.loss, self.statistics = loss, context.updates
+
+        self.rows = method.streams * (1 if method.carries else method.window)  # of the batch that it runs on
+        if method.name == "bptt" or not first:
+            self.learned = Learned(gradients(loss, self.weights), p.constant(0, "int32"), not first)
+        elif method.name == "rtrl":
+            self.learned = influence.exact(network, self.steps, first, loss, self.weights, context, self.influence)
+            self.rows *= sum(len(each[0]) for each in parts(first))
+        else:
+            self.learned = self._traced(first)
+
+    def _slot(self, name: str, shape: Sequence, dtype: str) -> Tensor:  # type: ignore[type-arg]
+        whole = (self.method.streams, self.method.window, *shape)
+        return p.stored(name, whole, dtype, TURN * product(whole))
+
+    def _forward(self, steps: Steps, states: States, context: Context) -> tuple[Tensor, Tensor, States]:
+        """The outputs (streams, steps, ...), their loss, and the last states."""
+        streams, count = steps.x.shape[:2]
+        if self.method.carries and self.method.name != "bptt":
+            found = []
+            for step in steps.one_by_one():
+                outputs, states = advanced(self.network, step, states, context)
+                found.append((outputs, self._loss(step, outputs)))
+            return ops.concatenate([each[0] for each in found], 1), p.total(each[1] for each in found), states
+        # A scan needs the batch's own axis of rows, which here is known to be this long.
+        rows = streams if self.method.carries else streams * count
+        as_rows: Callable[[Tensor], Tensor] = lambda each: p.narrow(each, 0, 0, ROWS)  # noqa: E731
+        if self.method.carries:
+            steps = steps.changed(as_rows)
+            outputs, states = advanced(self.network, steps, changed(states, as_rows), context)
+        else:
+            steps = steps.changed(lambda each: as_rows(each.reshape(rows, *each.shape[2:])))
+            outputs = self.network.forward(steps.x, context)
+        whole = p.narrow(outputs, 0, 0, rows).reshape(streams, count, *self.y_shape)
+        return whole, self._loss(steps, outputs), changed(states, lambda each: p.narrow(each, 0, 0, rows))
+
+    def _loss(self, steps: Steps, outputs: Tensor) -> Tensor:
+        check_traced(self.objective, self.network, outputs)
+        losses = self.objective.function(steps.y, outputs)
+        return (losses.mean(range(steps.weight.ndim, losses.ndim)) * steps.weight).sum()
+
+    def _traced(self, states: States) -> Learned:
+        """Each step's gradient is its own, plus what the traces say of the steps before."""
+        places: dict[tuple[Layer, int], list[Tensor]] = {}
+        current: dict[tuple[Layer, int], list[Tensor]] = {}
+        context, totals, blown_up, exact = (
+            Context(self.method.training, self.key),
+            [],
+            [p.constant(0, "int32")],
+            len(states) == 1,
+        )
+        for step in self.steps.one_by_one():
+            old = changed(states, ops.stop_gradient)
+            outputs, states = advanced(self.network, step, old, context)
+            found = gradients(self._loss(step, outputs), [*self.weights, *parts(old)])
+            at_start, indirect = dict(zip(parts(old), found[len(self.weights) :], strict=True)), []
+            for cell in old:
+                rowwise = [context.carry.inputs[cell], *old[cell], step.real, step.fresh]  # type: ignore[union-attr]
+                moved = traces.CellStep(cell, old[cell], states[cell], rowwise, self.weights)
+                exact &= moved.exact
+                names = [(cell, number) for number in range(len(moved.uses))]
+                for name, use in zip(names, moved.uses, strict=True):
+                    if name not in places:
+                        shape = (self.method.streams, use.inputs, use.outputs // moved.units, moved.units)
+                        places[name] = current[name] = [self.influence.place(shape) for _ in old[cell]]
+                if not names:
+                    continue
+                sound = traces.is_sound([each for name in names for each in current[name]])
+                blown_up.append((~sound).sum())
+                for name, use in zip(names, moved.uses, strict=True):
+                    indirect.append((use, traces.indirect(current[name], [at_start[s] for s in old[cell]], sound)))
+                    current[name] = moved.advanced(use, current[name], sound)
+            totals.append(with_indirect(found[: len(self.weights)], self.weights, indirect))
+        for name in places:
+            self.influence.updates += zip(places[name], current[name], strict=True)
+        return Learned([p.total(each) for each in zip(*totals, strict=True)], p.total(blown_up), exact)
+
+    def _program(self, updates: Updates) -> Program:
+        counts = [(_count(BLOW_UPS), _count(BLOW_UPS) + self.learned.blown_up), (_count(WINDOWS), _count(WINDOWS) + 1)]
+        return Program(self.outputs, [*self.states.updates, *self.influence.updates, *counts, *updates])
+
+    def _slopes(self, penalised: Tensor | bool) -> list[Tensor]:
+        if (penalty := self.network.penalty()) is None:
+            return self.learned.slopes
+        more = gradients(penalty, self.weights)
+        return [a + ops.where(penalised, b, 0) for a, b in zip(self.learned.slopes, more, strict=True)]
+
+    def learning(self, optimizer: Optimizer) -> Program:
+        """In a window with no target the state and its influence move on, and the optimizer does not."""
+        changes = optimized(self.network, trainable(self.network), optimizer.clipped(self._slopes(True)), optimizer)
+        changes += [(counter(each), counter(each) + 1) for each in (OPTIMIZER_STEP, SCHEDULE_STEP)]
+        taught = self.steps.weight.max() > 0
+        guarded = [(place, ops.where(taught, value, place)) for place, value in (*changes, *self.statistics)]
+        return self._program([*guarded, (counter(STEP), counter(STEP) + 1)])
+
+    def summing(self) -> Program:
+        """With the weights fixed, adds up the gradients in an array that is laid out like them, and then the loss."""
+        places = [p.stored("gradients", each.shape, self.network.dtype, each.start) for each in trainable(self.network)]
+        first, penalty = _count(WINDOWS) == 0, self.network.penalty()
+        places.append(p.stored("gradients", (), self.network.dtype, self.network.size))
+        terms = [*self._slopes(first), self.loss if penalty is None else self.loss + ops.where(first, penalty, 0)]
+        return self._program([(place, place + term) for place, term in zip(places, terms, strict=True)])
+
+    def previewing(self) -> Program:
+        return Program(self.outputs, self.previews)
+
+    @property
+    def numbers_a_window(self) -> int:
+        return evaluate(self.steps.x.size + 2 * self.steps.y.size, {})
