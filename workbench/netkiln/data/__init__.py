@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from netkiln.data import tasks
 from netkiln.data.array_dataset import arrays
 from netkiln.data.dataset import Dataset
 from netkiln.data.dataset import Part as Part
@@ -15,12 +16,13 @@ from netkiln.data.writing import write_csv as write_csv
 if TYPE_CHECKING:
     from netkiln.data.image_dataset import images
     from netkiln.data.reader import read_table
+    from netkiln.data.series_dataset import series
     from netkiln.data.table_dataset import table
 
-__all__ = ["Dataset", "arrays", "images", "read_table", "sample", "table"]
+__all__ = ["Dataset", "arrays", "images", "read_table", "sample", "series", "table", "tasks"]
 
 # These need pandas or Pillow, which a script that only predicts from arrays should not wait for.
-_LAZY = {"images": "image_dataset", "read_table": "reader", "table": "table_dataset"}
+_LAZY = {"images": "image_dataset", "read_table": "reader", "series": "series_dataset", "table": "table_dataset"}
 
 
 def __getattr__(name: str) -> Any:

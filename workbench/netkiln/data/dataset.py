@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ class Preprocessing(ABC):
     """The fitted way from raw values to a network's arrays and back. A model keeps it and saves it."""
 
     task: Task
-    input_shape: tuple[int, ...]  # of one encoded row
+    input_shape: tuple[Any, ...]  # of one encoded row; it starts with None if rows differ in length
     input_names: list[str]  # a label for each encoded feature; empty where there are none, as for images
     target_names: list[str]
     classes: list[Any]  # the label of each class index; empty for numbers
@@ -34,6 +35,10 @@ class Preprocessing(ABC):
     @abstractmethod
     def encode_targets(self, raw: Any) -> NDArray[Any]:
         """Class indices (rows,) or scaled numbers (rows, targets), from raw labels or values."""
+
+    def as_part(self, source: Any, y: Any) -> "Part | None":
+        """Inputs and targets together, where raw rows do not become encoded rows one for one."""
+        return None
 
     @abstractmethod
     def decode_numbers(self, scaled: NDArray[Any]) -> NDArray[Any]:
@@ -87,8 +92,20 @@ class Dataset(ABC):
         return self.preprocessing.task
 
     @property
-    def input_shape(self) -> tuple[int, ...]:
+    def input_shape(self) -> tuple[Any, ...]:
         return self.preprocessing.input_shape
+
+    @property
+    def baseline_name(self) -> str:
+        """What `baseline` does, in words."""
+        return f"always guessing the {'commonest class' if self.task == 'classes' else 'mean'}"
+
+    def baseline(self, part: str) -> NDArray[Any]:
+        """The encoded answers to that part's rows without a model; or one answer for all of them."""
+        seen = np.asarray(self.train.y)
+        if self.task == "classes":
+            return np.bincount(seen).argmax(axis=0, keepdims=True)
+        return np.nanmean(seen, axis=0, dtype=float, keepdims=True)
 
     @property
     def augments(self) -> bool:

@@ -4,6 +4,7 @@ import os
 
 from netkiln.errors import TooLargeError
 
+MAX_ABSENT_STEPS = 1_000_000  # of a series' grid, that have no row
 MAX_CATEGORIES = 1_000  # in one input column
 MAX_CLASSES = 10_000
 MAX_COLUMNS = 20_000

@@ -7,10 +7,12 @@ from netkiln.data.array_dataset import ArrayPreprocessing
 from netkiln.data.dataset import Preprocessing
 from netkiln.data.image_preprocessing import ImagePreprocessing
 from netkiln.data.saved import Saved
+from netkiln.data.series_preprocessing import SeriesPreprocessing
 from netkiln.data.table_preprocessing import TablePreprocessing
 
 _TYPES: dict[str, Callable[[Saved], Preprocessing]] = {
     "table": TablePreprocessing.restore,
+    "series": SeriesPreprocessing.restore,
     "arrays": ArrayPreprocessing.restore,
     "images": ImagePreprocessing.restore,
 }

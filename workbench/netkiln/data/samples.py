@@ -1,16 +1,21 @@
 """Small data sets that come with netkiln. docs/data.md gives their sources."""
 
 import dataclasses
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from netkiln.data import tasks
+from netkiln.data.array_dataset import arrays
 from netkiln.data.augmentation import Augmentation
 from netkiln.data.dataset import Dataset
 from netkiln.data.report import Report
 from netkiln.data.splits import DEFAULT_SPLIT, Splitter
-from netkiln.errors import OptionError, unknown
+from netkiln.errors import NetkilnWarning, OptionError, unknown
 
 _FILES = Path(__file__).with_name("sample_files")
 
@@ -52,10 +57,42 @@ def _digits(split: Sequence[float], seed: int | None) -> Dataset:
     )
 
 
+def _adding(split: Sequence[float], seed: int | None) -> Dataset:
+    return arrays(*tasks.adding(rows=4000, steps=30), target="sum", split=split, seed=seed)
+
+
+def _series(make: Callable[[], Any], target: str, **options: Any) -> Callable[[Sequence[float], int | None], Dataset]:
+    def load(split: Sequence[float], seed: int | None) -> Dataset:
+        from netkiln.data.series_dataset import series
+
+        with warnings.catch_warnings(action="ignore", category=NetkilnWarning):  # its gaps are known, and reported
+            return series(make(), target=target, split=split, **options)
+
+    return load
+
+
+def _timed(values: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    return {"t": np.arange(len(values)), "value": values[:, 0]}
+
+
 SAMPLES: Mapping[str, Sample] = {
     "two-spirals": Sample("1,000 points on two interleaved spirals: two classes that no line separates", _two_spirals),
     "penguins": Sample("344 Antarctic penguins of three species, with measurements, categories and gaps", _penguins),
     "digits": Sample("1,797 handwritten digits, as grey images of 8 × 8 pixels", _digits),
+    "sunspots": Sample(
+        "The yearly number of sunspots from 1700 to 2008",
+        _series(lambda: _FILES / "sunspots.csv", "sunspots", window=12),
+    ),
+    "co2": Sample(
+        "Weekly CO₂ in the air at Mauna Loa from 1958 to 2001, with gaps",
+        _series(lambda: _FILES / "co2.csv", "co2", window=52),
+    ),
+    "sine": Sample("2,000 steps of a noisy sine wave", _series(lambda: _timed(tasks.sine()), "value", window=25)),
+    "mackey-glass": Sample(
+        "4,000 steps of a chaotic series whose delay changes half way, to forecast 12 steps ahead",
+        _series(lambda: _timed(tasks.mackey_glass()), "value", window=40, horizon=12),
+    ),
+    "adding": Sample("4,000 sequences of 30 values, of which two are marked and must be added", _adding),
 }
 
 

@@ -28,6 +28,12 @@ class Saved:
             self.refuse(key, "text" if choices is None else f"one of {', '.join(choices)}")
         return value
 
+    def whole(self, key: str, *, least: int = 0, most: int = 2**31) -> int:
+        value = self.config.get(key)
+        if type(value) is not int or not least <= value <= most:
+            self.refuse(key, f"a whole number from {least} to {most:,}")
+        return value
+
     def items(self, key: str, *types: type, least: int = 1, most: int = sys.maxsize) -> list[Any]:
         value = self.config.get(key)
         if not isinstance(value, list) or not least <= len(value) <= most or any(type(v) not in types for v in value):

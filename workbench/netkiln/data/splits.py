@@ -12,6 +12,7 @@ from netkiln.errors import DataError, OptionError
 from netkiln.options import Option
 
 DEFAULT_SPLIT = (0.7, 0.15, 0.15)
+PARTS = ("train", "validation", "test")
 Rows = NDArray[np.intp]
 
 
@@ -48,6 +49,10 @@ class Splitter:
             seed = secrets.randbelow(2**31)
             report.note(f"The split was drawn with seed={seed}.")
         self.seed = Option("seed", "integer", minimum=0).check(seed, "The split")
+
+    def cuts(self, rows: int) -> list[int]:
+        """Where each part starts and the last one ends, if the rows stay in their order."""
+        return [0, *(max(round(rows * float(share)), 1) for share in np.cumsum(self.shares))]
 
     def divide(self, rows: int, *, classes: Rows | None = None, groups: Rows | None = None) -> list[Rows]:
         """The rows of each part, ascending. Each class is divided in the same shares, and no group is divided."""

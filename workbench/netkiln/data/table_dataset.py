@@ -12,16 +12,16 @@ import pandas as pd
 
 from netkiln.data.dataset import Dataset, Part, Preprocessing, Task
 from netkiln.data.inputs import numbers_in
-from netkiln.data.labels import GAP, UNSEEN, Labels, positions
+from netkiln.data.labels import GAP, Labels
 from netkiln.data.parallel import in_parallel
 from netkiln.data.reader import read, read_like
 from netkiln.data.reading import Precedent, Reading
 from netkiln.data.report import Report, count, listed, quoted
-from netkiln.data.roles import Column, doubt_spellings, fit_inputs, kind_of, unusable
+from netkiln.data.roles import Column, assign_roles, doubt_spellings, find_columns, fit_inputs, report_left_out
 from netkiln.data.splits import DEFAULT_SPLIT, Rows, Splitter, group_ids
 from netkiln.data.table_preprocessing import TablePreprocessing
 from netkiln.data.targets import Targets, check_task, task_of_numbers
-from netkiln.errors import DataError, OptionError, unknown
+from netkiln.errors import DataError, OptionError
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -98,22 +98,25 @@ class OpenTable:
         frame, options, precedent, report = self.frame, self.reading, self.precedent, Report()
         splitter = Splitter(split, seed, report, separate_test=test is not None)
         report.include(self.report)
-        names = _find(target, frame, "target")
-        chosen = None if inputs is None else _find(inputs, frame, "inputs")
-        groups = [] if group is None else _find(group, frame, "group")
+        names = find_columns(target, frame, "target")
+        chosen = None if inputs is None else find_columns(inputs, frame, "inputs")
+        groups = [] if group is None else find_columns(group, frame, "group")
         if both := [name for name in names if name in (chosen or [])]:
             raise OptionError(f"{quoted(both)} cannot be both a target and an input. Take it out of inputs.")
 
         labelled = _with_target(frame, names, report)
-        task = _task(labelled, names, task, options, report)
+        task = choose_task(labelled, names, task, options, report)
         classes = Labels.of(labelled[names[0]]).codes if task == "classes" else None
         drawn = splitter.divide(len(labelled), classes=classes, groups=_ids(labelled, groups))
         parts = _take(labelled, drawn)
-        targets = _fit_targets(parts[0], names, task, report)
-        columns = _roles(frame, parts[0], names, chosen, groups, options, precedent)
+        targets = fit_targets(parts[0], names, task, report)
+        aside = dict.fromkeys(groups, "it holds the groups")
+        columns = assign_roles(frame, parts[0], names, chosen, aside, options, precedent)
         fitted = fit_inputs(parts[0], [each for each in columns if each.role == "input"], report)
         preprocessing = TablePreprocessing([fitted[name] for name in chosen or fitted], targets, options, precedent)
-        _report_columns(columns, chosen is None, report)
+        report_left_out(columns, chosen is None, report)
+        if gaps := [f"{each.name!r} ({each.gaps:,})" for each in columns if each.role == "input" and each.gaps]:
+            report.note(f"Gaps are filled from the training rows in {listed(gaps, len(gaps), 20)}.")
 
         if test is not None:
             own = Report()
@@ -130,16 +133,6 @@ class OpenTable:
         )
 
 
-def _find(wanted: Any, frame: pd.DataFrame, option: str) -> list[str]:
-    names = [str(name) for name in (wanted if pd.api.types.is_list_like(wanted) else [wanted])]
-    if not names:
-        raise OptionError(f"{option} needs at least one column name. The choices are: {quoted(frame.columns, 30)}.")
-    found = positions(names, list(frame.columns))
-    if UNSEEN in found:
-        raise OptionError(f"{option}: {unknown('column', names[found.index(UNSEEN)], frame.columns)}")
-    return list(frame.columns[list(dict.fromkeys(found))])
-
-
 def _with_target(frame: pd.DataFrame, names: list[str], report: Report) -> pd.DataFrame:
     gaps = frame[names].isna().any(axis=1).to_numpy()
     if gaps.all():
@@ -150,7 +143,7 @@ def _with_target(frame: pd.DataFrame, names: list[str], report: Report) -> pd.Da
     return frame[~gaps]
 
 
-def _task(frame: pd.DataFrame, names: list[str], task: Task | None, reading: Reading, report: Report) -> Task:
+def choose_task(frame: pd.DataFrame, names: list[str], task: Task | None, reading: Reading, report: Report) -> Task:
     if len(names) > 1 and task == "classes":
         raise OptionError(f"A model predicts one column of classes, but target names {len(names)}. Choose one.")
     for name in names:
@@ -191,50 +184,12 @@ def _take(frame: pd.DataFrame, parts: list[Rows]) -> list[pd.DataFrame]:
     return [ordered.iloc[start:stop] for start, stop in pairwise(np.cumsum([0, *map(len, parts)]))]
 
 
-def _fit_targets(training: pd.DataFrame, names: list[str], task: Task, report: Report) -> Targets:
+def fit_targets(training: pd.DataFrame, names: list[str], task: Task, report: Report) -> Targets:
     if task == "numbers":
         return Targets.of_numbers(names, np.column_stack([numbers_in(training[name]) for name in names]))
     labels = Labels.of(training[names[0]])
     doubt_spellings(names[0], labels, report)
     return Targets.of_classes(names[0], labels)
-
-
-def _roles(
-    frame: pd.DataFrame,
-    training: pd.DataFrame,
-    targets: list[str],
-    chosen: list[str] | None,
-    groups: list[str],
-    reading: Reading,
-    precedent: Precedent,
-) -> list[Column]:
-    kinds = {name: kind_of(name, frame[name], reading.kinds or {}) for name in frame.columns}
-    others = [name for name in kinds if name not in targets]
-    free = [name for name in others if name not in (chosen or ())]
-    reasons = dict.fromkeys(groups, "it holds the groups")
-    reasons |= {time: f"its times are part of {date!r}" for date, time in (precedent.times or {}).items()}
-    reasons |= unusable(frame, training, {name: kinds[name] for name in free if name not in reasons})
-    if chosen is not None:
-        reasons = {name: reasons.get(name, "it is not among the inputs") for name in free}
-    if all(name in reasons for name in others):
-        why = listed((f"{name!r} is left out, as {reasons[name]}" for name in others), len(others))
-        way_out = "Name the columns to use with inputs=" if others else "If it has more, pass separator="
-        raise DataError(f"No column is left as an input: {why or 'the table has only the target'}. {way_out}.")
-    gaps = {name: np.count_nonzero(column.isna()) for name, column in frame.items()}
-    return [
-        Column(name, "target", kind, int(gaps[name]))
-        if name in targets
-        else Column(name, "left out" if name in reasons else "input", kind, int(gaps[name]), reasons.get(name, ""))
-        for name, kind in kinds.items()
-    ]
-
-
-def _report_columns(columns: list[Column], guessed: bool, report: Report) -> None:
-    for reason in dict.fromkeys(each.reason for each in columns if guessed and each.reason):
-        names = [each.name for each in columns if each.reason == reason]
-        report.note(f"Left out {quoted(names)}, as {reason}. Choose the columns with inputs=.")
-    if gaps := [f"{each.name!r} ({each.gaps:,})" for each in columns if each.role == "input" and each.gaps]:
-        report.note(f"Gaps are filled from the training rows in {listed(gaps, len(gaps), 20)}.")
 
 
 def _encode(rows: pd.DataFrame, part: str, preprocessing: TablePreprocessing, report: Report) -> Part:

@@ -1,6 +1,7 @@
 """The fitted way from a table's raw rows to a network's arrays."""
 
 import os
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -36,6 +37,12 @@ class TablePreprocessing(WithTargets):
         self.precedent = precedent.replace(kinds=kinds, targets=targets.names)
         self.input_names = [name for each in inputs for name in each.feature_names]
         self.input_shape = (len(self.input_names),)
+        starts = np.cumsum([0, *(len(each.feature_names) for each in inputs)]).tolist()
+        self.features = [slice(start, stop) for start, stop in pairwise(starts)]  # those of each input
+
+    def expect(self, name: str, kind: str) -> None:
+        """Has a column that is neither an input nor a target read as this kind."""
+        self.precedent = self.precedent.replace(kinds={**(self.precedent.kinds or {}), name: kind})
 
     def read(self, source: Any) -> Any:
         if not isinstance(source, str | os.PathLike):
@@ -53,7 +60,7 @@ class TablePreprocessing(WithTargets):
 
     def encode_inputs(self, raw: Any) -> NDArray[Any]:
         report = Report()
-        rows = raw if _has_names(raw) else self._by_position(raw)
+        rows = raw if has_names(raw) else self.by_position(raw)
         plain = rows is not raw and all(
             rows[each.name].dtype.kind in "biuf" and each.kind != "date" for each in self.inputs
         )
@@ -70,12 +77,11 @@ class TablePreprocessing(WithTargets):
             "Use fewer rows, or leave out columns with many categories.",
         )
         by_feature, x = np.empty((features, rows), np.float32), np.empty((rows, features), np.float32)
-        starts = np.cumsum([0, *(len(each.feature_names) for each in self.inputs)])
         work = [(i, columns[name], Report()) for i, name in enumerate(self.columns)]
 
         def encode(job: tuple[int, Any, Report]) -> int:
             i, column, own = job
-            by_feature[starts[i] : starts[i + 1]].T[:], filled = self.inputs[i].encode(column, own)
+            by_feature[self.features[i]].T[:], filled = self.inputs[i].encode(column, own)
             return filled
 
         def transpose(start: int) -> None:  # a block at a time, which stays in the cache
@@ -90,7 +96,13 @@ class TablePreprocessing(WithTargets):
             report.doubt(f"Gaps are filled from the training rows in {listed(gaps, len(gaps))}.")
         return x
 
-    def _by_position(self, raw: Any) -> dict[str, NDArray[Any]]:
+    def encode_with_gaps(self, frame: "DataFrame", report: Report) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+        """Network inputs, and which of them stand for a gap, for a caller that has a better way to fill those."""
+        widths = [len(each.feature_names) for each in self.inputs]
+        gaps = np.repeat(frame[self.columns].isna().to_numpy(), widths, axis=1)
+        return self.encode_columns(frame, report, expect_gaps=True), gaps
+
+    def by_position(self, raw: Any) -> dict[str, NDArray[Any]]:
         wanted = f"The model takes rows of {count(len(self.columns), 'value')} ({quoted(self.columns, 30)})"
         try:
             array = np.asarray(raw)
@@ -111,7 +123,7 @@ class TablePreprocessing(WithTargets):
         return columns
 
     def encode_targets(self, raw: Any) -> NDArray[Any]:
-        if not _has_names(raw):
+        if not has_names(raw):
             return self.targets.encode(raw)
         report = Report()
         frame = self.columns_of(raw, self.target_names, report)
@@ -126,7 +138,7 @@ class TablePreprocessing(WithTargets):
     def _beside(self, raw: Any) -> "DataFrame":
         from netkiln.data.reader import as_frame
 
-        return as_frame(self.read(raw) if _has_names(raw) else self._by_position(raw))
+        return as_frame(self.read(raw) if has_names(raw) else self.by_position(raw))
 
     def describe(self) -> list[str]:
         return [*(f"Input {each.name}: {each.describe()}" for each in self.inputs), self.targets.describe()]
@@ -152,7 +164,7 @@ class TablePreprocessing(WithTargets):
         return cls(inputs, Targets.restore(saved.child("targets")), reading, precedent)
 
 
-def _has_names(raw: Any) -> bool:
+def has_names(raw: Any) -> bool:
     """Whether `raw` is a path, a DataFrame, or a dictionary or a list of them, rather than bare values."""
     records = isinstance(raw, list) and bool(raw) and isinstance(raw[0], dict)
     return records or isinstance(raw, str | os.PathLike | dict) or hasattr(raw, "columns")

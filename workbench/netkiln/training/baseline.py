@@ -6,10 +6,11 @@ from netkiln.data.dataset import Dataset
 
 
 def baseline_scores(data: Dataset, part: str) -> dict[str, float]:
-    """On that part: the training part's commonest class, or its mean."""
-    seen, actual = np.asarray(data.train.y), np.asarray(getattr(data, part).y)
+    """On the targets of that part that the model is scored on."""
+    rows = getattr(data, part)
+    actual, guesses = np.asarray(rows.y), data.baseline(part)
     if data.task == "classes":
-        return {"baseline_accuracy": float(np.mean(actual == np.bincount(seen).argmax()))}
-    decode = data.preprocessing.decode_numbers
-    errors = decode(actual) - decode(seen.mean(axis=0, dtype=float, keepdims=True))
+        return {"baseline_accuracy": float(np.mean(actual == guesses))}
+    errors = data.preprocessing.decode_numbers(actual) - data.preprocessing.decode_numbers(guesses)
+    errors = errors if rows.known is None else errors[rows.known]
     return {"baseline_rmse": float(np.sqrt(np.mean(errors**2))), "baseline_mae": float(np.mean(np.abs(errors)))}

@@ -48,6 +48,8 @@ def examples_from(x: Any, y: Any, weights: Any, preprocessing: Preprocessing | N
             'Pass the whole data, as in model.fit(data) or model.evaluate(data, part="validation"), '
             "so that its preprocessing comes with it."
         )
+    if preprocessing and (part := preprocessing.as_part(x, y)) is not None:
+        return _of_part(part, weights)
     if preprocessing:
         raw = preprocessing.read(x)
         if y is None and is_bare(raw):
@@ -90,6 +92,10 @@ def part_examples(data: Dataset, part: str, weights: Any = None) -> Examples:
     rows: Part = getattr(data, part)
     if not len(rows):
         raise DataError(f"The data has no {part} part. Give it one with split=, or score another with part=.")
+    return _of_part(rows, weights)
+
+
+def _of_part(rows: Part, weights: Any) -> Examples:
     examples = replace(examples_from(rows.x, rows.y, weights, None), lengths=rows.lengths)
     if rows.known is None:
         return examples
