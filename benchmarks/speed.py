@@ -12,14 +12,14 @@ import multiprocessing
 import statistics
 import time
 
-from contenders import CONTENDERS
+from contenders import CONTENDERS, contenders_for
 from workloads import WORKLOADS
 
 CHECKED_STEPS = 8
 
 
 def serve(name, workload, device, pipe):
-    epoch = CONTENDERS[name](workload, device)
+    epoch = contenders_for(workload)[name](workload, device)
     x, y = workload.data()
     rows = CHECKED_STEPS * workload.batch
     loss = epoch(x[:rows], y[:rows], False)
@@ -63,12 +63,20 @@ def main():
     print("| workload |", " | ".join(f"{name}, ms" for name in names), "| times the fastest peer's speed (range) |")
     print("|---" * (len(names) + 2) + "|")
     for name in arguments.workloads:
-        times = measure(WORKLOADS[name], names, arguments.device, arguments.rounds)
-        medians = {each: statistics.median(times[each]) for each in names}
-        fastest = min(arguments.peers, key=medians.get)
+        able = [each for each in names if each in contenders_for(WORKLOADS[name])]
+        if len(able) == 1:
+            continue
+        times = measure(WORKLOADS[name], able, arguments.device, arguments.rounds)
+        medians = {each: statistics.median(times[each]) for each in able}
+        fastest = min(able[1:], key=medians.get)
         ratios = [theirs / ours for theirs, ours in zip(times[fastest], times["netkiln"], strict=True)]
         ratio = f"{medians[fastest] / medians['netkiln']:.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        print(f"| {name} |", " | ".join(f"{medians[each]:.3g}" for each in names), f"| {ratio} |", flush=True)
+        print(
+            f"| {name} |",
+            " | ".join(f"{medians[each]:.3g}" if each in able else "" for each in names),
+            f"| {ratio} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

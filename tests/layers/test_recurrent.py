@@ -91,6 +91,14 @@ def test_both_directions_bring_their_weights_into_a_new_model():
     np.testing.assert_array_equal(nk.Sequential(model.layers, device="numpy").predict(X), model.predict(X))
 
 
+@pytest.mark.parametrize("each_step", [False, True])
+def test_the_gradient_by_lag_of_a_linear_cell_falls_by_its_recurrent_weight(each_step):
+    model = nk.Sequential([nk.SimpleRNN(1, activation="linear", return_sequences=each_step)], input_shape=(5, 1))
+    model.set_weights([[[3.0]], [[0.5]], [0.0]])
+    found = model.gradient_by_lag(np.zeros((2, 5, 1)), np.ones((2, 5) if each_step else 2))
+    assert_close(found["simple_rnn_1"], 2 * 3 * 0.5 ** np.arange(5))
+
+
 def test_a_mixed_stack_trains_alike_on_every_device(device, forget):
     nk.register(Gated)
     layers = [nk.Bidirectional(nk.GRU(3, return_sequences=True)), Gated(2, return_sequences=True), nk.LRU(2)]

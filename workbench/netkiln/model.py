@@ -20,7 +20,7 @@ from netkiln.layers import Layer
 from netkiln.layers.network import InputShape, Network, checked_layers, checked_shape, open_shape
 from netkiln.layers.summary import summary
 from netkiln.streams import Stream
-from netkiln.training import forecasting, passes, predictions
+from netkiln.training import forecasting, generation, lags, passes, predictions
 from netkiln.training.arrays import check_input_shape
 from netkiln.training.background import Run
 from netkiln.training.baseline import baseline_scores
@@ -268,6 +268,16 @@ class Sequential:
             return sequences.gradients(self._state, feed, online, bool(training))
         return passes.gradients(self._state, feed, bool(training))
 
+    def gradient_by_lag(self, x: Any, y: Any = None) -> dict[str, NDArray[Any]]:
+        """For each recurrent layer, the mean size of the last step's loss gradient at its input, 0, 1, 2... steps back.
+
+        Of data from `nk.data` it takes the validation part.
+        """
+        examples, preprocessing, _ = examples_to_score(x, y, None, self._preprocessing, "validation")
+        state = self._adopt(self._state_for(examples.input_shape))
+        objective = choose_objective(state.network, examples.y, self.loss, (), preprocessing)
+        return lags.gradient_by_lag(state, examples, objective)
+
     def _feed(self, examples: Examples, loss: Any, metrics: Any, preprocessing: Preprocessing | None) -> Feed:
         state = self._state_for(examples.input_shape)
         objective = choose_objective(state.network, examples.y, loss or self.loss, metrics, preprocessing)
@@ -289,6 +299,10 @@ class Sequential:
     def forecast(self, x: Any, *, steps: int | None = None) -> Any:
         """A DataFrame of the `steps` after the end of the series `x`, with their dates; by default, one horizon."""
         return forecasting.forecast(self._ready, self._preprocessing, x, steps)
+
+    def generate(self, prompt: str, *, length: int = 200, temperature: float = 0.8, seed: int | None = None) -> str:
+        """The prompt and `length` more characters. At a `temperature` of 0 each is the likeliest."""
+        return generation.generate(self._ready, self._preprocessing, self.loss, prompt, length, temperature, seed)
 
     def layer_output(self, layer: str | int, x: Any, *, batch_size: int | None = None) -> NDArray[Any]:
         """What a layer, given by its name or its index in `layers`, puts out for the rows `x`."""

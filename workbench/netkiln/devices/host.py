@@ -57,7 +57,7 @@ def aligned(size: int, dtype: Any) -> NDArray[Any]:
 class HostArray(Array):
     def __init__(self, values: NDArray[Any]) -> None:
         self.values, self.size, self.dtype = values, values.size, values.dtype
-        self.address: int = values.__array_interface__["data"][0]
+        self.address: int = values.ctypes.data
 
     def read(self, start: int = 0, count: int | None = None) -> NDArray[Any]:
         return self.values[start:][:count].copy()

@@ -138,7 +138,7 @@ def with_class_weights(
     """
     one_hot = objective.exclusive and y.dtype.kind == "f"
     labels, classes = (y.argmax(-1) if one_hot else np.rint(y)).ravel().astype(int), objective.classes
-    if not classes or len(labels) != len(y) or np.ndim(examples.weights) > 1:
+    if not classes or len(labels) != len(y) or (examples.weights is not None and examples.weights.ndim > 1):
         raise OptionError("class_weight needs one class for each row. For other targets use sample_weight.")
     if isinstance(given, Mapping):
         names, table = names or list(range(classes)), np.ones(classes)

@@ -57,8 +57,9 @@ class Feed:
         Padded(examples.x, examples.lengths).check_against(self.network)
         self.targets = Targets(objective, self.network, examples.y, examples.time)
         self.weights = _weights(examples, self.network)
-        self.by_step = np.ndim(self.weights) == 2
-        self.aim = Aim(objective, self.targets.labels, np.ndim(self.weights), examples.lengths is not None)
+        axes = 0 if self.weights is None else self.weights.ndim
+        self.by_step = axes == 2
+        self.aim = Aim(objective, self.targets.labels, axes, examples.lengths is not None)
         numbers = math.prod(examples.x.shape[1:]) + math.prod(examples.y.shape[1:])
         self.row_bytes = numbers * np.dtype(self.network.dtype).itemsize
         self.rows = np.arange(len(examples)) if examples.rows is None else examples.rows

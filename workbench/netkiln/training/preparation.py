@@ -92,7 +92,7 @@ def prepare(
     training_program(state, training.aim, optimizer)
     chosen = options.method, options.truncate, options.update_every
     method = sequence_method("fit", state, *chosen, min(batch, len(examples)))
-    learner = method and learner_for(state, training, method)
+    learner = learner_for(state, training, method) if method else None
     settings = Settings(objective.loss, optimizer, batch, None if metrics is None else objective.metrics)
     return Prepared(state, training, validation, optimizer, epochs, batch, shuffle, learner, settings, preprocessing)
 

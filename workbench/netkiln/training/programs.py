@@ -55,7 +55,7 @@ def _context(training: bool) -> Context:
     return Context(training, random.derive(counter(KEY), counter(STEP)) if training else None)
 
 
-def _scored(network: Network, aim: Aim, context: Context) -> tuple[Tensor, dict[str, Tensor], dict[str, list[str]]]:
+def scored(network: Network, aim: Aim, context: Context) -> tuple[Tensor, dict[str, Tensor], dict[str, list[str]]]:
     """A batch's loss, its records, and which of them each metric needs."""
     objective = aim.objective
     context.lengths = _gathered("length", (), "int32") if aim.padded else None
@@ -91,13 +91,13 @@ def _scored(network: Network, aim: Aim, context: Context) -> tuple[Tensor, dict[
     return loss, {name: tensor for tensor, name in names.items()}, metrics
 
 
-def _written(records: dict[str, Tensor]) -> Updates:
+def written(records: dict[str, Tensor]) -> Updates:
     return [(batch_of(name, each.shape[1:], each.dtype), each) for name, each in records.items()]
 
 
 def scoring(network: Network, aim: Aim) -> Traced:
-    _, records, metrics = _scored(network, aim, _context(False))
-    return Traced(Program(_written(records)), records, metrics)
+    _, records, metrics = scored(network, aim, _context(False))
+    return Traced(Program(written(records)), records, metrics)
 
 
 def trainable(network: Network) -> list[Weight]:
@@ -109,11 +109,11 @@ def training_step(network: Network, aim: Aim, optimizer: Optimizer) -> Traced:
     if not weights:
         raise OptionError("There is nothing to train: no layer has weights that are not frozen. Add a Dense layer.")
     context = _context(True)
-    loss, records, metrics = _scored(network, aim, context)
+    loss, records, metrics = scored(network, aim, context)
     slopes = optimizer.clipped(gradients(loss, [each.tensor for each in weights]))
     updates = context.updates + optimized(network, weights, slopes, optimizer)
     updates += [(counter(position), counter(position) + 1) for position in (STEP, OPTIMIZER_STEP, SCHEDULE_STEP)]
-    return Traced(Program(_written(records), updates), records, metrics)
+    return Traced(Program(written(records), updates), records, metrics)
 
 
 def optimized(network: Network, weights: Sequence[Weight], slopes: Sequence[Tensor], optimizer: Optimizer) -> Updates:
@@ -134,11 +134,11 @@ def optimized(network: Network, weights: Sequence[Weight], slopes: Sequence[Tens
 
 def gradient_step(network: Network, aim: Aim, training: bool) -> Traced:
     """Writes the gradients to an array that is laid out like the weights, and updates nothing."""
-    loss, records, metrics = _scored(network, aim, _context(training))
+    loss, records, metrics = scored(network, aim, _context(training))
     weights = trainable(network)
     places = [stored("gradients", each.shape, network.dtype, each.start) for each in weights]
     slopes = zip(places, gradients(loss, [each.tensor for each in weights]), strict=True)
-    return Traced(Program([*_written(records), *slopes]), records, metrics)
+    return Traced(Program([*written(records), *slopes]), records, metrics)
 
 
 def prediction(network: Network, layer: str | None, padded: bool) -> Traced:
@@ -146,4 +146,4 @@ def prediction(network: Network, layer: str | None, padded: bool) -> Traced:
     context.lengths = batch_of("length", (), "int32") if padded else None
     outputs = network.forward(batch_of("x", network.row_shape, network.dtype), context)
     records = {"outputs": outputs if layer is None else context.outputs[layer]}
-    return Traced(Program(_written(records)), records, {})
+    return Traced(Program(written(records)), records, {})

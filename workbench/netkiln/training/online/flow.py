@@ -66,7 +66,7 @@ class Flow:
         self.fresh = np.zeros(streams, bool)
         # For a series: what its reader remembers, and the latest steps, whose forecasts' times have not all come.
         self.seen: Any = None
-        self.recent_x = np.zeros((0, *network.row_shape[1:] * series), network.dtype)  # type: ignore[arg-type]
+        self.recent_x = self.pending.x[:, 0] if carries else np.zeros((0, *self.pending.x.shape[3:]), network.dtype)
         self.recent_y = np.zeros((0, len(preprocessing.target_names) if preprocessing and series else 0), network.dtype)
 
     def arrays(self) -> Snapshot:

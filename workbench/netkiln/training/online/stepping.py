@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from netkiln.errors import OptionError, ShapeError
 from netkiln.graph import Tensor
@@ -25,12 +25,12 @@ class Steps(NamedTuple):
     real: Tensor
     fresh: Tensor
 
-    def changed(self, change: Callable[[Tensor], Tensor]) -> Self:
-        return self._make(map(change, self))
+    def changed(self, change: Callable[[Tensor], Tensor]) -> "Steps":
+        return Steps(*map(change, self))
 
-    def one_by_one(self) -> Iterator[Self]:
+    def one_by_one(self) -> Iterator["Steps"]:
         for t in range(evaluate(self.x.shape[1], {})):
-            yield self._make(each[:, t : t + 1] for each in self)
+            yield Steps(*(each[:, t : t + 1] for each in self))
 
 
 class Memory:

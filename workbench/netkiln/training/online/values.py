@@ -52,8 +52,8 @@ class Values:
             rows = self._rows(given, "y", single)
             if len(rows) != len(y):
                 raise ShapeError(f"x has {steps:,} steps, but y has {len(rows) // self.streams:,}.")
-            gaps = (rows != rows) | np.equal(rows, None) if rows.dtype.kind in "fO" else np.zeros(rows.shape, bool)
-            known = ~gaps.reshape(len(rows), -1).any(1)
+            gaps = (rows != rows) | (rows == None) if rows.dtype.kind in "fO" else np.zeros(rows.shape, bool)  # noqa: E711
+            known[:] = ~gaps.reshape(len(rows), -1).any(1)
             if known.any():
                 y[known] = self._encoded(rows[known], np.flatnonzero(known) // self.streams)
         return y.reshape(steps, self.streams, *self.y_shape), known.reshape(steps, self.streams)
