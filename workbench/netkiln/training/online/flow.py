@@ -66,8 +66,9 @@ class Flow:
         self.fresh = np.zeros(streams, bool)
         # For a series: what its reader remembers, and the latest steps, whose forecasts' times have not all come.
         self.seen: Any = None
+        targets = like_outputs.shape[-1] // max(getattr(preprocessing, "horizon", 1), 1)
         self.recent_x = self.pending.x[:, 0] if carries else np.zeros((0, *self.pending.x.shape[3:]), network.dtype)
-        self.recent_y = np.zeros((0, len(preprocessing.target_names) if preprocessing and series else 0), network.dtype)
+        self.recent_y = np.zeros((0, targets), network.dtype)
 
     def arrays(self) -> Snapshot:
         pending = {f"pending_{name}": values for name, values in self.pending._asdict().items()}
