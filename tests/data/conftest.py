@@ -6,10 +6,11 @@ from netkiln.errors import NetkilnWarning
 
 
 @pytest.fixture(autouse=True)
-def _no_unexpected_doubts():
+def _no_unexpected_doubts(request):
     """A test that expects a warning says so; in any other, one is a failure."""
     with warnings.catch_warnings():
-        warnings.simplefilter("error", NetkilnWarning)
+        if not request.node.get_closest_marker("filterwarnings"):
+            warnings.simplefilter("error", NetkilnWarning)
         yield
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from netkiln.data import read_table, table
+from netkiln.data import read_table, series, table
 from netkiln.errors import NetkilnWarning
 
 FOLDER = Path(__file__).resolve().parents[3] / "shared" / "data"
@@ -51,3 +51,23 @@ def test_air_quality_reads_without_a_header_and_with_its_stand_in():
     assert frame.iloc[0, 0] == pd.Timestamp("2004-03-10 18:00")
     assert frame.iloc[:, 2].isna().sum() == 1683
     assert frame.iloc[:, 2].mean() == pytest.approx(2.1527, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::netkiln.NetkilnWarning")
+@pytest.mark.parametrize(
+    ("name", "column", "steps", "gaps", "total", "following"),
+    [
+        ("airline-passengers.csv", 1, 144, 0, 40_363, pd.Timestamp("1961-01-01")),
+        ("shampoo-sales.csv", 1, 36, 0, 11_253.6, "4-01"),
+        ("daily-min-temperatures.csv", 1, 3652, 5, 40_797.7, pd.Timestamp("1991-01-01")),
+        ("AirQualityUCI-noheader.csv", 2, 9357, 1683, 2.15275 * 7674, pd.Timestamp("2005-04-04 15:00")),
+    ],
+)
+def test_a_real_series_has_its_known_steps_and_values(name, column, steps, gaps, total, following):
+    data = series(FOLDER / name, target=read_table(FOLDER / name).columns[column], missing=-200)
+    times, x, y = data.steps
+    table = data.preprocessing.forecasts(times, y)
+    assert (len(table), table.iloc[:, 0].isna().sum()) == (steps, gaps)
+    assert table.iloc[:, 0].sum() == pytest.approx(total, rel=1e-5)
+    assert table.iloc[-1, 1] == following
+    assert np.isfinite(x).all()

@@ -11,18 +11,26 @@ from netkiln.data.dataset import Preprocessing as Preprocessing
 from netkiln.data.restore import preprocessing_from_config as preprocessing_from_config
 from netkiln.data.samples import SAMPLES as SAMPLES
 from netkiln.data.samples import sample
+from netkiln.data.text_dataset import text
 from netkiln.data.writing import write_csv as write_csv
 
 if TYPE_CHECKING:
     from netkiln.data.image_dataset import images
     from netkiln.data.reader import read_table
+    from netkiln.data.sequence_dataset import sequences
     from netkiln.data.series_dataset import series
     from netkiln.data.table_dataset import table
 
-__all__ = ["Dataset", "arrays", "images", "read_table", "sample", "series", "table", "tasks"]
+__all__ = ["Dataset", "arrays", "images", "read_table", "sample", "sequences", "series", "table", "tasks", "text"]
 
 # These need pandas or Pillow, which a script that only predicts from arrays should not wait for.
-_LAZY = {"images": "image_dataset", "read_table": "reader", "series": "series_dataset", "table": "table_dataset"}
+_LAZY = {
+    "images": "image_dataset",
+    "read_table": "reader",
+    "sequences": "sequence_dataset",
+    "series": "series_dataset",
+    "table": "table_dataset",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -95,7 +95,7 @@ class ArrayDataset(Dataset):
 
     def encoded_with(self, preprocessing: Preprocessing) -> Dataset:
         own = self.preprocessing
-        if preprocessing is own or preprocessing.to_config() == own.to_config():
+        if self._has(preprocessing):
             return self
         parts = []
         for part in (self.train, self.validation, self.test):

@@ -15,6 +15,7 @@ from netkiln.data.saved import Saved
 from netkiln.errors import DataError
 
 Ticks = NDArray[Any]
+TIME_NAME = re.compile(r"(?i)(t|time\w*|date|year|month|week|day|hour|minute|second|step|period|epoch)s?\b")
 _DAY = 86_400_000_000
 _SPANS = {"week": 7 * _DAY, "day": _DAY, "hour": _DAY // 24, "minute": 60_000_000, "second": 1_000_000}
 _TOLERANCE = 0.05  # of a step: a logger's jitter, or the hour by which summer time moves a day
@@ -35,8 +36,9 @@ class Clock:
 
     @classmethod
     def fit(cls, name: str, kind: str, column: Any, regular: bool | None) -> Self:
-        """`column` has at least one time."""
-        known = column.dropna()
+        """`regular` settles whether there is a step, which is otherwise guessed."""
+        if not len(known := column.dropna()):
+            raise DataError(f"The time column {name!r} is empty. Choose another with time=.")
         if known.dtype.kind == "M":
             clock = cls(name, "month", example=str(np.datetime64(known.iloc[known.dt.day.argmax()], "us")))
             if known.dt.to_period("M").nunique() < known.nunique() or not clock._spells(known):

@@ -116,6 +116,10 @@ class Dataset(ABC):
         """Training rows `x` with random variations that depend on `seed` alone. `x` itself is not changed."""
         return x
 
+    def _has(self, preprocessing: Preprocessing) -> bool:
+        """Whether its own preprocessing is this one, or equal to it."""
+        return preprocessing is self.preprocessing or preprocessing.to_config() == self.preprocessing.to_config()
+
     @abstractmethod
     def encoded_with(self, preprocessing: Preprocessing) -> "Dataset":
         """The same parts under a preprocessing that was fitted earlier; itself if that is the one it has."""

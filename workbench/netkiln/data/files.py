@@ -11,6 +11,10 @@ from netkiln.errors import DataError, FileError, TooLargeError
 _GROWTH = 4  # the bytes, their text, the cells and the values exist side by side
 
 
+class NoRowsError(DataError):
+    """A file has a header and nothing below it, which is no fault where only new rows are expected."""
+
+
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
     """All of a file, unpacked if it is gzipped."""
     limit = min(MAX_FILE_BYTES, memory_allowance() // _GROWTH)

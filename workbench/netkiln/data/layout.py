@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from netkiln.data.files import NoRowsError
 from netkiln.data.grid import Grid
 from netkiln.data.labels import loose
 from netkiln.data.reading import Precedent, Reading
@@ -95,7 +96,7 @@ def find_table(grid: Grid, reading: Reading, earlier: Precedent | None, report: 
     body, below = filled[start:], Report()
     body = body[: len(body) - _footer(grid, body, shape, reading, below, ragged)]
     if not len(body):
-        raise DataError("it has no rows of data. If its first row is data, pass header=False.")
+        raise NoRowsError("it has no rows of data. If its first row is data, pass header=False.")
     if blanks := int(body[-1] - body[0] + 1 - len(body)):
         below.note(f"Skipped {count(blanks, 'empty row')}.")
     rows = grid.take(body)

@@ -125,7 +125,7 @@ def _open(source: Any, data: bytes | None, reading: Reading, earlier: Precedent 
         table = find_table(grid, reading, earlier, report, ragged=is_workbook)
         columns, lines = name_columns(table, reading, earlier, report), table.rows.lines
     except DataError as error:
-        raise DataError(f"Cannot read {os.fspath(source)}: {error}") from None
+        raise type(error)(f"Cannot read {os.fspath(source)}: {error}") from None
     word = "row" if is_workbook else "line"
     return Untyped(
         columns, pd.RangeIndex(len(lines)), lambda row: f"{word} {lines[row]}", bool(table.header), separator

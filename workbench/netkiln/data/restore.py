@@ -7,12 +7,16 @@ from netkiln.data.array_dataset import ArrayPreprocessing
 from netkiln.data.dataset import Preprocessing
 from netkiln.data.image_preprocessing import ImagePreprocessing
 from netkiln.data.saved import Saved
+from netkiln.data.sequence_preprocessing import SequencePreprocessing
 from netkiln.data.series_preprocessing import SeriesPreprocessing
 from netkiln.data.table_preprocessing import TablePreprocessing
+from netkiln.data.text_dataset import TextPreprocessing
 
 _TYPES: dict[str, Callable[[Saved], Preprocessing]] = {
     "table": TablePreprocessing.restore,
     "series": SeriesPreprocessing.restore,
+    "sequences": SequencePreprocessing.restore,
+    "text": TextPreprocessing.restore,
     "arrays": ArrayPreprocessing.restore,
     "images": ImagePreprocessing.restore,
 }

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from netkiln.data.clock import ROW_ORDER, Clock
+from netkiln.data.clock import ROW_ORDER, TIME_NAME, Clock
 from netkiln.data.dataset import Dataset, Preprocessing
 from netkiln.data.inputs import numbers_in
 from netkiln.data.reading import Reading
@@ -29,7 +28,6 @@ from netkiln.options import Option
 
 _HORIZON = Option("horizon", "integer", minimum=0, maximum=MAX_HORIZON)
 _REGULAR = Option("regular", "flag", optional=True)
-_TIME_NAME = re.compile(r"(?i)(t|time\w*|date|year|month|week|day|hour|minute|second|step|period|epoch)s?\b")
 _USUAL_WINDOW = 24
 
 
@@ -53,11 +51,14 @@ class SeriesDataset(Dataset):
         return np.tile(latest[self.ends[part]], self.preprocessing.horizon)
 
     def encoded_with(self, preprocessing: Preprocessing) -> Dataset:
-        if preprocessing is self.preprocessing or preprocessing.to_config() == self.preprocessing.to_config():
+        if self._has(preprocessing):
             return self
         if not isinstance(preprocessing, SeriesPreprocessing):
             raise DataError(f"{self.name} is a series, but the model was fitted on other data. Build a new model.")
-        frame = preprocessing.columns_of(self.frame, report := Report(), targets=True)
+        report, (own, its) = Report(), (each.describe()[-1] for each in (self.preprocessing, preprocessing))
+        if own != its:
+            report.doubt(f"The data is cut anew for the model. The model: {its}. The data as given: {own}.")
+        frame = preprocessing.columns_of(self.frame, report, targets=True)
         made = _windowed(frame, Timeline.of(frame, preprocessing.clock, report), preprocessing, self.splitter, report)
         Report(doubts=[line for line in report.doubts if line not in self.report]).warn(advice=False)
         return dataclasses.replace(self, **made)
@@ -82,6 +83,8 @@ def series(
     column that a network can learn from. `regular` says whether the times lie on a grid, whose absent steps are
     filled, or each row is a step. The other options are those of `read_table`.
     """
+    for name in reading.keys() & {"seed", "test", "group"}:
+        raise OptionError(f"A series is split by time, so it takes no {name}. Leave it out, and choose with split=.")
     options = Reading(**reading)
     _checked(window, horizon, split, regular)  # a slip should not wait for a large file to be read
     opened = OpenTable.of(with_time_column(source, time if isinstance(time, str) else None), options)
@@ -151,7 +154,7 @@ def guess_time(frame: pd.DataFrame, targets: Sequence[str] = ()) -> str | None:
     numbers = [
         name
         for name, column in others.items()
-        if (column.dtype.kind == "m" or (column.dtype.kind in "iuf" and _TIME_NAME.match(name)))
+        if (column.dtype.kind == "m" or (column.dtype.kind in "iuf" and TIME_NAME.match(name)))
         and (column.is_monotonic_increasing or column.is_monotonic_decreasing)
         and column.nunique() > 0.8 * len(column)
     ]
@@ -167,8 +170,6 @@ def _clock(
         return ROW_ORDER
     if name in targets:
         raise OptionError(f"{name!r} cannot be both the time and a target. Choose another column for one of them.")
-    if frame[name].isna().all():
-        raise DataError(f"The time column {name!r} is empty. Choose another with time=.")
     if time is None:
         report.note(f"The times are in {name!r}. Choose another column with time=.")
     clock = Clock.fit(name, kind_of(name, frame[name], reading.kinds or {}), frame[name], regular)

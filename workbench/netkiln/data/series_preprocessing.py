@@ -1,18 +1,18 @@
 """The fitted way from a series' raw rows to steps and windows, and from a network's outputs to dated forecasts."""
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from netkiln.data.clock import ROW_ORDER, Clock
+from netkiln.data.clock import ROW_ORDER, TIME_NAME, Clock
 from netkiln.data.dataset import Part
+from netkiln.data.files import NoRowsError
 from netkiln.data.inputs import numbers_in
 from netkiln.data.labels import UNSEEN, positions
 from netkiln.data.limits import check_fits
-from netkiln.data.report import Report, count, listed, quoted
+from netkiln.data.report import Report, count, quoted
 from netkiln.data.saved import Saved
 from netkiln.data.scaling import Scaling
 from netkiln.data.splits import Rows
@@ -36,13 +36,13 @@ class Steps(NamedTuple):
 
 
 def with_time_column(source: Any, time: str | None) -> Any:
-    """A pandas object's index as a column too, if it holds times or is named `time`, and no column has that name."""
+    """A pandas object's index as a column too, if it holds times or is named so, and no column has that name."""
     if not hasattr(source, "iloc"):
         return source
     frame = source.to_frame() if source.ndim == 1 else source
     index = frame.index.to_timestamp() if hasattr(frame.index, "to_timestamp") else frame.index
     name = time or str(index.name or "time")
-    is_time = index.dtype.kind in "mM" or (time and index.name == time)
+    is_time = index.dtype.kind in "mM" or (index.name == time if time else TIME_NAME.match(str(index.name)))
     if not is_time or positions([name], [str(each) for each in frame.columns]) != [UNSEEN]:
         return frame
     return frame.assign(**{name: index})
@@ -60,6 +60,7 @@ class SeriesPreprocessing(WithTargets):
         tiled = (np.tile(each, len(self.leads)) for each in (self.scaling.mean, self.scaling.scale))
         super().__init__(Targets(names, [], Scaling(*tiled)))
         self.input_names, self.input_shape = table.input_names, (window, *table.input_shape)
+        self._needed = list(dict.fromkeys([*table.columns, *filter(None, [clock.name])]))
         if clock.name:
             table.expect(clock.name, clock.kind)
 
@@ -67,8 +68,7 @@ class SeriesPreprocessing(WithTargets):
         return f"{name}+{lead}" if self.horizon > 1 else name
 
     def columns_of(self, source: Any, report: Report, *, targets: bool = False) -> "DataFrame":
-        needed = [*self.table.columns, *filter(None, [self.clock.name]), *self.table.target_names * targets]
-        return self.table.columns_of(self._table_in(source), list(dict.fromkeys(needed)), report)
+        return self.table.columns_of(self._table_in(source), self._needed + self._only_targets * targets, report)
 
     def _table_in(self, source: Any) -> Any:
         if getattr(source, "ndim", 0) == 1 and hasattr(source, "iloc") and source.name is None:
@@ -76,11 +76,7 @@ class SeriesPreprocessing(WithTargets):
         return with_time_column(source, self.clock.name) if self.clock.name or np.ndim(source) == 1 else source
 
     def read(self, source: Any) -> Any:
-        if not isinstance(source, str | os.PathLike):
-            return source
-        frame = self.columns_of(source, report := Report())
-        report.warn(advice=False)
-        return frame
+        return self.table.read(source, self._needed)
 
     def _placed(self, raw: Any, report: Report) -> tuple["DataFrame", Timeline]:
         """A plain array has the inputs in order, and a row for each step."""
@@ -102,8 +98,6 @@ class SeriesPreprocessing(WithTargets):
         if not len(rows):
             return Steps(times, np.zeros((0, features), np.float32), known.astype(np.float32))
         encoded, gaps = self.table.encode_with_gaps(rows, report)
-        if counts := [f"{name!r} ({n:,})" for name in self.table.columns if (n := rows[name].isna().sum())]:
-            report.doubt(f"Gaps take the last earlier value in {listed(counts, len(counts), 20)}.")
         x = filled_forwards(line.spread(np.where(gaps, np.nan, encoded)), encoded[0] if before is None else before)
         if len(times) > len(rows):
             self.write_inputs(x, {self.clock.name: times})
@@ -123,6 +117,8 @@ class SeriesPreprocessing(WithTargets):
         report = Report()
         try:
             frame = self.columns_of(raw, report, targets=True)
+        except NoRowsError:
+            frame = self.columns_of({name: [] for name in self._needed}, report)
         except DataError:
             frame = self.columns_of(raw, report := Report()).drop(columns=self._only_targets, errors="ignore")
             report.doubt(f"The rows have no target {quoted(self._only_targets)}, so nothing is learned from them.")

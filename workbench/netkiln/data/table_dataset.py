@@ -30,7 +30,7 @@ class TableDataset(Dataset):
     columns: list[Column]
 
     def encoded_with(self, preprocessing: Preprocessing) -> Dataset:
-        if preprocessing is self.preprocessing or preprocessing.to_config() == self.preprocessing.to_config():
+        if self._has(preprocessing):
             return self
         if not isinstance(preprocessing, TablePreprocessing):
             raise DataError(f"{self.name} is a table, but the model was fitted on other data. Build a new model.")

@@ -44,11 +44,11 @@ class TablePreprocessing(WithTargets):
         """Has a column that is neither an input nor a target read as this kind."""
         self.precedent = self.precedent.replace(kinds={**(self.precedent.kinds or {}), name: kind})
 
-    def read(self, source: Any) -> Any:
+    def read(self, source: Any, needed: list[str] | None = None) -> Any:
         if not isinstance(source, str | os.PathLike):
             return source
         report = Report()
-        frame = self.columns_of(source, self.columns, report)
+        frame = self.columns_of(source, needed or self.columns, report)
         report.warn(advice=False)
         return frame
 
@@ -97,7 +97,9 @@ class TablePreprocessing(WithTargets):
         return x
 
     def encode_with_gaps(self, frame: "DataFrame", report: Report) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-        """Network inputs, and which of them stand for a gap, for a caller that has a better way to fill those."""
+        """Network inputs, and which of them stand for a gap, which the caller fills from earlier steps."""
+        if counts := [f"{name!r} ({n:,})" for name in self.columns if (n := frame[name].isna().sum())]:
+            report.doubt(f"Gaps take the last earlier value in {listed(counts, len(counts), 20)}.")
         widths = [len(each.feature_names) for each in self.inputs]
         gaps = np.repeat(frame[self.columns].isna().to_numpy(), widths, axis=1)
         return self.encode_columns(frame, report, expect_gaps=True), gaps

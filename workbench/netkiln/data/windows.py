@@ -23,5 +23,13 @@ class Windows(StoredRows):
         views = np.moveaxis(sliding_window_view(steps, window, axis=0), -1, 1)
         super().__init__(views, ends - (window - 1), np.ascontiguousarray)
 
+    def __getitem__(self, which: Any) -> NDArray[Any]:
+        if not isinstance(which, tuple):
+            return super().__getitem__(which)
+        if which[0] is Ellipsis:
+            return np.asarray(self)[which]
+        picked = super().__getitem__(which[0])
+        return picked[(*[slice(None)] * (picked.ndim - self.ndim + 1), *which[1:])]
+
     def __repr__(self) -> str:
         return f"<{self.dtype} windows, of shape {self.shape}>"

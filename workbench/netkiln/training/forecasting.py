@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from netkiln.data.dataset import Preprocessing
+from netkiln.data.dataset import Dataset, Preprocessing
 from netkiln.data.report import count, quoted
 from netkiln.data.series_preprocessing import SeriesPreprocessing
 from netkiln.errors import DivergenceError, OptionError, StateError
@@ -30,7 +30,7 @@ def forecast(
         raise StateError("Only a model that was fitted on nk.data.series can forecast. Use predict.")
     steps = _STEPS.check(steps, "forecast") or series.horizon
     _check_reach(series, steps)
-    raw = rows_of(source, series)
+    raw = rows_of(getattr(source, "frame", source) if isinstance(source, Dataset) else source, series)
     clock, names, (past, _) = series.clock, series.table.target_names, series.windows(raw)
     window, ahead = past.x[-series.window :], np.arange(1, steps + series.horizon)
     dated = clock.name and clock.step and not isinstance(raw, np.ndarray | list | tuple)

@@ -51,13 +51,13 @@ def predictions(
     raw = preprocessing.read(x)
     outputs = outputs_for(state, preprocessing, raw, batch)
     if preprocessing.task == "classes":
-        outputs = _probabilities(outputs, state.network.activation, loss)
+        outputs = as_probabilities(outputs, state.network.activation, loss)
     if is_bare(x) and not probabilities and not keep:
         return outputs if preprocessing.task == "classes" else preprocessing.decode_numbers(outputs)
     return preprocessing.predictions(raw, outputs, probabilities=probabilities, keep=keep)
 
 
-def _probabilities(outputs: NDArray[Any], activation: str, loss: str | None) -> NDArray[Any]:
+def as_probabilities(outputs: NDArray[Any], activation: str, loss: str | None) -> NDArray[Any]:
     """(rows, classes), summing to 1, whichever way the network ends."""
     if activation == "linear" and loss == "cross_entropy":
         outputs = np.exp(outputs - outputs.max(axis=1, keepdims=True))
