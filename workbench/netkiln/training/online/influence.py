@@ -69,7 +69,8 @@ class _Jacobians:
         order = in_order(self.last)
         varying = depending_on([owners], order)
         basis = ops.split(ops.one_hot(numbers, self.size).astype(network.dtype), self.bounds[1:-1], axis=1)
-        inner = [node for node in order if node in varying and node not in set(self.first)]
+        differentiated = varying - set(self.first)
+        inner = [node for node in order if node in differentiated]
         terms = propagate(inner, zip(self.last, basis, strict=True))
         self.wrt_state = [self.by_stream(summed(each, terms[each])) for each in self.first]
         self.uses = uses_in(terms, varying, weights)
@@ -80,8 +81,8 @@ class _Jacobians:
 
     def reached_by(self, use: Use) -> list[int]:
         """The parts of the state that it ever influences: those of its own cell and the cells above."""
-        root = use.source
-        while root.op in ("broadcast", "slice") and root not in set(self._order):
+        root, nodes = use.source, set(self._order)
+        while root not in nodes:  # it is a view of what the step uses
             root = root.inputs[0]
         found: list[int] = []
         while True:

@@ -1,21 +1,19 @@
 """Traces what a learner does with one window of steps: predict, find the gradient, update, and carry on."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from netkiln.graph import Tensor, ops, random
 from netkiln.graph import primitives as p
 from netkiln.graph.differentiate import gradients
 from netkiln.graph.program import Program
-from netkiln.graph.sizes import ROWS, TURN, evaluate, product
+from netkiln.graph.sizes import ROWS, TURN, Shape, evaluate, product
 from netkiln.graph.tensor import depending_on, in_order
-from netkiln.layers.base import Context, Layer
+from netkiln.layers.base import Context
 from netkiln.layers.network import Network
 from netkiln.training.objective import Objective, check_traced
 from netkiln.training.online import influence, traces
 from netkiln.training.online.influence import Learned
 from netkiln.training.online.stepping import Memory, States, Steps, advanced, changed, check_steps, parts
-from netkiln.training.online.uses import with_indirect
 from netkiln.training.optimizers import Optimizer
 from netkiln.training.programs import Updates, counter, optimized, trainable
 from netkiln.training.state import KEY, OPTIMIZER_STEP, SCHEDULE_STEP, STEP
@@ -35,6 +33,10 @@ class Method:
 
 def _count(position: int) -> Tensor:
     return p.stored(COUNTS, (), "int32", position)
+
+
+def _as_rows(values: Tensor) -> Tensor:
+    return p.narrow(values, 0, 0, ROWS)
 
 
 class Window:
@@ -75,9 +77,10 @@ class Window:
             self.learned = influence.exact(network, self.steps, first, loss, self.weights, context, self.influence)
             self.rows *= sum(len(each[0]) for each in parts(first))
         else:
-            self.learned = self._traced(first)
+            replay = Context(method.training, self.key)
+            self.learned = traces.traced(network, self.steps, first, self._loss, self.weights, replay, self.influence)
 
-    def _slot(self, name: str, shape: Sequence, dtype: str) -> Tensor:  # type: ignore[type-arg]
+    def _slot(self, name: str, shape: Shape, dtype: str) -> Tensor:
         whole = (self.method.streams, self.method.window, *shape)
         return p.stored(name, whole, dtype, TURN * product(whole))
 
@@ -92,12 +95,11 @@ class Window:
             return ops.concatenate([each[0] for each in found], 1), p.total(each[1] for each in found), states
         # A scan needs the batch's own axis of rows, which here is known to be this long.
         rows = streams if self.method.carries else streams * count
-        as_rows: Callable[[Tensor], Tensor] = lambda each: p.narrow(each, 0, 0, ROWS)  # noqa: E731
         if self.method.carries:
-            steps = steps.changed(as_rows)
-            outputs, states = advanced(self.network, steps, changed(states, as_rows), context)
+            steps = steps.changed(_as_rows)
+            outputs, states = advanced(self.network, steps, changed(states, _as_rows), context)
         else:
-            steps = steps.changed(lambda each: as_rows(each.reshape(rows, *each.shape[2:])))
+            steps = steps.changed(lambda each: _as_rows(each.reshape(rows, *each.shape[2:])))
             outputs = self.network.forward(steps.x, context)
         whole = p.narrow(outputs, 0, 0, rows).reshape(streams, count, *self.y_shape)
         return whole, self._loss(steps, outputs), changed(states, lambda each: p.narrow(each, 0, 0, rows))
@@ -106,42 +108,6 @@ class Window:
         check_traced(self.objective, self.network, outputs)
         losses = self.objective.function(steps.y, outputs)
         return (losses.mean(range(steps.weight.ndim, losses.ndim)) * steps.weight).sum()
-
-    def _traced(self, states: States) -> Learned:
-        """Each step's gradient is its own, plus what the traces say of the steps before."""
-        places: dict[tuple[Layer, int], list[Tensor]] = {}
-        current: dict[tuple[Layer, int], list[Tensor]] = {}
-        context, totals, blown_up, exact = (
-            Context(self.method.training, self.key),
-            [],
-            [p.constant(0, "int32")],
-            len(states) == 1,
-        )
-        for step in self.steps.one_by_one():
-            old = changed(states, ops.stop_gradient)
-            outputs, states = advanced(self.network, step, old, context)
-            found = gradients(self._loss(step, outputs), [*self.weights, *parts(old)])
-            at_start, indirect = dict(zip(parts(old), found[len(self.weights) :], strict=True)), []
-            for cell in old:
-                rowwise = [context.carry.inputs[cell], *old[cell], step.real, step.fresh]  # type: ignore[union-attr]
-                moved = traces.CellStep(cell, old[cell], states[cell], rowwise, self.weights)
-                exact &= moved.exact
-                names = [(cell, number) for number in range(len(moved.uses))]
-                for name, use in zip(names, moved.uses, strict=True):
-                    if name not in places:
-                        shape = (self.method.streams, use.inputs, use.outputs // moved.units, moved.units)
-                        places[name] = current[name] = [self.influence.place(shape) for _ in old[cell]]
-                if not names:
-                    continue
-                sound = traces.is_sound([each for name in names for each in current[name]])
-                blown_up.append((~sound).sum())
-                for name, use in zip(names, moved.uses, strict=True):
-                    indirect.append((use, traces.indirect(current[name], [at_start[s] for s in old[cell]], sound)))
-                    current[name] = moved.advanced(use, current[name], sound)
-            totals.append(with_indirect(found[: len(self.weights)], self.weights, indirect))
-        for name in places:
-            self.influence.updates += zip(places[name], current[name], strict=True)
-        return Learned([p.total(each) for each in zip(*totals, strict=True)], p.total(blown_up), exact)
 
     def _program(self, updates: Updates) -> Program:
         counts = [(_count(BLOW_UPS), _count(BLOW_UPS) + self.learned.blown_up), (_count(WINDOWS), _count(WINDOWS) + 1)]
