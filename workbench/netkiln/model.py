@@ -1,24 +1,17 @@
 """`Sequential` and `load`: the front that users call. The work is done in the packages beneath."""
 
-import contextlib
-import os
 import pathlib
-import secrets
 import tempfile
-import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
 from netkiln.data import Dataset, Preprocessing
-from netkiln.devices import choose
-from netkiln.errors import NetkilnWarning, OptionError, StateError, unknown
-from netkiln.graph.primitives import dtype_name
-from netkiln.layers import Layer
-from netkiln.layers.network import InputShape, Network, checked_layers, checked_shape, open_shape
-from netkiln.layers.summary import summary
+from netkiln.errors import NetkilnWarning, OptionError, unknown
+from netkiln.holder import Holder, Path
+from netkiln.layers.network import Network
 from netkiln.streams import Stream
 from netkiln.training import forecasting, generation, lags, passes, predictions
 from netkiln.training.arrays import check_input_shape
@@ -35,10 +28,9 @@ from netkiln.training.optimizers import Optimizer
 from netkiln.training.padding import padded
 from netkiln.training.preparation import FitOptions, prepare
 from netkiln.training.progress import ProgressLine
-from netkiln.training.settings import BATCH_SIZE, DTYPE, PART, SEED, Settings
+from netkiln.training.settings import BATCH_SIZE, PART
 from netkiln.training.state import State
 
-Path = str | os.PathLike[str]
 _INSTEAD = {
     "compile": "Give the loss, the optimizer and the metrics to fit.",
     "add": "Give Sequential all its layers as a list.",
@@ -47,77 +39,13 @@ _INSTEAD = {
 }
 
 
-class Sequential:
+class Sequential(Holder):
     """A stack of layers, with its weights on a device.
 
     Without `input_shape` (one row's shape) it is taken from the first data. A `seed` of None draws one, which
     `model.seed` then shows. The model builds its own copies of the layers; layers taken from another model's
     `layers` bring a copy of their weights.
     """
-
-    def __init__(
-        self,
-        layers: Sequence[Layer],
-        *,
-        input_shape: Sequence[int | None] | None = None,
-        device: str = "auto",
-        seed: int | None = None,
-        dtype: Any = "float32",
-    ) -> None:
-        self._given = checked_layers(layers)
-        self._dtype: str = DTYPE.check(dtype if isinstance(dtype, str | None) else dtype_name(dtype), "Sequential")
-        self._seed: int = secrets.randbits(32) if seed is None else SEED.check(seed, "Sequential")
-        self._device = choose(device)
-        self._built: State | None = None
-        self._settings = Settings()
-        self._preprocessing: Preprocessing | None = None
-        self._training = threading.Lock()
-        self._closed = False
-        self.history: History = {}
-        self.stop_training = False
-        if input_shape is not None:
-            self._adopt(self._state_for(checked_shape(input_shape)))
-
-    @property
-    def layers(self) -> tuple[Layer, ...]:
-        return tuple(self._built.network.layers if self._built else self._given)
-
-    @property
-    def input_shape(self) -> InputShape | None:
-        return self._built.network.input_shape if self._built else None
-
-    @property
-    def output_shape(self) -> InputShape | None:
-        return open_shape(self._built.network.output_shape) if self._built else None
-
-    @property
-    def device(self) -> str:
-        return self._device.name
-
-    @property
-    def dtype(self) -> str:
-        return self._dtype
-
-    @property
-    def seed(self) -> int:
-        return self._seed
-
-    @property
-    def preprocessing(self) -> Preprocessing | None:
-        return self._preprocessing
-
-    @property
-    def loss(self) -> str | None:
-        return self._settings.loss
-
-    @property
-    def optimizer(self) -> Optimizer | None:
-        """Setting its `learning_rate` takes effect at once, also in the middle of a run."""
-        return self._settings.optimizer
-
-    @property
-    def batch_size(self) -> int | None:
-        return self._settings.batch_size
 
     def fit(
         self,
@@ -310,48 +238,6 @@ class Sequential:
         state = self._ready(x)
         return predictions.outputs_for(state, self._preprocessing, x, batch, state.network.site(layer).name)
 
-    def get_weights(self) -> list[NDArray[Any]]:
-        """A copy of every weight, frozen or not, layer by layer: a kernel before its bias, as in Keras."""
-        return self._state.weights()
-
-    def named_weights(self) -> dict[str, NDArray[Any]]:
-        """The same, under names such as "dense_1/kernel"."""
-        return dict(zip((each.name for each in self._state.network.weights), self.get_weights(), strict=True))
-
-    def set_weights(self, arrays: Sequence[Any]) -> None:
-        self._state.set_weights(arrays)
-
-    def summary(self) -> None:
-        """Prints each layer with its output's shape and its number of weights."""
-        print(summary(self._state.network))
-
-    def save(self, path: Path) -> None:
-        """Writes one HDF5 file with all that is needed to predict from raw rows and to train on."""
-        from netkiln.formats import model_file
-
-        model_file.write(path, self._contents(self._settings))
-
-    def _contents(self, settings: Settings) -> Any:
-        from netkiln.formats import model_file
-
-        return model_file.Contents.of(self._state, self._preprocessing, settings, self.history)
-
-    def to(self, device: str) -> Self:
-        """Moves the weights and the optimizer's state to another device."""
-        with self._claimed("move it"):
-            chosen = choose(device)
-            if self._built and chosen is not self._built.device:
-                self._built.move(chosen)
-            self._device, self._closed = chosen, False
-        return self
-
-    def close(self) -> None:
-        """Frees the device's memory and the compiled programs. The weights wait in main memory for `to` or `save`."""
-        with self._claimed("close it"):
-            if self._built:
-                self._built.move(choose("numpy"))
-            self._closed = True
-
     def __repr__(self) -> str:
         return f"Sequential({list(self.layers)}, input_shape={self.input_shape}, device={self.device!r})"
 
@@ -366,45 +252,9 @@ class Sequential:
         def __getattr__(self, name: str) -> Any:
             raise AttributeError(f"Sequential has no attribute {name!r}. {_INSTEAD.get(name, '')}".strip())
 
-    def _claim(self, action: str) -> None:
-        if not self._training.acquire(blocking=False):
-            raise StateError(f"The model is training. Stop that run, or wait for it, before you {action}.")
-
-    @contextlib.contextmanager
-    def _claimed(self, action: str) -> Iterator[None]:
-        self._claim(action)
-        try:
-            yield
-        finally:
-            self._training.release()
-
-    @property
-    def _opened(self) -> State:
-        return self._state_for(self._state.network.input_shape)
-
-    @property
-    def _state(self) -> State:
-        if self._built is None:
-            raise StateError("The model has no weights yet. Give Sequential an input_shape, or fit it first.")
-        return self._built
-
     def _ready(self, x: Any) -> State:
         shape = () if self._built else padded(x, "x").input_shape
         return self._adopt(self._state_for(shape))
-
-    def _state_for(self, input_shape: InputShape) -> State:
-        """The model's state; or a new one for this shape, which `_adopt` makes the model's."""
-        if self._closed:
-            raise StateError('The model is closed. model.to("auto") opens it again.')
-        if self._built:
-            return self._built
-        return State(Network(checked_shape(input_shape), self._dtype).extend(self._given), self._device, self._seed)
-
-    def _adopt(self, state: State) -> State:
-        if self._built is None:
-            self._built = state
-            state.network.take_over(state.weights)
-        return state
 
 
 def load(path: Path, *, device: str = "auto") -> Sequential:
