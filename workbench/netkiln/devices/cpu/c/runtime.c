@@ -1,6 +1,7 @@
 /* The thread pool, and the loop that runs a program over many batches without returning to Python. */
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <string.h>
@@ -76,9 +77,11 @@ static long nanoseconds(void) {
 }
 
 static void await(int (*ready)(long), long thread, pthread_cond_t *signal, long *sleepers) {
-    for (long deadline = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < deadline;)
-        for (int i = 0; i < 16; i++, relax())
+    for (long deadline = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < deadline;) {
+        for (int i = 0; i < 256; i++, relax())
             if (ready(thread)) return;
+        if (thread) sched_yield(); /* on a busy machine, a worker may be spinning on the caller's own core */
+    }
     pthread_mutex_lock(&pool.lock);
     ADD(*sleepers, 1);
     while (!ready(thread)) pthread_cond_wait(signal, &pool.lock);
