@@ -8,14 +8,17 @@ from typing import Any
 
 import netkiln as nk
 from netkiln.data import Dataset
+from netkiln.data.series_dataset import SeriesDataset
 from netkiln.devices import choose
 from netkiln.errors import NetkilnError, StateError
 from netkiln.layers import Layer, outline
 from netkiln.training.optimizers import Optimizer
+from netkiln_widgets.caught import caught_warnings
 from netkiln_widgets.nesting import every_outline
+from netkiln_widgets.online import Online
 from netkiln_widgets.opening import source_of
 from netkiln_widgets.run_options import RunOptions
-from netkiln_widgets.sources import Sample, Source, without_warnings
+from netkiln_widgets.sources import Sample, Source
 from netkiln_widgets.starters import starter_for
 from netkiln_widgets.training import Training
 
@@ -37,6 +40,7 @@ class Setup:
     model: nk.Sequential | None = None
     given: bool = False  # the model came from outside, and may be trained without having a history
     training: Training | None = None
+    online: Online | None = None  # until the next press of Train
     data_problem: str = ""
     faulty_layer: str = ""  # the name of the one whose card shows an error
     network_problem: str = ""  # no layer is at fault, yet the model could not be made
@@ -77,7 +81,12 @@ class Experiment:
 
     @property
     def busy(self) -> bool:
-        return self.setup.training is not None and self.setup.training.active
+        return any(each and each.active for each in (self.setup.training, self.setup.online))
+
+    @property
+    def paused(self) -> bool:
+        run = self.setup.online or (self.setup.training.run if self.setup.training else None)
+        return run is not None and run.state == "paused"
 
     def attempt(self, action: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
         """Does what a user asked for, turns a failure into words, and redraws."""
@@ -108,7 +117,7 @@ class Experiment:
         """A source that fails stays open, because another of its options is the usual way out."""
         new = Setup(source, sample=source.name if isinstance(source, Sample) else None)
         try:
-            with without_warnings():
+            with caught_warnings():  # each is also a line of the data's report, which the screen shows
                 new.data = source.load()
         except NetkilnError as error:
             new.data_problem = str(error)
@@ -152,14 +161,28 @@ class Experiment:
             raise StateError(setup.obstacle)
         settings = (self.optimizer, self.run_options)
         setup.training = Training(setup.model, setup.data, self.publish, *settings, earlier=setup.training)
-        self.set_aside = None
+        self.set_aside = setup.online = None
+
+    def learn_online(self) -> None:
+        setup, options = self.setup, self.run_options
+        if self.busy:
+            return
+        if setup.obstacle or setup.model is None or not isinstance(setup.data, SeriesDataset):
+            raise StateError(setup.obstacle or "Online learning needs a series. Set Task to forecast.")
+        settings = {"loss": options.loss, "optimizer": options.scheduled(self.optimizer).replace()}
+        settings |= options.learning(setup.layers)
+        setup.online = Online(setup.model, setup.data, setup.trained, self.publish, **settings)
 
     def pause_or_resume(self) -> None:
-        if self.setup.training:
+        if self.setup.online:
+            self.setup.online.pause_or_resume()
+        elif self.setup.training:
             run = self.setup.training.run
             run.resume() if run.state == "paused" else run.pause()
 
     def stop(self) -> None:
+        if self.setup.online:
+            self.setup.online.stop()
         if self.setup.training:
             self.setup.training.run.stop()
 
@@ -173,6 +196,7 @@ class Experiment:
         if old.given and old.model and not old.training and not _mismatch(old.model, new.data):
             # A model that was handed in is there to be trained on, so it stays for any data that suits it.
             new.model, new.given = old.model, True
+            self.stop()
             self.setup = new
         else:
             self._replace(self._built(new))

@@ -75,6 +75,11 @@ class Form:
     def fold_or_unfold(self) -> None:
         set_visible(self.advanced, not self.unfolded)
 
+    def hide(self, *names: str) -> None:
+        """Those fields, and no others."""
+        for option, field in self._fields.items():
+            set_visible(field, option.name not in names)
+
     def show(self, declared: Declared, *, disabled: bool = False, offer: Mapping[str, Choices] | None = None) -> None:
         """`offer` replaces the declared choices of some options."""
         for option, field in self._fields.items():

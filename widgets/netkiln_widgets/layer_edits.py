@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from netkiln import LSTM, Bidirectional
 from netkiln.layers import Layer, outline
 from netkiln_widgets.experiment import Experiment
 from netkiln_widgets.forms import edited, starting_values
-from netkiln_widgets.nesting import Address, PathKey, layers_at, with_layers_at
+from netkiln_widgets.nesting import Address, PathKey, layers_at, paths_of, with_layers_at
+from netkiln_widgets.recurrence import is_recurrent, sequence_ender, with_every_step
 
 
 class LayerEdits:
@@ -51,9 +53,19 @@ class LayerEdits:
     def add(self, cls: type[Layer]) -> int:
         """Returns the new layer's index."""
         layers, new = self.layers, cls(**starting_values(cls))
-        layers.insert(index := len(layers) if self.address else self._place_for(new), new)
+        if cls is Bidirectional:
+            new = new.replace(layer=LSTM(**starting_values(LSTM)))
+        index = len(layers) if self.address else self._place_for(new)
+        layers.insert(index, with_every_step(new) if is_recurrent(layers[index:]) else new)
         self._set(layers)
         return index
+
+    def keep_sequence_for(self, index: int) -> None:
+        """Turns Return sequences on for the layer that leaves this one without a sequence."""
+        layers = self.layers
+        if (ender := sequence_ender(layers[:index])) is not None:
+            layers[ender] = with_every_step(layers[ender])
+            self._set(layers)
 
     def add_branch(self, index: int, option: str) -> None:
         self.change(index, option, [*getattr(self.layers[index], option), ()])
@@ -69,7 +81,8 @@ class LayerEdits:
         for index in range(last, -1, -1):
             shape = outline([*layers[:index], new], setup.input_shape)[-1].output_shape
             # An empty block fits anywhere, but on images it is meant for convolutions.
-            if shape is not None and (not new.nests or len(shape) == len(setup.input_shape)):
+            empty = new.nests and not any(paths_of(new).values())
+            if shape is not None and (not empty or len(shape) == len(setup.input_shape)):
                 return index
         return last
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from netkiln.layers import Layer, Outline
+from netkiln.layers.recurrent import Bidirectional
 from netkiln.options import options_of
 
 
@@ -42,11 +43,18 @@ def with_layers_at(layers: Sequence[Layer], address: Address, new: Sequence[Laye
         return [layer.replace() for layer in new]
     (index, key), copies = address[0], [layer.replace() for layer in layers]
     block = copies[index]
+    if isinstance(block, Bidirectional) and key.option == "layer" and _has_twin(block):
+        block = block.replace(backward_layer=())  # so that the twin follows the edit
     value: list[Layer] | list[list[Layer]] = (path := with_layers_at(paths_of(block)[key], address[1:], new))
     if key.branch is not None:
         value = [path if number == key.branch else each for number, each in enumerate(getattr(block, key.option))]
     copies[index] = block.replace(**{key.option: value})
     return copies
+
+
+def _has_twin(block: Bidirectional) -> bool:
+    ahead, back = ([each.replace(name=None).to_config() for each in path] for path in paths_of(block).values())
+    return ahead == back
 
 
 def every_outline(outlines: Sequence[Outline]) -> Iterator[Outline]:

@@ -13,11 +13,13 @@ import pandas as pd
 
 from netkiln.data import Dataset, Preprocessing
 from netkiln.data.idx import IMAGES_NAME
+from netkiln.data.series_dataset import SeriesDataset
+from netkiln.data.series_preprocessing import SeriesPreprocessing
 from netkiln.data.stored import ArrayFile
 from netkiln.data.table_dataset import TableDataset
 from netkiln.data.table_preprocessing import TablePreprocessing
 from netkiln.errors import NetkilnError, OptionError
-from netkiln_widgets.sources import Arrays, Images, Ready, Sample, Source
+from netkiln_widgets.sources import Arrays, Forecasting, Images, Ready, Sample, Source
 from netkiln_widgets.table_source import Table
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5", ".hdf")
@@ -57,6 +59,8 @@ def source_of(
 
 def as_table(source: Source, data: Dataset | None) -> Source:
     """A sample's table as one of the user's own, whose columns can be given other roles. Any other source as it is."""
+    if isinstance(source, Sample) and isinstance(data, SeriesDataset):
+        return _series(source.name, data.frame, data.preprocessing).replace(inputs=None, splitting=source.splitting)
     if not (isinstance(source, Sample) and isinstance(data, TableDataset)):
         return source
     targets = tuple(data.preprocessing.target_names)
@@ -94,6 +98,10 @@ def _of_path(path: Path, known: Preprocessing | None) -> Source:
 
 def _table(name: str, origin: Path | pd.DataFrame, known: Preprocessing | None) -> Table:
     """It starts with the model's own targets if it has them, and with all its choices if it has the same columns."""
+    if isinstance(known, SeriesPreprocessing):
+        series = _series(name, origin, known)
+        if series.target_choices() == known.table.precedent.columns:
+            return series
     if not isinstance(known, TablePreprocessing):
         return Table(name, origin).read()
     plain = Table(name, origin, targets=tuple(known.target_names), task=known.task)
@@ -101,6 +109,13 @@ def _table(name: str, origin: Path | pd.DataFrame, known: Preprocessing | None) 
     if like.target_choices() == known.precedent.columns:
         return like.replace(inputs=tuple(known.columns))
     return like if like.reading.options() == plain.reading.options() else plain.read()
+
+
+def _series(name: str, origin: Path | pd.DataFrame, known: SeriesPreprocessing) -> Table:
+    targets = tuple(known.table.target_names)
+    inputs = tuple(each for each in known.table.columns if each not in targets)
+    reading = known.table.reading.replace(footer=None)
+    return Table(name, origin, reading, targets, inputs, forecasting=Forecasting.of(known)).read()
 
 
 def _arrays(name: str, x: Any, candidates: dict[str, Any]) -> Arrays:

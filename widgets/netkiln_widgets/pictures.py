@@ -12,7 +12,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from netkiln.data import Dataset
+from netkiln.data.series_dataset import SeriesDataset
 from netkiln.data.table_dataset import TableDataset
+from netkiln.data.text_dataset import TextDataset
+from netkiln_widgets.plots.loss import thin
 
 MOST_POINTS, MOST_COMPARED, BINS, THUMBNAILS, THUMBNAIL_SIDE = 600, 200, 24, 45, 112
 # Okabe and Ito's colours for colour-blind readers, and two more of Paul Tol's. Further classes share the grey.
@@ -66,6 +69,26 @@ def scatter(data: Dataset) -> str:
     return _figure("Training rows", f"{_range(up, y)}<svg>{dots}</svg><span></span>{_range(across, x)}{key}", "scatter")
 
 
+def series_picture(data: SeriesDataset) -> str:
+    """The first target in time, in the colour of the part that forecasts it."""
+    series, last = data.preprocessing, len(data.steps.y) - 1
+    values = pd.Series(data.steps.y[:, 0] * series.scaling.scale[0] + series.scaling.mean[0])
+    heights, lines, keys, start = 97 - 94 * _scaled(values), [], [], 0
+    for (part, ends), colour in zip(data.ends.items(), COLOURS, strict=False):
+        if len(ends):
+            stop = int(ends[-1]) + series.horizon
+            steps = start + thin(heights[start : stop + 1], MOST_POINTS)
+            points = " ".join(f"{100 * i / last:.2f},{heights[i]:.1f}" for i in steps if np.isfinite(heights[i]))
+            lines.append(f'<polyline points="{points}" stroke="{colour}"/>')
+            keys.append((colour, f"{part.replace('train', 'training')} {len(ends):,}"))
+            start = stop
+    name, times = series.table.target_names[0], pd.Series(data.steps.times[[0, -1]])
+    when = _axis(*map(str, (times.astype(str)[0], series.clock.name or "step", times.astype(str)[1])))
+    svg = f'<svg viewBox="0 0 100 100" preserveAspectRatio="none">{"".join(lines)}</svg>'
+    content = f"{_range('', values.round(4 - int(np.log10(np.ptp(values.dropna()) or 1))) + 0)}{svg}<span></span>"
+    return _figure(f"{name} in time, by part", f"{content}{when}{_legend(keys)}", "scatter")
+
+
 def thumbnails(data: Dataset) -> str:
     """Training images as the network gets them, taking the classes in turn."""
     y = data.train.y
@@ -89,7 +112,7 @@ def _plottable(data: Dataset, rows: NDArray[np.intp]) -> dict[str, pd.Series]:
         frame = data.train.raw.iloc[rows][names[:MOST_COMPARED]].select_dtypes(["number", "datetime"], "timedelta")
         if frame.empty and data.frame.index.is_unique:
             frame = pd.DataFrame({"row": data.frame.index.get_indexer(frame.index) + 1})
-    elif len(data.input_shape) == 1:
+    elif len(data.input_shape) == 1 and not isinstance(data, TextDataset):
         values = np.reshape(data.train.raw[rows], (len(rows), -1))[:, :MOST_COMPARED]
         frame = pd.DataFrame(values.astype(float)).add_prefix("x")
     else:

@@ -3,21 +3,25 @@
 import glob
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 import netkiln as nk
 from netkiln.data import Dataset, Preprocessing
 from netkiln.errors import FileError
+from netkiln.layers import Layer
 from netkiln.layers.network import Network
 from netkiln.options import Declared, option
 from netkiln.training import LOSSES, METRICS
 from netkiln.training.objective import choose_objective
 from netkiln.training.schedules import SCHEDULES, Schedule
+from netkiln_widgets.recurrence import is_recurrent
 
 CONFUSION = "confusion_matrix"  # not a curve, so it is made once, of the test part
+LEARNING = ("learner", "truncate", "update_every")  # the options for recurrent networks alone
 _SPELLINGS = {"rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 
 
@@ -40,6 +44,11 @@ class RunOptions(Declared):
     _: KW_ONLY
     batch_size: int = option(default=32, help="How many rows each update of the weights learns from", minimum=1)
     epochs: int = option(help="How many passes over the training rows one press of Train makes", minimum=1)
+    learner: Literal["bptt", "rtrl", "trace"] = option(
+        "bptt", "BPTT goes back through the steps. RTRL carries the exact gradient forwards, and traces a cheap one"
+    )
+    truncate: int | None = option(None, "Update after so many steps, and look no further back", minimum=1)
+    update_every: int = option(1, "How many steps pass between two updates", minimum=1)
     schedule: Any = option(None, "How the learning rate falls, step by step", choices=SCHEDULES, optional=True)
     loss: str | None = option(None, "What training makes smaller; auto follows the last layer", choices=LOSSES)
     balance_classes: bool = option(False, "Weight the rows so that each class counts equally in the loss")
@@ -72,17 +81,28 @@ class RunOptions(Declared):
         loss = None if model.preprocessing and model.loss == _usual_loss(model, model.preprocessing) else model.loss
         return self.replace(batch_size=batch_size, loss=loss, metrics=metrics, schedule=schedule), optimizer
 
+    def learning(self, layers: Sequence[Layer]) -> dict[str, Any]:
+        """The learner as arguments of `start` or `stream`. There are none for plain back-propagation."""
+        bptt = self.learner == "bptt"
+        if (bptt and not self.truncate) or not is_recurrent(layers):
+            return {}
+        truncate, update_every = (self.truncate, None) if bptt else (None, self.update_every)
+        return {"method": self.learner, "truncate": truncate, "update_every": update_every}
+
+    def scheduled(self, optimizer: nk.Optimizer) -> nk.Optimizer:
+        if not self.schedule:
+            return optimizer
+        return optimizer.replace(learning_rate=self.schedule.replace(initial_learning_rate=optimizer.learning_rate))
+
     def arguments(self, model: nk.Sequential, data: Dataset, optimizer: nk.Optimizer) -> dict[str, Any]:
         """For `model.start(data, ...)`. It keeps what it is not told, so a setting that went back to auto is named."""
-        if self.schedule:
-            rate = self.schedule.replace(initial_learning_rate=optimizer.learning_rate)
-            optimizer = optimizer.replace(learning_rate=rate)
         main, *others = metrics_for(data)
         curves = [name for name in others if name in (*self.metrics, self.watch) and name != CONFUSION]
         return {
             "epochs": self.epochs,
             "batch_size": self.batch_size,
-            "optimizer": optimizer,
+            "optimizer": self.scheduled(optimizer),
+            **self.learning(model.layers),
             "loss": self.loss or (model.loss and _usual_loss(model, data.preprocessing)),
             "metrics": [main, *curves] if curves or any(name in model.history for name in others) else None,
             "class_weight": "balanced" if self.balance_classes else None,

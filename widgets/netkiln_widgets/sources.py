@@ -1,7 +1,6 @@
 """Where data comes from, with all that was chosen for it on the screen. An edit makes a new source."""
 
 import dataclasses
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,9 +12,11 @@ from netkiln.data import Dataset
 from netkiln.data.augmentation import Augmentation
 from netkiln.data.dataset import Task
 from netkiln.data.image_dataset import ImageDataset, checked_size
+from netkiln.data.series_dataset import SeriesDataset
+from netkiln.data.series_preprocessing import SeriesPreprocessing
 from netkiln.data.splits import DEFAULT_SPLIT
 from netkiln.data.table_dataset import TableDataset
-from netkiln.errors import DataError, NetkilnWarning, OptionError
+from netkiln.errors import DataError, OptionError
 from netkiln.options import Declared, option
 
 
@@ -35,6 +36,18 @@ class Splitting(Declared):
             "split": (round(1 - self.validation - self.test, 12), self.validation, self.test),
             "seed": self.split_seed,
         }
+
+
+class Forecasting(Declared):
+    """How a table is taken as a series."""
+
+    window: int | None = option(default=None, help="How many past steps the network sees", minimum=1)
+    horizon: int = option(default=1, help="How many steps ahead it forecasts; 0 is the present step", minimum=0)
+    time: str | None = option(default=None, help="The name of the column of times")
+
+    @classmethod
+    def of(cls, series: SeriesPreprocessing) -> Self:
+        return cls(window=series.window, horizon=series.horizon, time=series.clock.name or None)
 
 
 class Sizing(Declared):
@@ -68,6 +81,9 @@ class Source(ABC):
     def with_target(self, name: str) -> "Source":
         raise OptionError(f"The target of {self.name} cannot be changed here.")
 
+    def with_task(self, task: str) -> "Source":
+        return self.replace(task=task)
+
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
@@ -90,7 +106,7 @@ class Sample(Source):
         return nk.data.sample(self.name, **self.splitting.arguments())
 
     def target_choices(self, data: Dataset | None) -> list[str]:
-        return list(data.frame.columns) if isinstance(data, TableDataset) else []
+        return list(data.frame.columns) if isinstance(data, TableDataset | SeriesDataset) else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,8 +148,3 @@ class Arrays(Source):
 
     def with_target(self, name: str) -> Self:
         return self.replace(target=name, task=None)
-
-
-def without_warnings() -> "warnings.catch_warnings[None]":
-    """Each warning about data is also a line of its report, which the screen shows."""
-    return warnings.catch_warnings(action="ignore", category=NetkilnWarning)

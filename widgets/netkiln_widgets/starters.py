@@ -2,15 +2,16 @@
 
 from typing import NamedTuple
 
-from netkiln import Conv2D, Dense, Flatten, MaxPool2D
+from netkiln import LSTM, Conv2D, Dense, Embedding, Flatten, MaxPool2D
 from netkiln.data import Dataset
+from netkiln.data.text_dataset import TextDataset
 from netkiln.layers import Layer, outline
 
 FIRST_SAMPLE = "two-spirals"
 
 
 class Starter(NamedTuple):
-    """Two hidden layers, or convolutions for images, and how long to train them."""
+    """Two hidden layers, convolutions for images or an LSTM for sequences, and how long to train them."""
 
     units: int = 32
     activation: str = "relu"
@@ -19,6 +20,10 @@ class Starter(NamedTuple):
     def layers(self, data: Dataset) -> list[Layer]:
         if len(data.input_shape) == 3:
             return [*_convolutions(min(data.input_shape[:2])), Flatten(), output_layer(data)]
+        if isinstance(data, TextDataset):
+            return [Embedding(data.preprocessing.outputs, 16), LSTM(2 * self.units), output_layer(data)]
+        if len(data.input_shape) == 2:
+            return [LSTM(self.units), output_layer(data)]
         hidden = [Dense(self.units, activation=self.activation) for _ in range(2)]
         return [*_flattened([], data), *hidden, output_layer(data)]
 

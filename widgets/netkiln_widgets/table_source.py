@@ -11,10 +11,13 @@ import netkiln as nk
 from netkiln.data import Dataset
 from netkiln.data.reading import Reading
 from netkiln.data.roles import Column, kind_of
+from netkiln.data.series_dataset import SeriesDataset, prepare_series
+from netkiln.data.series_preprocessing import with_time_column
 from netkiln.data.table_dataset import OpenTable, TableDataset
 from netkiln.errors import DataError, FileError, NetkilnError, OptionError
-from netkiln_widgets.sources import Source
+from netkiln_widgets.sources import Forecasting, Source
 
+FORECAST = "forecast"  # the task that takes a table as a series
 ROLES = ("input", "target", "group", "left out")
 
 
@@ -25,13 +28,14 @@ class Table(Source):
     targets: tuple[str, ...] = ()
     inputs: tuple[str, ...] | None = None  # None until the user chooses
     group: str | None = None
+    forecasting: Forecasting | None = None
     opened: OpenTable | None = None  # kept, so that only a reading option makes the file be read again
     failure: str = ""  # why it is not open
 
     def read(self) -> Self:
         """This table, read. The roles stay where their columns do, and the target is otherwise the last column."""
         try:
-            opened = OpenTable.of(self.origin, self.reading)
+            opened = OpenTable.of(self._with_times() if self.forecasting else self.origin, self.reading)
         except FileError:
             raise  # no option mends that
         except NetkilnError as error:
@@ -40,7 +44,8 @@ class Table(Source):
         table = self.replace(opened=opened, failure="")
         if self.targets and {*self.targets, *(self.inputs or ()), *filter(None, [self.group])} <= set(names):
             return table
-        return table.replace(targets=(names[-1],), inputs=None, group=None, task=None)
+        last = names[-1] if isinstance(self.origin, Path) else names[: len(self.origin.columns)][-1]
+        return table.replace(targets=(last,), inputs=None, group=None, task=None)
 
     def replace(self, **changes: Any) -> Self:
         table = super().replace(**changes)
@@ -51,6 +56,8 @@ class Table(Source):
             raise DataError(self.failure)
         if not self.targets:
             raise OptionError("No column is the target. Choose one under Target.")
+        if self.forecasting:
+            return self._series(self.opened, self.forecasting)
         if self.inputs == ():
             raise OptionError("No column is an input. Give one that role.")
         roles: dict[str, Any] = {"inputs": self.inputs, "group": self.group, "task": self.task}
@@ -61,6 +68,24 @@ class Table(Source):
             data = nk.data.table(self.origin, **roles, **self.splitting.arguments(), **self.reading.options())
         return dataclasses.replace(data, name=self.name)
 
+    def _series(self, opened: OpenTable, forecasting: Forecasting) -> Dataset:
+        """The targets' own past is always an input, unless it is the answer."""
+        inputs = None if self.inputs is None else [*(self.targets if forecasting.horizon else ()), *self.inputs]
+        split = self.splitting.arguments()["split"]
+        data = prepare_series(opened, target=self.targets, inputs=inputs, split=split, **forecasting.options())
+        return dataclasses.replace(data, name=self.name)
+
+    def _with_times(self) -> Any:
+        return with_time_column(self.origin, None)
+
+    def with_task(self, task: str) -> Self:
+        if task == FORECAST:
+            table = self.replace(forecasting=Forecasting(), task=None, group=None)
+        else:
+            table = self.replace(forecasting=None, task=task)
+        # Only a series has a DataFrame's index of times among its columns.
+        return table if isinstance(self.origin, Path) or not (self.forecasting or table.forecasting) else table.read()
+
     def target_choices(self, data: Dataset | None = None) -> list[str]:
         return list(self.opened.frame.columns) if self.opened else []
 
@@ -70,6 +95,8 @@ class Table(Source):
 
     def with_role(self, name: str, role: str, columns: list[Column]) -> Self:
         """`columns` are as they stand. Targets of numbers add up; one of classes stands alone."""
+        if role == "group" and self.forecasting:
+            raise OptionError("A series is split by time, so no column can be its group.")
         kinds = {each.name: each.kind for each in columns}
         if role == "target" and any(kinds[each] != "number" for each in (name, *self.targets)):
             return self.with_target(name)
@@ -99,7 +126,7 @@ class Table(Source):
 
     def columns(self, data: Dataset | None) -> list[Column]:
         """What became of each column; or while the table makes no dataset, what was asked for it."""
-        if isinstance(data, TableDataset):
+        if isinstance(data, TableDataset | SeriesDataset):
             return data.columns
         columns = []
         for name, values in self.opened.frame.items() if self.opened else ():

@@ -14,10 +14,21 @@ _PHRASES = {
     "Choose with inputs= and target=": "Choose others under Inputs and Target",
     "Pass kinds= to change that": "Change its kind to read it otherwise",
     "dayfirst=True or False": "Dayfirst to yes or no",
+    " Pass regular=True to fill the gaps instead.": "",
     "scale=False": "Scale to off",
     "join_times=False": "Join times to off",
 }
-_NAMES = [*(each.name for each in options_of(Reading)), "inputs", "target", "task", "size", "channels"]
+_NAMES = [
+    *(each.name for each in options_of(Reading)),
+    "inputs",
+    "target",
+    "task",
+    "size",
+    "channels",
+    "window",
+    "horizon",
+    "time",
+]
 _OPTION = rf"(?P<name>{'|'.join(_NAMES)})=(?P<value>True|False|'[^']*'|-?\d[\d.e+]*(?<!\.))?"
 _ADVICE = re.compile(
     "|".join(

@@ -24,7 +24,8 @@ from netkiln_widgets.elements import (
 )
 from netkiln_widgets.forms import Form, label_of, summary_of
 from netkiln_widgets.layer_edits import LayerEdits
-from netkiln_widgets.nesting import PathKey, paths_of
+from netkiln_widgets.nesting import PathKey, every_outline, paths_of
+from netkiln_widgets.recurrence import is_recurrent, sequence_ender
 
 
 class Surroundings(NamedTuple):
@@ -57,6 +58,12 @@ class CardList:
         for card, layer in zip(self.cards, layers, strict=True):
             facts = next(outlines, None) or Outline(layer.name or snake_case(type(layer).__name__), None, 0)
             card.show(layer, facts, around._replace(input_shape=shapes[-1]))
+            starved = (
+                is_recurrent([layer])
+                and len(shapes[-1] or ()) == 1
+                and any(each.error for each in every_outline([facts]))
+            )
+            set_visible(card.fix, starved and sequence_ender(layers[: card.index]) is not None)
             set_class(card.widget, "added", card.index == self.added)
             shapes.append(facts.output_shape)
         self.shapes = [shape for shape in shapes if shape is not None]
@@ -80,6 +87,8 @@ class Card:
         on_change(self.name, lambda name: edits.experiment.attempt(self._edit, "name", name.strip() or None))
         self.facts = Words("", "quiet", "facts")
         self.error = Words("", "error")
+        tooltip = "Make the recurrent layer before this one give its output at every step"
+        self.fix = button("Turn on Return sequences above", tooltip, act(edits.keep_sequence_for), "fix")
         self.freeze = button("", "", act(edits.freeze_or_unfreeze), "icon", icon="snowflake")
         self.switch = button("", "", act(edits.switch), "icon")
         self.more = button("", "More options", self.form.fold_or_unfold, "icon", icon="sliders")
@@ -97,7 +106,7 @@ class Card:
         heading.tooltip = summary_of(cls)
         header = row([heading, styled(self.name, "name"), self.more, self.up, self.down, self.remove], "header")
         footer = row([self.facts, self.freeze, self.switch], "footer")
-        body = [self.form.basic, self.form.advanced, self.error, self._paths, *self.add_branch]
+        body = [self.form.basic, self.form.advanced, self.error, self.fix, self._paths, *self.add_branch]
         self.widget = column([header, *body, footer], "card")
 
     def handler(self, action: Callable[..., Any], *args: Any) -> Callable[[], None]:
@@ -129,7 +138,8 @@ class Card:
         for key, path in self.paths.items():
             path.list.title = f"{outline.name}: {path.label.lower()}"
             path.list.show(paths[key], inner, Surroundings(around.input_shape, frozen, off))
-            path.hint.show("" if paths[key] else "passes its input on")
+            twin = key.option == "backward_layer"
+            path.hint.show("" if paths[key] else "a twin of the forward one" if twin else "passes its input on")
             path.remove.disabled = sum(each.option == key.option for each in paths) == 1
         set_children(self._paths, [path.widget for path in self.paths.values()])
 

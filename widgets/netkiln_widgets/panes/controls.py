@@ -1,6 +1,7 @@
-"""Train, Pause and Stop."""
+"""Train, Online, Pause and Stop."""
 
-from netkiln_widgets.elements import button, row
+from netkiln.data.series_dataset import SeriesDataset
+from netkiln_widgets.elements import button, row, set_visible
 from netkiln_widgets.experiment import Experiment
 from netkiln_widgets.panes.pane import Pane
 
@@ -10,13 +11,15 @@ class ControlsPane(Pane):
         super().__init__(experiment)
         self.train = button("Train", "Train on from the present weights", self.handler(experiment.train), icon="play")
         self.train.button_style = "primary"
+        tooltip = "Let the rows pass in order: a copy of the network forecasts each one, and then learns from it"
+        self.online = button("Online", tooltip, self.handler(experiment.learn_online), icon="forward")
         self.pause = button("Pause", "Hold the run, or let it go on", self.handler(experiment.pause_or_resume))
         self.stop = button("Stop", "End the run and keep its weights", self.handler(experiment.stop), icon="stop")
-        self.widget = row([self.train, self.pause, self.stop], "controls")
+        self.widget = row([self.train, self.online, self.pause, self.stop], "controls")
 
     def refresh(self) -> None:
-        setup, busy = self.experiment.setup, self.experiment.busy
-        paused = setup.training is not None and setup.training.run.state == "paused"
-        self.train.disabled = busy or bool(setup.obstacle)
+        setup, busy, paused = self.experiment.setup, self.experiment.busy, self.experiment.paused
+        set_visible(self.online, isinstance(setup.data, SeriesDataset))
+        self.train.disabled = self.online.disabled = busy or bool(setup.obstacle)
         self.pause.disabled = self.stop.disabled = not busy
         self.pause.description, self.pause.icon = ("Resume", "play") if paused else ("Pause", "pause")

@@ -8,7 +8,7 @@ from typing import Any
 import ipywidgets as ipw
 
 from netkiln.data import SAMPLES
-from netkiln.data.dataset import Task
+from netkiln.data.series_dataset import SeriesDataset
 from netkiln.errors import StateError
 from netkiln_widgets.elements import Words, counted, on_change, row, set_choices, styled
 from netkiln_widgets.experiment import Experiment, Setup
@@ -16,7 +16,7 @@ from netkiln_widgets.opening import as_table, as_targets_of, usable_variables
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.path_box import PathBox
 from netkiln_widgets.sources import Arrays, Sample, Source
-from netkiln_widgets.table_source import Table
+from netkiln_widgets.table_source import FORECAST, Table
 from netkiln_widgets.wording import on_screen
 
 
@@ -32,7 +32,9 @@ class DataPane(Pane):
         self.target = ipw.Dropdown(
             description="Target", tooltip="What to predict. For several, set the columns' roles."
         )
-        self.task = ipw.Dropdown(description="Task", tooltip="Whether the target's values are classes or numbers")
+        self.task = ipw.Dropdown(
+            description="Task", tooltip="Whether the target is classes, numbers, or a series to forecast"
+        )
         self.summary = Words("", "quiet", "summary")
         self.problem = Words("", "error")
         on_change(self.source, self.handler(self._choose))
@@ -50,12 +52,16 @@ class DataPane(Pane):
         set_choices(self.source, [*own, *((f"{name} (sample)", name) for name in SAMPLES), *variables], setup.sample)
 
         targets = source.targets if isinstance(source, Table) else data.preprocessing.target_names if data else []
+        if isinstance(data, SeriesDataset):
+            targets = data.preprocessing.table.target_names
         target = source.target if isinstance(source, Arrays) and source.target else ", ".join(targets)
         choices = source.target_choices(data) if source else []
         unlisted = [] if target in choices else [(target, None)]
         set_choices(self.target, [*unlisted, *((name, name) for name in choices)], None if unlisted else target)
-        task = data.task if data else source.task if source else None
-        set_choices(self.task, [("", None)] * (task is None) + [("classes", "classes"), ("numbers", "numbers")], task)
+        series = isinstance(data, SeriesDataset) or (isinstance(source, Table) and source.forecasting is not None)
+        task = FORECAST if series else data.task if data else source.task if source else None
+        tasks = ["classes", "numbers", *[FORECAST] * (series or not isinstance(source, Arrays))]
+        set_choices(self.task, [*[("", None)] * (task is None), *((name, name) for name in tasks)], task)
         self.target.disabled = self.task.disabled = not choices
         self.summary.show(_summary(setup))
         self.problem.show(on_screen(setup.data_problem))
@@ -98,8 +104,8 @@ class DataPane(Pane):
     def _choose_target(self, name: str) -> None:
         self.edit(lambda source: source.with_target(name), columns=True)
 
-    def _choose_task(self, task: Task) -> None:
-        self.edit(lambda source: source.replace(task=task), columns=True)
+    def _choose_task(self, task: str) -> None:
+        self.edit(lambda source: source.with_task(task), columns=True)
 
 
 def _summary(setup: Setup) -> str:
@@ -107,4 +113,7 @@ def _summary(setup: Setup) -> str:
         return ""
     about = f" {SAMPLES[setup.sample].description}." if setup.sample else ""
     held_out = f"{len(data.validation):,} to validate, {len(data.test):,} to test."
-    return f"{counted(len(data.train), 'row')} to train on, {held_out}{about}"
+    rows = counted(len(data.train), "row")
+    if isinstance(data, SeriesDataset):
+        rows = f"{counted(len(data.train), 'window')} of {counted(data.preprocessing.window, 'step')}"
+    return f"{rows} to train on, {held_out}{about}"

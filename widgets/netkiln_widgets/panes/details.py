@@ -14,21 +14,25 @@ from netkiln.data.gaps import STAND_IN_DOUBT
 from netkiln.data.image_dataset import ImageDataset
 from netkiln.data.reading import Reading
 from netkiln.data.roles import Column
+from netkiln.data.sequence_dataset import SequenceDataset
+from netkiln.data.series_dataset import SeriesDataset
 from netkiln.data.table_dataset import TableDataset
+from netkiln.data.text_dataset import TextDataset
 from netkiln.errors import OptionError
 from netkiln_widgets import pictures
-from netkiln_widgets.elements import Words, button, column, counted, row, set_visible, styled
+from netkiln_widgets.elements import Words, button, column, counted, row, set_class, set_visible, styled
 from netkiln_widgets.experiment import Experiment, Setup
 from netkiln_widgets.forms import Form, edited
 from netkiln_widgets.grid import ROWS, Grid
 from netkiln_widgets.panes.data import DataPane
 from netkiln_widgets.panes.pane import Pane
-from netkiln_widgets.sources import ArrayOptions, Ready, Sizing, Source, Splitting
+from netkiln_widgets.sources import ArrayOptions, Forecasting, Ready, Sample, Sizing, Source, Splitting
 from netkiln_widgets.table_source import Table
 from netkiln_widgets.wording import on_screen
 
 # By the field of a source that holds the options.
 SECTIONS = {
+    "forecasting": ("Forecast", Forecasting),
     "reading": ("Reading", Reading),
     "options": ("Arrays", ArrayOptions),
     "sizing": ("Images", Sizing),
@@ -66,6 +70,9 @@ class DetailsPane(Pane):
         setup = self.experiment.setup
         source, data = setup.source, setup.data
         options = source.forms() if source else {}
+        if isinstance(source, Sample) and isinstance(data, SeriesDataset):
+            options["forecasting"] = Forecasting.of(data.preprocessing)
+        self.forms["splitting"].hide(*["split_seed"] * ("forecasting" in options))
         for name, form in self.forms.items():
             set_visible(self._sections[name], name in options)
             if name in options:
@@ -76,8 +83,12 @@ class DetailsPane(Pane):
             self._show_report(setup)
             self._show_rows(setup)
             self.thumbnails.value = pictures.thumbnails(data) if isinstance(data, ImageDataset) else ""
-            self.split.value = pictures.split_picture(data) if data else ""
-            self.scatter.value = pictures.scatter(data) if data else ""
+            if isinstance(data, SeriesDataset):
+                self.split.value, self.scatter.value = pictures.series_picture(data), ""
+            else:
+                self.split.value = pictures.split_picture(data) if data else ""
+                self.scatter.value = pictures.scatter(data) if data else ""
+            set_class(self.split, "wide", isinstance(data, SeriesDataset))
             for picture in (self.thumbnails, self.split, self.scatter):
                 set_visible(picture, picture.value)
 
@@ -97,7 +108,7 @@ class DetailsPane(Pane):
 
     def _show_rows(self, setup: Setup) -> None:
         source, data = setup.source, setup.data
-        if isinstance(data, TableDataset):
+        if isinstance(data, TableDataset | SeriesDataset | SequenceDataset):
             frame, columns = data.frame, data.columns
         elif isinstance(source, Table) and source.opened:
             frame, columns = source.opened.frame, source.columns(None)
@@ -119,7 +130,7 @@ class DetailsPane(Pane):
         self._bar.edit(lambda table: table.with_missing(self._stand_ins))
 
     def _edit_option(self, section: str, name: str, value: Any) -> None:
-        self._bar.edit(partial(_with_option, section, name, value))
+        self._bar.edit(partial(_with_option, section, name, value), columns=section == "forecasting")
 
 
 def _with_option(section: str, name: str, value: Any, source: Source) -> Source:
@@ -143,5 +154,8 @@ def _array_rows(data: Dataset) -> pd.DataFrame:
     """The first training rows, each flattened, after their targets."""
     known, y = data.preprocessing, data.train.y[:ROWS]
     targets = np.array(known.classes, object)[y] if data.task == "classes" else known.decode_numbers(y)
-    x = np.reshape(data.train.raw[:ROWS], (len(y), math.prod(data.input_shape)))[:, :_MOST_VALUES]
+    if isinstance(data, TextDataset):
+        windows = ["".join(known.classes[each] for each in ids) for ids in data.train.x[:ROWS]]
+        return pd.DataFrame({"text": windows, "next": targets})
+    x = np.reshape(data.train.raw[:ROWS], (len(y), math.prod(np.shape(data.train.raw)[1:])))[:, :_MOST_VALUES]
     return pd.concat([pd.DataFrame(targets, columns=known.target_names), pd.DataFrame(x).add_prefix("x")], axis=1)

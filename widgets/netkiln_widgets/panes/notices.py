@@ -17,7 +17,8 @@ class NoticesPane(Pane):
         self.widget = column([self.error, self.warnings, self.offer], "notices")
 
     def refresh(self) -> None:
-        training = self.experiment.setup.training
-        self.error.show(self.experiment.error or (explain(training.error) if training and training.error else ""))
-        self.warnings.show("\n".join(training.run.warnings) if training else "")
+        training, online = self.experiment.setup.training, self.experiment.setup.online
+        latest = online or training
+        self.error.show(self.experiment.error or (explain(latest.error) if latest and latest.error else ""))
+        self.warnings.show(online.warning if online else "\n".join(training.run.warnings) if training else "")
         set_visible(self.offer, self.experiment.set_aside)

@@ -1,6 +1,5 @@
 """Predicting another file with the trained model, to a CSV file."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +7,13 @@ import ipywidgets as ipw
 import pandas as pd
 
 from netkiln.data import write_csv
+from netkiln.data.series_preprocessing import SeriesPreprocessing
 from netkiln.data.table_preprocessing import TablePreprocessing
-from netkiln.errors import NetkilnWarning, StateError
+from netkiln.errors import StateError
+from netkiln_widgets.caught import caught_warnings
 from netkiln_widgets.elements import Words, column, counted, on_change, row, set_visible, styled
 from netkiln_widgets.experiment import Experiment
-from netkiln_widgets.grid import Grid
+from netkiln_widgets.grid import ROWS, Grid
 from netkiln_widgets.panes.data import DataPane
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.path_box import PathBox
@@ -79,12 +80,12 @@ class PredictPane(Pane):
         model, kept = self.experiment.setup.model, self.keep.value
         self._forget()
         rows: Any = path.expanduser().absolute()
-        with self._bar.working(f"Reading {path.name}"), _recorded() as caught:
-            if model and isinstance(model.preprocessing, TablePreprocessing):
+        with self._bar.working(f"Reading {path.name}"), caught_warnings() as caught:
+            if model and isinstance(model.preprocessing, TablePreprocessing | SeriesPreprocessing):
                 rows = model.preprocessing.read(rows)
                 self.keep.options = list(rows.columns)
                 self.keep.value = [name for name in kept if name in rows.columns]
-        self._rows, self._reading_warnings = rows, _messages(caught)
+        self._rows, self._reading_warnings = rows, caught
         self._predict(path)
         self._path = path
 
@@ -99,13 +100,17 @@ class PredictPane(Pane):
             raise StateError(UNTRAINED)
         known = setup.model.preprocessing
         probabilities = self.probabilities.value and known is not None and known.task == "classes"
-        with self._bar.working(f"Predicting {path.name}"), _recorded() as caught:
+        with self._bar.working(f"Predicting {path.name}"), caught_warnings() as caught:
             frame: pd.DataFrame = setup.model.predict(self._rows, probabilities=probabilities, keep=self.keep.value)
         self._made_by = self._weights()
-        messages = dict.fromkeys([*self._reading_warnings, *_messages(caught)])
+        messages = dict.fromkeys([*self._reading_warnings, *caught])
         self.warnings.show("\n".join(f"Warning: {each}" for each in messages))
-        self.status.show(f"{counted(len(frame), 'prediction')} for {path.name}, beginning:")
-        self.grid.show(frame if frame.index.name in (None, *frame.columns) else frame.reset_index())
+        series = isinstance(known, SeriesPreprocessing)  # whose last rows reach into the future
+        shown = frame.tail(ROWS)[::-1] if series else frame
+        self.status.show(
+            f"{counted(len(frame), 'prediction')} for {path.name}, {'from the last' if series else 'beginning'}:"
+        )
+        self.grid.show(shown if frame.index.name in (None, *frame.columns) else shown.reset_index())
         return frame
 
     def _write(self, destination: Path) -> str:
@@ -115,11 +120,3 @@ class PredictPane(Pane):
         with self._bar.working(f"Writing {destination.name}"):
             write_csv(frame, destination)
         return f"Wrote {counted(len(frame), 'row')} to {destination}."
-
-
-def _recorded() -> "warnings.catch_warnings[list[warnings.WarningMessage]]":
-    return warnings.catch_warnings(record=True, action="always", category=NetkilnWarning)
-
-
-def _messages(caught: list[warnings.WarningMessage]) -> list[str]:
-    return [str(each.message) for each in caught if issubclass(each.category, NetkilnWarning)]

@@ -22,8 +22,9 @@ from netkiln_widgets.elements import (
 from netkiln_widgets.experiment import Experiment
 from netkiln_widgets.forms import Choices, D, Form, edited, label_of, starting_values
 from netkiln_widgets.panes.device import DevicePane
+from netkiln_widgets.panes.learner import LearnerPane
 from netkiln_widgets.panes.pane import Pane
-from netkiln_widgets.run_options import CONFUSION, RunOptions, metric_label, metrics_for
+from netkiln_widgets.run_options import CONFUSION, LEARNING, RunOptions, metric_label, metrics_for
 
 EVERYDAY = ("batch_size", "epochs")
 
@@ -38,6 +39,7 @@ class SettingsPane(Pane):
         self._basic, self._advanced = row([]), row([], "grow")
         self._make_optimizer_form()
         self.run_form = self._form(*EVERYDAY)
+        self.learner = LearnerPane(experiment, self.handler(self._edit_run_options))
         self.schedule_form = self._form("schedule")
         self.loss_form = self._form("loss")
         self.balance_form = self._form("balance_classes")
@@ -58,7 +60,8 @@ class SettingsPane(Pane):
         self.in_force = Words("", "quiet", "in-force")
         self.refusal = Words("", "error")
         first = row([self.optimizer, self._basic, self.run_form.basic, self.more, self.devices.widget], "form")
-        self.widget = column([first, self.devices.report, self.folded, self.in_force, self.refusal], "settings")
+        below = [self.devices.report, self.learner.widget, self.folded]
+        self.widget = column([first, *below, self.in_force, self.refusal], "settings")
 
     def refresh(self) -> None:
         experiment, busy = self.experiment, self.experiment.busy
@@ -85,6 +88,7 @@ class SettingsPane(Pane):
         unfolded = self.folded.layout.display != "none"
         set_class(self.more, "pressed", unfolded)
         self.in_force.show("" if unfolded else self._folded_changes(options))
+        self.learner.refresh()
         self.devices.refresh()
 
     @property
@@ -112,7 +116,7 @@ class SettingsPane(Pane):
         """Names what acts on the next run from out of sight."""
         optimizer = self.experiment.optimizer
         hidden: list[tuple[Declared, Option]] = [
-            (options, each) for each in options_of(RunOptions) if each.name not in EVERYDAY
+            (options, each) for each in options_of(RunOptions) if each.name not in EVERYDAY + LEARNING
         ]
         hidden += [(optimizer, each) for each in options_of(type(optimizer)) if each.advanced]
         changed = [label_of(each.name).lower() for owner, each in hidden if getattr(owner, each.name) != each.default]

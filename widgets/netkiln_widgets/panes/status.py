@@ -3,10 +3,13 @@
 from typing import Any
 
 import ipywidgets as ipw
+import numpy as np
 
+from netkiln.data import Dataset
 from netkiln.training.progress import duration
 from netkiln_widgets.elements import Words, column, counted, styled
 from netkiln_widgets.experiment import Experiment, Setup
+from netkiln_widgets.online import Online
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.run_options import CONFUSION, metric_label
 from netkiln_widgets.training import Training
@@ -21,6 +24,10 @@ class StatusPane(Pane):
 
     def refresh(self) -> None:
         setup = self.experiment.setup
+        if setup.online:
+            self.bar.value = setup.online.share_done
+            self.words.show(_online_status(setup.online))
+            return
         progress = setup.training.run.progress if setup.training else None
         self.bar.value = progress.epoch / progress.epochs if progress else 0
         self.words.show(_status(setup))
@@ -38,7 +45,9 @@ def _status(setup: Setup) -> str:
         return f"Paused at {place}."
     if ended:
         return " ".join(
-            filter(None, [f"{state.capitalize()} after {done}.", _scores(training.scores), *_notes(training)])
+            filter(
+                None, [f"{state.capitalize()} after {done}.", _scores(training.scores, setup.data), *_notes(training)]
+            )
         )
     if state != "running":
         return "Scoring the test part…"
@@ -47,6 +56,18 @@ def _status(setup: Setup) -> str:
         parts += [f"loss {progress.loss:#.3g}", f"{progress.samples_per_second:,.0f} rows a second"]
         parts += [f"{duration(progress.seconds_left)} left"]
     return " · ".join(parts)
+
+
+def _online_status(online: Online) -> str:
+    ours, baseline = online.squared_errors()
+    if not (known := np.isfinite(ours)).any() and online.state == "running":
+        return "Preparing the stream…"
+    words = f"{online.state.capitalize()} online, on a copy of the network ({online.cost})."
+    if known.any():
+        rmse, to_beat = (np.sqrt(each[known].mean()) for each in (ours, baseline))
+        words += f"\nRMSE {rmse:,.4g} over {counted(int(known.sum()), 'forecast')}; "
+        words += f"{online.data.baseline_name} gets {to_beat:,.4g}."
+    return words
 
 
 def _notes(training: Training) -> list[str]:
@@ -65,10 +86,10 @@ def _notes(training: Training) -> list[str]:
     return notes
 
 
-def _scores(scores: dict[str, Any]) -> str:
+def _scores(scores: dict[str, Any], data: Dataset | None) -> str:
+    baseline = data and data.baseline_name
     if "accuracy" in scores:
-        baseline = f"always guessing the commonest class gets {scores['baseline_accuracy']:.1%}"
-        return f"Test accuracy {scores['accuracy']:.1%}; {baseline}."
+        return f"Test accuracy {scores['accuracy']:.1%}; {baseline} gets {scores['baseline_accuracy']:.1%}."
     if "rmse" in scores:
-        return f"Test RMSE {scores['rmse']:,.4g}; always guessing the mean gets {scores['baseline_rmse']:,.4g}."
+        return f"Test RMSE {scores['rmse']:,.4g}; {baseline} gets {scores['baseline_rmse']:,.4g}."
     return ""

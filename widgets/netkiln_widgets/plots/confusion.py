@@ -7,7 +7,7 @@ from bokeh.models import ColumnDataSource, HoverTool, LinearColorMapper, PlainTe
 from bokeh.models import Plot as Figure
 from bokeh.palettes import interp_palette
 
-from netkiln_widgets.plots.plot import Frame, Plot, Scores, blank_figure
+from netkiln_widgets.plots.plot import Frame, Plot, Subject, blank_figure
 from netkiln_widgets.run_options import CONFUSION
 
 MOST_NUMBERED = 16  # with more classes than this, the counts and most names would not fit
@@ -18,8 +18,8 @@ class ConfusionPlot(Plot):
     title = "Confusion matrix"
 
     @classmethod
-    def offered(cls, scores: Scores) -> bool:
-        return CONFUSION in scores
+    def offered(cls, subject: Subject) -> bool:
+        return CONFUSION in subject.scores
 
     def figures(self) -> dict[str, Figure]:
         counts = np.asarray(self.scores[CONFUSION])

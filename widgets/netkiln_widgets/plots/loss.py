@@ -7,9 +7,8 @@ from bokeh.models import ColumnDataSource, DataRange1d, HoverTool
 from bokeh.models import Plot as Figure
 from numpy.typing import NDArray
 
-from netkiln import Sequential
 from netkiln.training import METRICS
-from netkiln_widgets.plots.plot import BLUE, ORANGE, Frame, Plot, Scores, blank_figure
+from netkiln_widgets.plots.plot import BLUE, ORANGE, Frame, Plot, Subject, blank_figure
 from netkiln_widgets.run_options import CONFUSION, metric_label
 
 MOST_POINTS = 1000
@@ -19,8 +18,8 @@ PARTS = (("", "training", BLUE), ("val_", "validation", ORANGE))
 class LossPlot(Plot):
     title = "Loss"
 
-    def __init__(self, model: Sequential, scores: Scores) -> None:
-        super().__init__(model, scores)
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
         self._curves: dict[str, NDArray[np.float32]] = {}
 
     def figures(self) -> dict[str, Figure]:

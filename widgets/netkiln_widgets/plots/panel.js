@@ -53,7 +53,7 @@ function applyTheme(doc, host) {
     label_text_font: font,
   };
   for (const model of doc.all_models) {
-    if (!["Figure", "LinearAxis", "Grid", "Legend", "ColorBar"].includes(model.type)) continue;
+    if (!["Figure", "LinearAxis", "LogAxis", "Grid", "Legend", "ColorBar"].includes(model.type)) continue;
     model.setv(Object.fromEntries(Object.entries(theme).filter(([name]) => name in model.properties)));
   }
 }

@@ -16,9 +16,8 @@ from bokeh.embed import json_item
 from bokeh.models import Plot as Figure
 from bokeh.util.paths import static_path
 
-from netkiln import Sequential
 from netkiln_widgets.plots import PLOTS
-from netkiln_widgets.plots.plot import Plot, Scores
+from netkiln_widgets.plots.plot import Plot, Subject
 
 _HERE = Path(__file__).parent
 
@@ -54,17 +53,17 @@ class PlotPanel(FigurePanel):
         self._plot: Plot | None = None
         self._drawn_at = 0.0
 
-    def show(self, model: Sequential | None, scores: Scores, *, live: bool) -> None:
-        """Draws `model` as it is now. While it is `live`, a costly plot skips frames."""
-        cls = self._open_tab(scores)
-        if model is None:
+    def show(self, subject: Subject | None, *, live: bool) -> None:
+        """Draws the model as it is now. While it is `live`, a costly plot skips frames."""
+        cls = self._open_tab(subject)
+        if subject is None:
             self._plot = None
             self.figures, self.frame = [], {}
             self.placeholder = "The plots appear once there is data and a network that can be built."
             return
         plot = self._plot
-        if plot is None or plot.model is not model or type(plot) is not cls:
-            plot = cls(model, scores)
+        if plot is None or type(plot) is not cls or not _same(plot.subject, subject):
+            plot = cls(subject)
         elif live and time.monotonic() - self._drawn_at < plot.interval:
             return
         frame = plot.frame()
@@ -75,15 +74,20 @@ class PlotPanel(FigurePanel):
             self.placeholder = plot.placeholder()
         self._plot, self._drawn_at = plot, time.monotonic()
 
-    def _open_tab(self, scores: Scores) -> type[Plot]:
-        offered = [each for each in PLOTS if each.offered(scores)]
+    def _open_tab(self, subject: Subject | None) -> type[Plot]:
+        offered = [each for each in PLOTS if each.offered(subject)] if subject else [*PLOTS[:2]]
         titles = [each.title for each in offered]
-        if self.tabs and (new := [title for title in titles if title not in self.tabs]):
+        if self.tabs and (new := [each.title for each in offered if each.opens and each.title not in self.tabs]):
             self.tab = titles.index(new[0])
-        elif not 0 <= self.tab < len(titles):
-            self.tab = 0
+        else:
+            title = self.tabs[self.tab] if 0 <= self.tab < len(self.tabs) else ""
+            self.tab = titles.index(title) if title in titles else 0
         self.tabs = titles
         return offered[self.tab]
+
+
+def _same(old: Subject, new: Subject) -> bool:
+    return old.model is new.model and old.data is new.data and old.online is new.online
 
 
 def _pack(value: Any) -> Any:

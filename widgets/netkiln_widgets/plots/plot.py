@@ -2,21 +2,32 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from bokeh.models import Plot as Figure
 from bokeh.palettes import interp_palette
 from bokeh.plotting import figure
 
 from netkiln import Sequential
+from netkiln.data import Dataset
+from netkiln_widgets.online import Online
 
 # From the name of a Bokeh model to new values of its properties. Arrays may stand anywhere among them.
 Frame = dict[str, dict[str, Any]]
 Scores = Mapping[str, Any]  # of the test part, once a run has ended
 
 # Blue and orange stay apart for colour-blind readers, on light and on dark.
-BLUE, ORANGE = "#2b8cd6", "#e68a00"
+BLUE, ORANGE, GREY = "#2b8cd6", "#e68a00", "#999999"
 SIGNED = interp_palette(("#0b4f8a", "#5aa7de", "#f4f4f4", "#f0a23c", "#8f4300"), 127)
+
+
+class Subject(NamedTuple):
+    """What there is to plot."""
+
+    model: Sequential
+    scores: Scores
+    data: Dataset | None  # only if it suits the model
+    online: Online | None
 
 
 class Plot(ABC):
@@ -24,13 +35,14 @@ class Plot(ABC):
 
     title: ClassVar[str]
     interval: ClassVar[float] = 0.0  # the least time between two frames during training, in seconds
+    opens: ClassVar[bool] = True  # when its tab appears
 
-    def __init__(self, model: Sequential, scores: Scores) -> None:
-        self.model, self.scores = model, scores
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.model, self.scores = subject, subject.model, subject.scores
 
     @classmethod
-    def offered(cls, scores: Scores) -> bool:
-        """Whether it has a tab now. One that appears is opened."""
+    def offered(cls, subject: Subject) -> bool:
+        """Whether it has a tab now."""
         return True
 
     @abstractmethod
