@@ -1,5 +1,7 @@
 import gc
+import json
 import tracemalloc
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -75,6 +77,23 @@ def test_a_stream_of_labels_learns_what_came_two_steps_before(cpu):
     assert (stream.run(symbols, np.roll(symbols, 2)).argmax(1) == np.roll(symbols, 2))[-500:].mean() > 0.97
 
 
+def test_a_stream_takes_raw_values_if_the_model_has_preprocessing():
+    x = 100 + 5 * normal(40, 6, 2)
+    model = nk.Sequential([nk.GRU(3), nk.Dense(1)], device="numpy", seed=0)
+    model.fit(nk.data.arrays(x, x[:, -1, 0]), progress=False)
+    stream = model.stream(optimizer=nk.SGD(0))
+    stream.run(x[0, :5], x[0, :5, 0])
+    assert_close(stream.step(x[0, 5]), model.predict(x[:1])[0])
+
+
+def test_a_file_of_a_version_1_stream_goes_on_as_it_did():
+    """The file and its expected results are a promise. They are never made again."""
+    folder = Path(__file__).parents[1] / "formats"
+    expected = json.loads((folder / "version_1_stream.json").read_text())
+    stream = nk.load_stream(folder / "version_1_stream.h5", device="numpy")
+    assert_close(stream.run(expected["xs"], expected["ys"]), expected["predictions"])
+
+
 def test_a_model_with_no_state_learns_row_by_row():
     online, batched = (random_model([nk.Dense(3, activation="tanh"), nk.Dense(1)], (2,)) for _ in range(2))
     online.stream(update_every=2).run(XS[:8], XS[:8, 0])
@@ -133,13 +152,16 @@ def test_steps_leave_nothing_behind(cpu):
     tracemalloc.start()
     sizes = []
     for _ in range(2):
-        for x, y in zip(XS.tolist() * 10, YS.tolist() * 10, strict=True):
+        for x, y in zip(XS.tolist() * 12, YS.tolist() * 12, strict=True):
             stream.step(x)
             stream.learn(y)
         gc.collect()
-        sizes.append(tracemalloc.get_traced_memory()[0])
+        arrays = tracemalloc.take_snapshot().filter_traces([tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)])
+        sizes.append((sum(each.size for each in arrays.traces), len(gc.get_objects())))
+        del arrays
     tracemalloc.stop()
-    assert sizes[1] - sizes[0] < 5000
+    assert sizes[1][0] == sizes[0][0]
+    assert sizes[1][1] - sizes[0][1] < 100  # fewer objects than one in every two steps
 
 
 def test_a_stream_follows_its_model_to_another_device(cpu):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from netkiln.data.array_dataset import ArrayPreprocessing
 from netkiln.data.dataset import Preprocessing
 from netkiln.errors import OptionError, ShapeError
 from netkiln.training.arrays import as_rows
@@ -35,12 +36,25 @@ class Values:
 
     def inputs(self, given: Any, *, single: bool = False) -> NDArray[Any]:
         rows = self._rows(given, "x", single)
-        rows = np.asarray(as_rows(self.preprocessing.encode_inputs(rows) if self.preprocessing else rows, "x"))
+        rows = np.asarray(as_rows(self._encoded_inputs(rows), "x"))
         if rows.shape[1:] != self.x_shape and (*rows.shape[1:], 1) != self.x_shape:
             raise ShapeError(f"The model takes steps of shape {self.x_shape}, but those of x have {rows.shape[1:]}.")
         rows = rows.reshape(len(rows), *(1,) * self.learner.method.carries, *self.x_shape)
         checked = checked_inputs(self.network, rows, np.arange(len(rows)) // self.streams) if len(rows) else rows
         return np.array(checked, self.network.dtype).reshape(len(rows) // self.streams, self.streams, *self.x_shape)
+
+    def _encoded_inputs(self, rows: NDArray[Any]) -> Any:
+        if not self.preprocessing or not self.learner.method.carries:
+            return self.preprocessing.encode_inputs(rows) if self.preprocessing else rows
+        if not isinstance(self.preprocessing, ArrayPreprocessing):
+            raise OptionError(
+                "This model takes whole recordings or texts, not single steps. For a stream, fit one on arrays."
+            )
+        # It scales each step alike, but takes only sequences of the length that it was fitted on.
+        length = self.preprocessing.input_shape[0]
+        sequences = np.resize(rows, (-(-len(rows) // length), length, *rows.shape[1:]))
+        encoded = np.asarray(self.preprocessing.encode_inputs(sequences))
+        return encoded.reshape(-1, *encoded.shape[2:])[: len(rows)]
 
     def targets(self, given: Any, steps: int, *, single: bool = False) -> tuple[NDArray[Any], NDArray[Any]]:
         """Targets like the outputs, and which steps have one."""
@@ -55,10 +69,10 @@ class Values:
             gaps = (rows != rows) | (rows == None) if rows.dtype.kind in "fO" else np.zeros(rows.shape, bool)  # noqa: E711
             known[:] = ~gaps.reshape(len(rows), -1).any(1)
             if known.any():
-                y[known] = self._encoded(rows[known], np.flatnonzero(known) // self.streams)
+                y[known] = self._encoded_targets(rows[known], np.flatnonzero(known) // self.streams)
         return y.reshape(steps, self.streams, *self.y_shape), known.reshape(steps, self.streams)
 
-    def _encoded(self, rows: Any, steps: NDArray[Any]) -> NDArray[Any]:
+    def _encoded_targets(self, rows: Any, steps: NDArray[Any]) -> NDArray[Any]:
         rows = as_rows(self.preprocessing.encode_targets(rows) if self.preprocessing else rows, "y")
         steps_out = self.network.output_shape[0] if len(self.network.output_shape) > len(self.y_shape) else None
         if steps_out is not None:  # it is checked as a sequence of the length that the network was built for
