@@ -28,7 +28,7 @@ def build_network(lab, units):
     expect(lab.cards.first).to_contain_text(f"Output: {units} ")
     lab.choose("Activation", "tanh", lab.cards.first)
     expect(lab.button("Train")).to_be_disabled()
-    lab.screen.locator(".nk-fix").click()
+    lab.screen.locator(".nk-output .nk-fix").click()
     expect(lab.cards).to_have_count(2)
 
 

@@ -27,11 +27,11 @@ def cost(screen):
     return text(screen.settings.learner.cost)
 
 
-@pytest.mark.parametrize("name", ["SimpleRNN", "LSTM", "GRU", "LRU", "Bidirectional"])
-def test_a_recurrent_layer_that_is_added_before_another_passes_the_sequence_on(sunspots, name):
+def test_a_recurrent_layer_that_is_added_before_another_passes_the_sequence_on(sunspots):
     bench, screen = sunspots
-    add_layer(screen, name)
-    assert [type(each).__name__ for each in bench.model.layers] == [name, "LSTM", "Dense"]
+    for name in (names := ["SimpleRNN", "GRU", "LRU", "Bidirectional"]):
+        add_layer(screen, name)
+    assert [type(each).__name__ for each in bench.model.layers] == [*names, "LSTM", "Dense"]
 
 
 def test_one_click_mends_a_missing_return_sequences(sunspots):

@@ -1,6 +1,7 @@
 """Series on the screen: opening one, training on it, predicting, and learning online."""
 
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -22,12 +23,9 @@ def forecasting(show, monkeypatch):
     monkeypatch.setattr("netkiln_widgets.online.UPDATE_SECONDS", 0.02)
 
     def forecasting(frame=LEVELS, **options):
-        bench, screen = show(data=frame)
-        screen.data.task.value = "forecast"
-        for name, value in {"window": 5, **options}.items():
-            type_into(view(screen).forms["forecasting"], name, str(value))
-        type_into(screen.stack.cards[0].form, "units", "4")
-        return bench, screen
+        with warnings.catch_warnings(action="ignore", category=nk.errors.NetkilnWarning):
+            data = nk.data.series(frame, target="level", window=5, **options)
+        return show(data=data)
 
     return forecasting
 
@@ -63,7 +61,7 @@ def test_an_lstm_beats_the_last_value_and_keeps_up_with_a_linear_fit(show, name)
     assert float(found[1]) <= 1.05 * linear_rmse(data)
 
 
-def test_every_sample_opens_with_a_network_that_suits_it(show):
+def test_every_sample_opens_with_a_network_that_suits_it_and_a_window_that_can_change(show):
     bench, screen = show()
     for name in nk.data.SAMPLES:
         screen.data.source.value = name
@@ -71,10 +69,19 @@ def test_every_sample_opens_with_a_network_that_suits_it(show):
         assert (name, text(screen.notices.error), text(screen.status.words)) == (name, "", "Ready to train.")
         assert bench.data.name == name
 
+    screen.data.source.value = "sunspots"
+    type_into(view(screen).forms["forecasting"], "window", "999")
+    assert "Use a shorter window" in text(screen.data.problem)
+    type_into(view(screen).forms["forecasting"], "window", "7")
+    assert bench.model.input_shape == (7, 1)
 
-def test_a_table_becomes_the_series_that_the_loader_makes_and_back(forecasting):
-    bench, screen = forecasting(horizon=2)
-    expected = nk.data.series(LEVELS, target="level", window=5, horizon=2)
+
+def test_a_table_becomes_the_series_that_the_loader_makes_and_back(show):
+    bench, screen = show(data=LEVELS.set_index("day"))
+    screen.data.task.value = "forecast"
+    for name, value in (("window", "5"), ("horizon", "2")):
+        type_into(view(screen).forms["forecasting"], name, value)
+    expected = nk.data.series(LEVELS.set_index("day"), target="level", window=5, horizon=2)
     assert bench.data.preprocessing.to_config() == expected.preprocessing.to_config()
     details = view(screen)
     assert details.split.value.count("<polyline") == 3
@@ -83,20 +90,6 @@ def test_a_table_becomes_the_series_that_the_loader_makes_and_back(forecasting):
     assert bench.data.input_shape == (5, 1)
     screen.data.task.value = "numbers"
     assert not visible(screen.controls.online)
-
-
-def test_a_dataframes_index_gives_the_times(forecasting):
-    bench, screen = forecasting(LEVELS.set_index("day"))
-    assert (bench.data.preprocessing.clock.name, screen.data.target.value) == ("day", "level")
-
-
-def test_a_samples_window_can_be_changed_and_a_long_one_is_refused_in_words(show):
-    bench, screen = show()
-    screen.data.source.value = "sunspots"
-    type_into(view(screen).forms["forecasting"], "window", "999")
-    assert "Use a shorter window" in text(screen.data.problem)
-    type_into(view(screen).forms["forecasting"], "window", "7")
-    assert bench.model.input_shape == (7, 1)
 
 
 def test_predicting_a_series_shows_the_forecast_beyond_its_end_first(forecasting):
@@ -133,6 +126,14 @@ def test_online_plots_what_a_stream_forecasts_and_leaves_the_network_alone(forec
     assert f"RMSE {ours:.4g} over {target.count()} forecasts" in text(screen.status.words)
     assert f"repeating the last value gets {baseline:.4g}" in text(screen.status.words)
     assert sent(screen, "error", "value")[-1] == pytest.approx(((prediction - target)[-100:] ** 2).mean() ** 0.5, 1e-4)
+
+
+def test_a_saved_model_opens_its_file_as_the_same_series(show):
+    LEVELS.to_csv("levels.csv", index=False)
+    model = nk.Sequential([nk.Flatten(), nk.Dense(2)])
+    model.fit(nk.data.series("levels.csv", target="level", inputs=["level"], window=4, horizon=2), epochs=0)
+    bench, screen = show(data="levels.csv", model=model)
+    assert (bench.model, screen.data.task.value, bench.data.input_shape) == (model, "forecast", (4, 1))
 
 
 def test_a_trained_network_goes_online_after_its_training_rows(forecasting):

@@ -82,7 +82,8 @@ class Online:
     def _work(self, on_update: Callable[[], None]) -> None:
         size, most = 1, -(-(len(self._line.rows) - self._start) // FEWEST_PIECES)
         try:
-            self.cost = str(self.stream.cost)
+            cost = self.stream.cost
+            self.cost = str(cost) if cost.bytes else "sliding its window"  # and then it carries nothing
             while self._row < len(self._line.rows) and self._may_go_on(on_update):
                 began = time.monotonic()
                 self._observe(min(self._row + size, len(self._line.rows)))

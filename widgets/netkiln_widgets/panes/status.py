@@ -62,7 +62,7 @@ def _online_status(online: Online) -> str:
     ours, baseline = online.squared_errors()
     if not (known := np.isfinite(ours)).any() and online.state == "running":
         return "Preparing the stream…"
-    words = f"{online.state.capitalize()} online, on a copy of the network ({online.cost})."
+    words = f"{online.state.capitalize()} online, on a copy of the network{f' ({online.cost})' * bool(online.cost)}."
     if known.any():
         rmse, to_beat = (np.sqrt(each[known].mean()) for each in (ours, baseline))
         words += f"\nRMSE {rmse:,.4g} over {counted(int(known.sum()), 'forecast')}; "
