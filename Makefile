@@ -13,7 +13,7 @@ lab: $(VENV)/has-lab
 	$(BIN)/netkiln lab $(ARGS)
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 check: $(VENV)/has-test
 	$(BIN)/ruff check

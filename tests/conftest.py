@@ -42,6 +42,13 @@ def available(name):
     return name
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """In a parallel run, a file's tests share what they compile, and the browser's share one JupyterLab."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("browser" if item.path.parent.name == "browser" else item.path.stem))
+
+
 def _refuse_skip_in_ci(report):
     if os.environ.get("CI") and report.skipped and "needs a GPU" not in str(report.longrepr):
         report.outcome = "failed"

@@ -117,6 +117,7 @@ def test_a_mixed_stack_trains_alike_on_every_device(device, forget):
             r"Layer 3 \(LSTM\) needs a sequence \(time, features\) but gets a vector of 32 from layer 2 \(LSTM\). "
             "Set return_sequences=True on layer 2.",
         ),
+        ([nk.Bidirectional(nk.GRU(2)), nk.Dropout(0.1), nk.GRU(1)], "return_sequences=True on layer 1.1 and 1.2"),
         ([nk.Bidirectional(nk.Dense(2))], "needs recurrent layers inside it"),
         ([nk.Bidirectional(nk.GRU(2), backward_layer=nk.GRU(2, return_sequences=True))], "two directions that end"),
         ([type("Wrong", (Gated,), {"build": lambda self, features: 3})()], "must return the sizes"),

@@ -47,10 +47,11 @@ class Cell(Layer):
         self._shapes = [(size,) for size in sizes] + [result[1].shape[1:]] * (self._output_part == len(sizes))
 
     def _advice(self, shape: Shape) -> str:
-        site = self._built
-        before = [each for each in site.network.sites if each.parent is site.parent and each.layer.enabled][:-1]
-        if before and isinstance(before[-1].layer, Cell):
-            return f"Set return_sequences=True on layer {before[-1].number}."
+        earlier = [site for site in self._built.network.sites[:-1] if site.layer.enabled]
+        if ends := [
+            each.number for each in earlier if isinstance(each.layer, Cell) and not each.layer.return_sequences
+        ]:
+            return f"Set return_sequences=True on layer {' and '.join(ends)}."
         return "If these are the steps of one feature, add that axis with a Reshape layer." * (len(shape) == 1)
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
