@@ -207,6 +207,7 @@ class Mixing(nk.Cell):
         (lambda: model_of().stream().learn(1.0), "Call step before"),
         (lambda: model_of().stream().step([1, 2, 3]), r"steps of shape \(2,\)"),
         (lambda: model_of().stream().run(XS * np.nan), "NaN at row 0"),
+        (lambda: random_model([nk.Embedding(3, 2), nk.GRU(1)], (5,)).stream().run([0, 2, 3]), "row 2 of x has 3"),
         (lambda: model_of().stream().run(XS, YS[:5]), "23 steps, but y has 5"),
         (lambda: model_of().stream().run(XS, XS), "outputs of shape"),
         (lambda: model_of().stream(streams=3).run(XS), r"\(time, 3 streams\)"),

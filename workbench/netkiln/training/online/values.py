@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from netkiln.data.array_dataset import ArrayPreprocessing
 from netkiln.data.dataset import Preprocessing
 from netkiln.errors import OptionError, ShapeError
-from netkiln.training.arrays import as_rows
+from netkiln.training.arrays import as_rows, finite
 from netkiln.training.inputs import checked_inputs
 from netkiln.training.objective import Targets
 from netkiln.training.online.flow import Flow, is_series
@@ -39,9 +39,12 @@ class Values:
         rows = np.asarray(as_rows(self._encoded_inputs(rows), "x"))
         if rows.shape[1:] != self.x_shape and (*rows.shape[1:], 1) != self.x_shape:
             raise ShapeError(f"The model takes steps of shape {self.x_shape}, but those of x have {rows.shape[1:]}.")
-        rows = rows.reshape(len(rows), *(1,) * self.learner.method.carries, *self.x_shape)
-        checked = checked_inputs(self.network, rows, np.arange(len(rows)) // self.streams) if len(rows) else rows
-        return np.array(checked, self.network.dtype).reshape(len(rows) // self.streams, self.streams, *self.x_shape)
+        steps = np.arange(len(rows)) // self.streams
+        rows = finite(rows, self.network.dtype, "x", steps).reshape(len(rows), *self.x_shape)
+        if self.network.checks and len(rows):  # which take whole inputs, so each step is repeated to make one
+            carries, length = self.learner.method.carries, self.network.input_shape[0] or 1
+            checked_inputs(self.network, rows[:, None].repeat(length, 1) if carries else rows, steps)
+        return rows.reshape(len(rows) // self.streams, self.streams, *self.x_shape).copy()
 
     def _encoded_inputs(self, rows: NDArray[Any]) -> Any:
         if not self.preprocessing or not self.learner.method.carries:
