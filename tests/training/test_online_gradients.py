@@ -13,6 +13,7 @@ X = [normal(length, 2, seed=length) for length in LENGTHS]
 STACKS = {
     "SimpleRNN": [nk.SimpleRNN(3, **EACH)],
     "LSTM": [nk.LSTM(3, peepholes=True, **EACH)],
+    "two LSTMs": [nk.LSTM(2, **EACH), nk.LSTM(2, **EACH)],
     "GRU": [nk.GRU(3, **EACH), nk.GRU(2, reset_after=False, **EACH)],
     "LRU": [nk.LRU(3, **EACH)],
     "own cell": [Gated(3, **EACH)],
@@ -63,7 +64,7 @@ def test_rtrl_its_block_form_bptt_and_finite_differences_agree(name):
 def test_every_learner_runs_alike_on_every_device(compiled):
     layers = [nk.Dense(2), nk.LSTM(2, **EACH), nk.Dense(1)]
     xs, ys = normal(9, 2), normal(9, seed=1)
-    for method in ({"method": "rtrl", "update_every": 2}, {"method": "trace"}, {"truncate": 4}):
+    for method in (*({"method": "rtrl", "update_every": k} for k in (1, 2)), {"method": "trace"}, {"truncate": 4}):
         models = [random_model(layers, (None, 2), device=name) for name in (compiled, "numpy")]
         assert_close(*(each.stream(optimizer=nk.SGD(0.1), **method).run(xs, ys) for each in models), 1e-5)
         assert_close(*(each.get_weights() for each in models), 1e-5)

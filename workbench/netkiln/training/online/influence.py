@@ -91,6 +91,14 @@ class _Jacobians:
                 return found
             found = now
 
+    def diagonal_tail(self, chosen: Sequence[int]) -> int:
+        """The size of the last of these parts if each of its numbers moves only its own unit, as in an LSTM's cell."""
+        tail = self.first[chosen[-1]]
+        users = depending_on([tail], self._order) - {tail}
+        by_unit = all(each.op in p.ELEMENTWISE and each.shape == tail.shape for each in users)
+        alike = all(self.first[i].shape == tail.shape for i in chosen)
+        return evaluate(tail.shape[1], {}) if by_unit and alike and len(chosen) > 1 else 0
+
     def rows_of(self, values: Tensor, chosen: Sequence[int]) -> Tensor:
         """(streams, state, ...), cut down to some parts of the state."""
         if len(chosen) == len(self.first):
@@ -124,10 +132,19 @@ def exact(
         indirect.append([ops.where(sound, each[..., 0], 0) for each in probes])
         for use, chosen, old in zip(jacobians.uses, reach, influences, strict=True):
             across = jacobians.rows_of(ops.concatenate([jacobians.wrt_state[i] for i in chosen], 2), chosen)[stream]
-            new = old @ ops.where(sound, across, 0).T + _direct(jacobians, use, chosen, stream)
+            new = _carried(old, ops.where(sound, across, 0), jacobians.diagonal_tail(chosen))
+            new = new + _direct(jacobians, use, chosen, stream)
             memory.updates.append((old, ops.where(abs(new) < CEILING, new, CEILING)))
     totals = [p.total(each) for each in zip(*indirect, strict=True)]
     return Learned(with_indirect(slopes, weights, zip(jacobians.uses, totals, strict=True)), p.total(blown_up), True)
+
+
+def _carried(old: Tensor, across: Tensor, tail: int) -> Tensor:
+    """J M. J's last `tail` columns are diagonal blocks, which scale and need no product."""
+    if not tail:
+        return old @ across.T
+    scales = across[:, -tail:].sum(1).reshape(-1, tail)
+    return old[..., :-tail] @ across[:, :-tail].T + (old[..., None, -tail:] * scales).reshape(old.shape)
 
 
 def _direct(jacobians: _Jacobians, use: Use, chosen: Sequence[int], stream: int) -> Tensor:
