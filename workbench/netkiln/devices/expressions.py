@@ -35,6 +35,12 @@ FORMULAS = {
     "cast": "{0}",
     "stop_gradient": "{0}",
 }
+# Whole numbers have no NaN, and compilers warn of a test for one.
+_WHOLE_FORMULAS = FORMULAS | {"maximum": "{0} > {1} ? {0} : {1}", "minimum": "{0} < {1} ? {0} : {1}"}
+
+
+def _formula(op: str, dtype: str) -> str:
+    return (FORMULAS if dtype in FLOATS else _WHOLE_FORMULAS)[op]
 
 
 def text(package: str, name: str) -> str:
@@ -58,7 +64,7 @@ def identity(reduction: Tensor) -> str:
 
 
 def combine(reduction: Tensor, a: str, b: str) -> str:
-    return FORMULAS[{"sum": "add", "max": "maximum", "min": "minimum"}[reduction.op]].format(a, b)
+    return _formula({"sum": "add", "max": "maximum", "min": "minimum"}[reduction.op], reduction.dtype).format(a, b)
 
 
 def not_finite(value: str) -> str:
@@ -75,7 +81,9 @@ def statements(roots: Iterable[Tensor], given: Mapping[Tensor, str], prefix: str
             names[node] = literal(node.setting, node.dtype)
             continue
         suffix = "f" * (node.dtype == "float32")
-        value = given.get(node) or FORMULAS[node.op].format(*(names[each] for each in node.inputs), f=suffix)
+        value = given.get(node) or _formula(node.op, node.dtype).format(
+            *(names[each] for each in node.inputs), f=suffix
+        )
         names[node] = f"{prefix}{len(lines)}"
         lines.append(f"const {C_TYPES[node.dtype]} {names[node]} = {value};")
     return lines, [names[root] for root in roots]
