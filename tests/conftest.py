@@ -6,10 +6,19 @@ import pytest
 
 import netkiln as nk
 from netkiln.devices import choose
+from netkiln.layers import ACTIVATIONS, LAYERS
+from netkiln.training import LOSSES, OPTIMIZERS
 
 os.environ.setdefault("KERAS_BACKEND", "jax")
 
 DEVICES = ["numpy", "cpu", "opencl", "cuda"]
+
+
+@pytest.fixture(autouse=True)
+def own_registries(monkeypatch):
+    """What a test registers is forgotten after it."""
+    for registry in (LAYERS, ACTIVATIONS, LOSSES, OPTIMIZERS):
+        monkeypatch.setattr(registry, "_entries", dict(registry._entries))
 
 
 @pytest.fixture(params=DEVICES)

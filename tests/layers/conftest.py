@@ -6,7 +6,7 @@ from netkiln.training import LOSSES, OPTIMIZERS
 
 @pytest.fixture
 def forget(monkeypatch):
-    """Undoes the test's registrations when it ends, or earlier when it is called."""
+    """Undoes the test's registrations when it is called, as a restart would."""
     registries = (LAYERS, ACTIVATIONS, LOSSES, OPTIMIZERS)
     built_in = [dict(each._entries) for each in registries]
 
@@ -14,5 +14,4 @@ def forget(monkeypatch):
         for registry, entries in zip(registries, built_in, strict=True):
             monkeypatch.setattr(registry, "_entries", dict(entries))
 
-    forget()
     return forget

@@ -74,7 +74,7 @@ def test_first_weights_keep_a_memory():
     assert (radii.min(), radii.max(), phases.min(), phases.max()) == pytest.approx((0.8, 0.9, 0, 0.1), abs=0.002)
 
 
-def test_your_own_cell_is_its_step_function_and_is_saved(forget, tmp_path):
+def test_your_own_cell_is_its_step_function_and_is_saved(tmp_path):
     nk.register(Gated)
     model = random_model([nk.RNN(Gated(2), return_sequences=True), nk.Slice(-1, axis=1)], X.shape[1:])
     h = np.zeros((4, 2))
@@ -99,7 +99,7 @@ def test_the_gradient_by_lag_of_a_linear_cell_falls_by_its_recurrent_weight(each
     assert_close(found["simple_rnn_1"], 2 * 3 * 0.5 ** np.arange(5))
 
 
-def test_a_mixed_stack_trains_alike_on_every_device(device, forget):
+def test_a_mixed_stack_trains_alike_on_every_device(device):
     nk.register(Gated)
     layers = [nk.Bidirectional(nk.GRU(3, return_sequences=True)), Gated(2, return_sequences=True), nk.LRU(2)]
     x = [normal(length, 2, seed=length) for length in (3, 6, 1, 4, 2)]

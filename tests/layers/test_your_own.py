@@ -6,7 +6,6 @@ import pytest
 import netkiln as nk
 from layers.random_models import assert_close, assert_same_weights, normal, random_model
 
-pytestmark = pytest.mark.usefixtures("forget")
 X, Y = normal(16, 3), normal(16, 2, seed=3)
 
 

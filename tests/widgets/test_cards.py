@@ -1,13 +1,10 @@
 """Blocks, sub-forms, and what a card can do without being unfolded."""
 
-import copy
-
 import numpy as np
 import pytest
 
 import netkiln as nk
-from netkiln.layers import ACTIVATIONS, LAYERS
-from netkiln.training import LOSSES
+from netkiln.layers import LAYERS
 from widgets.screen_driver import add_layer, field, text, train, type_into, visible
 
 
@@ -159,9 +156,7 @@ def test_images_start_with_a_convolutional_network_that_learns(show):
     assert bench.model.evaluate(bench.data)["accuracy"] > 0.9
 
 
-def test_what_a_cell_registers_can_be_used_on_the_open_screen(show, monkeypatch):
-    for registry in (LAYERS, ACTIVATIONS, LOSSES):
-        monkeypatch.setattr(registry, "_entries", copy.copy(registry._entries))
+def test_what_a_cell_registers_can_be_used_on_the_open_screen(show):
     bench, screen = show()
 
     @nk.register
