@@ -141,7 +141,8 @@ def test_the_cost_of_rtrl_is_known_first_and_a_size_that_cannot_fit_is_refused()
         return nk.Sequential([nk.LSTM(units)], input_shape=(None, 8), device="numpy")
 
     assert lstm(32).stream().cost.bytes == pytest.approx(2 * 4 * 64 * (8 + 32 + 1) * 128, rel=0.001)
-    assert 10 < lstm(64).stream().cost.seconds / lstm(32).stream().cost.seconds < 16
+    # The product grows as n⁴, and the rest of a step as n³.
+    assert 2**3 < lstm(64).stream().cost.seconds / lstm(32).stream().cost.seconds < 2**4
     with pytest.raises(MemoryError, match=r'influence .* needs [\d.]+ GB.*method="trace"'):
         nk.Sequential([nk.LSTM(2000, recurrent_initializer="zeros")], input_shape=(None, 8), device="numpy").stream()
 

@@ -5,7 +5,7 @@ needs one of them in memory; then it and all that waited for it join the kernel 
 no cycle, and otherwise start their own.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import cast
 
@@ -67,17 +67,21 @@ class _Fuser:
                 self.users[each][node] = None
         for value, _ in wanted:
             self.users[value][None] = None
+        # A concatenation that only goes out is put together in its place, which saves a copy.
+        counts = Counter(value for value, _ in wanted)
+        direct = {value: access for value, access in wanted if counts[value] == len(self.users[value]) == 1}
         for node in order:
             if node.op == "scan":
                 self._add_loop(node)
             elif node.op == "concatenate":
-                self._add_concatenation(node)
+                self._add_concatenation(node, direct.get(node))
             elif node.op in VIEWS:
                 self._place(node)
             elif node.op not in ELEMENTWISE and node.op not in _LEAVES:
                 self._add_core(node)
         for value, access in wanted:
-            self._write(value, access)
+            if self.places.get(value) is not access:
+                self._write(value, access)
         return dependencies_first(self.works)
 
     def _waiting(self, node: Tensor) -> bool:
@@ -160,8 +164,8 @@ class _Fuser:
         fits = matrix(access) is not None if core.op in _PRODUCTS else access.is_dense
         return access if fits and access.buffer.kind != "counter" else self._copy(node)
 
-    def _add_concatenation(self, node: Tensor) -> None:
-        whole = self.places[node] = Access.scratch(node.shape, node.dtype)
+    def _add_concatenation(self, node: Tensor, place: Access | None) -> None:
+        whole = self.places[node] = place or Access.scratch(node.shape, node.dtype)
         start: Dim = 0
         for piece in node.inputs:
             count = piece.shape[node.setting]

@@ -8,6 +8,7 @@ J and F come from differentiating the steps once for each number of the state. F
 a batch with a copy of each stream for each of those numbers.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -132,25 +133,31 @@ def exact(
         indirect.append([ops.where(sound, each[..., 0], 0) for each in probes])
         for use, chosen, old in zip(jacobians.uses, reach, influences, strict=True):
             across = jacobians.rows_of(ops.concatenate([jacobians.wrt_state[i] for i in chosen], 2), chosen)[stream]
-            new = _carried(old, ops.where(sound, across, 0), jacobians.diagonal_tail(chosen))
-            new = new + _direct(jacobians, use, chosen, stream)
-            memory.updates.append((old, ops.where(abs(new) < CEILING, new, CEILING)))
+            direct = functools.partial(_direct, jacobians, use, chosen, stream)
+            new = _carried(old, ops.where(sound, across, 0), direct, jacobians.diagonal_tail(chosen))
+            memory.updates.append((old, new))
     totals = [p.total(each) for each in zip(*indirect, strict=True)]
     return Learned(with_indirect(slopes, weights, zip(jacobians.uses, totals, strict=True)), p.total(blown_up), True)
 
 
-def _carried(old: Tensor, across: Tensor, tail: int) -> Tensor:
-    """J M. J's last `tail` columns are diagonal blocks, which scale and need no product."""
+def _carried(old: Tensor, across: Tensor, direct: Callable[[slice], Tensor], tail: int) -> Tensor:
+    """J M + F. J's last `tail` columns are diagonal blocks, which scale and need no product."""
+
+    def bounded(new: Tensor) -> Tensor:
+        return ops.where(abs(new) < CEILING, new, CEILING)
+
     if not tail:
-        return old @ across.T
-    scales = across[:, -tail:].sum(1).reshape(-1, tail)
-    return old[..., :-tail] @ across[:, :-tail].T + (old[..., None, -tail:] * scales).reshape(old.shape)
+        return bounded(old @ across.T + direct(slice(None)))
+    bands = [slice(start, start + tail) for start in range(0, len(across), tail)]
+    full, scaled = old[..., :-tail], old[..., -tail:]
+    new = [full @ across[rows, :-tail].T + scaled * across[rows, -tail:].sum(1) + direct(rows) for rows in bands]
+    return ops.concatenate([bounded(each) for each in new], 2)
 
 
-def _direct(jacobians: _Jacobians, use: Use, chosen: Sequence[int], stream: int) -> Tensor:
-    """F, as (inputs, outputs, state)."""
+def _direct(jacobians: _Jacobians, use: Use, chosen: Sequence[int], stream: int, rows: slice) -> Tensor:
+    """F for some rows of the state, as (inputs, outputs, rows)."""
     slopes = jacobians.rows_of(jacobians.by_stream(ops.concatenate([d for _, d in use.terms], 1)), chosen)[stream]
-    turned = ops.stop_gradient(slopes.transpose(1, 2, 0))  # a copy, so that the state's axis is adjacent
+    turned = ops.stop_gradient(slopes.transpose(1, 2, 0))[..., rows]  # a copy, so that the state's axis is adjacent
     given = [u for u, _ in use.terms if u is not None]
     if not given:
         return turned.sum(0, keepdims=True)
