@@ -15,10 +15,16 @@ DEVICES = ["numpy", "cpu", "opencl", "cuda"]
 
 
 @pytest.fixture(autouse=True)
-def own_registries(monkeypatch):
-    """What a test registers is forgotten after it."""
-    for registry in (LAYERS, ACTIVATIONS, LOSSES, OPTIMIZERS):
-        monkeypatch.setattr(registry, "_entries", dict(registry._entries))
+def forget(monkeypatch):
+    """Undoes a test's registrations when it ends, or earlier when it is called."""
+    built_in = [(each, dict(each._entries)) for each in (LAYERS, ACTIVATIONS, LOSSES, OPTIMIZERS)]
+
+    def forget():
+        for registry, entries in built_in:
+            monkeypatch.setattr(registry, "_entries", dict(entries))
+
+    forget()
+    return forget
 
 
 @pytest.fixture(params=DEVICES)
