@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from netkiln.errors import OptionError, ShapeError
 from netkiln.graph import Tensor, ops
@@ -19,6 +19,7 @@ class Cell(Layer):
     """Declare the weights in `build`, and one time step in `step`. The state starts at zero."""
 
     knows_padding = True
+    state_names: ClassVar[tuple[str, ...]] = ()  # of the state's parts, for `show`
     _: KW_ONLY
     return_sequences: bool = option(False, "Give the output of every step, not only of the last")
 
@@ -29,6 +30,24 @@ class Cell(Layer):
     def step(self, state: State, x: Tensor) -> tuple[Sequence[Tensor], Tensor]:
         """From the state's parts (rows, size) and an input (rows, features) to the new state and the output."""
         raise NotImplementedError(f"{type(self).__name__} needs a method step(self, state, x).")
+
+    def show(self, state: State, x: Tensor) -> dict[str, Tensor]:
+        """What `model.layer_states` gives of the step from this state and input. By default, the new state's parts."""
+        parts, _ = self.step(state, x)
+        numbered = ["state"] if len(parts) == 1 else [f"state {i + 1}" for i in range(len(parts))]
+        return dict(zip(self.state_names if len(self.state_names) == len(parts) else numbered, parts, strict=True))
+
+    def _shown_over_time(self, x: Tensor, context: Context) -> dict[str, Tensor]:
+        names: list[str] = []
+
+        def advance(state: State, given: Sequence[Tensor]) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+            shown = self.show(state, given[0])
+            names.extend(shown)
+            return self._advance(state, given)[0], list(shown.values())
+
+        zeros, real = [constant(0, x.dtype, (x.shape[0], size)) for size in self._sizes], context.real_steps(x)
+        _, steps = ops.scan(advance, zeros, (x,) if real is None else (x, real), reverse=context.backwards)
+        return dict(zip(names, steps, strict=True))
 
     def _prepare(self, shape: Shape) -> None:
         if len(shape) != 2:
