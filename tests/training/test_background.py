@@ -49,6 +49,30 @@ def test_a_run_pauses_resumes_and_stops_and_the_model_is_usable_meanwhile(device
     assert len(nk.load(tmp_path / "running.h5", device=device).fit(X, LABELS, progress=False)["loss"]) == 1
 
 
+@pytest.mark.parametrize("device", ["numpy", "cpu"])
+def test_a_paused_run_steps_one_batch_at_a_time_with_the_same_bits(device):
+    stepped, fitted, states = classifier(device), classifier(device), queue.Queue()
+    options = {"epochs": 3, "batch_size": 10, "shuffle": False}
+    run = stepped.start(X, LABELS, paused=True, listener=lambda run: states.put(run.state), **options)
+    try:
+        wait_for(states, "paused")
+        assert_same_weights(stepped, fitted)
+        for steps in range(1, 8):
+            run.step()
+            wait_for(states, "paused")
+            assert (run.progress.steps, len(run.history["loss"])) == (steps, steps // 5)
+            if steps == 3:
+                by_hand = classifier(device)
+                by_hand.fit(X[:30], LABELS[:30], batch_size=10, shuffle=False, progress=False)
+                assert_same_weights(stepped, by_hand)
+        run.resume()
+        assert run.wait(PATIENCE)
+    finally:
+        run.stop()
+    assert run.history == fitted.fit(X, LABELS, progress=False, **options)
+    assert_same_weights(stepped, fitted)
+
+
 def test_a_run_that_is_watched_gives_the_same_bits_as_fit():
     started, fitted = classifier(), classifier()
     run = started.start(X, LABELS, epochs=20)

@@ -46,6 +46,7 @@ class Holder:
         self._training = threading.Lock()
         self._closed = False
         self.history: History = {}
+        self.notes: dict[str, Any] = {}  # the user's own, saved as JSON
         self.stop_training = False
         if input_shape is not None:
             self._adopt(self._state_for(checked_shape(input_shape)))
@@ -97,7 +98,7 @@ class Holder:
 
     def named_weights(self) -> dict[str, NDArray[Any]]:
         """The same, under names such as "dense_1/kernel"."""
-        return dict(zip((each.name for each in self._state.network.weights), self.get_weights(), strict=True))
+        return self._state.named_weights()
 
     def set_weights(self, arrays: Sequence[Any]) -> None:
         self._state.set_weights(arrays)
@@ -115,7 +116,7 @@ class Holder:
     def _contents(self, settings: Settings) -> Any:
         from netkiln.formats import model_file
 
-        return model_file.Contents.of(self._state, self._preprocessing, settings, self.history)
+        return model_file.Contents.of(self._state, self._preprocessing, settings, self.history, self.notes)
 
     def to(self, device: str) -> Self:
         """Moves the weights and the optimizer's state to another device."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from netkiln.data import Dataset, Preprocessing
 from netkiln.errors import NetkilnWarning, OptionError, unknown
 from netkiln.holder import Holder, Path
+from netkiln.inheritance import Inherited, match
 from netkiln.layers.network import Network
 from netkiln.streams import Stream
 from netkiln.training import forecasting, generation, lags, passes, predictions
@@ -98,17 +99,19 @@ class Sequential(Holder):
         *,
         callbacks: Sequence[Callback] = (),
         listener: Callable[[Run], object] | None = None,
+        paused: bool = False,
         **options: Any,
     ) -> Run:
         """`fit` in a background thread, with the same options. Meanwhile the model can predict, be scored and be saved.
 
         `listener(run)` is called on that thread between compiled calls, and at each change of the run's state.
+        With `paused`, the run waits before its first batch for `step` or `resume`.
         """
         known = vars(FitOptions())
         for name in options.keys() - known.keys():
             raise OptionError(unknown("option of start", name, known))
         callbacks = checked_callbacks(callbacks)
-        return Run(self._begin(x, y, FitOptions(**options)), callbacks, listener, self._training.release)
+        return Run(self._begin(x, y, FitOptions(**options)), callbacks, listener, self._training.release, paused)
 
     def _begin(self, x: Any, y: Any, options: FitOptions) -> Session:
         """Checks everything before it changes anything, and returns with the training lock held."""
@@ -141,6 +144,23 @@ class Sequential(Holder):
             loss=loss, optimizer=optimizer, method=method, truncate=truncate, update_every=update_every, streams=streams
         )
         return Stream(self, options)
+
+    def inherit(self, source: "Path | Sequential", *, pattern: str | Sequence[str] = "*") -> Inherited:
+        """Copies the weights whose name and shape match from a file or a model, and reports what it did.
+
+        `pattern` chooses among layers or weights, as in "conv*" or "*/kernel". A model that has no input shape yet
+        takes the source's.
+        """
+        donor = source if isinstance(source, Sequential) else load(source, device="numpy")
+        with self._claimed("give it other weights"):
+            theirs, state = donor.named_weights(), self._state_for(donor._state.network.input_shape)
+            ours = state.named_weights()
+            report = match(ours, theirs, pattern)
+            state.set_weights((ours | {name: theirs[name] for name in report.copied}).values())
+            self._adopt(state)
+        if not report.copied:
+            warnings.warn(f"No weight was inherited. {report}", NetkilnWarning, stacklevel=2)
+        return report
 
     def check(self, data: Dataset, *, loss: Any = None) -> None:
         """Raises the error that `fit` would if the input shape, the last layer or the loss does not suit the data."""
@@ -265,6 +285,7 @@ def load(path: Path, *, device: str = "auto") -> Sequential:
     model = Sequential([], device=device, seed=saved.seed, dtype=saved.network.dtype)
     model._adopt(saved.state_on(model._device))
     model._settings, model._preprocessing, model.history = saved.settings, saved.preprocessing, saved.history
+    model.notes = saved.notes
     return model
 
 

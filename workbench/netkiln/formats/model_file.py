@@ -31,16 +31,24 @@ class Contents:
     settings: Settings
     history: History
     arrays: Snapshot
+    notes: dict[str, Any]
 
     @classmethod
-    def of(cls, state: State, preprocessing: Preprocessing | None, settings: Settings, history: History) -> Self:
+    def of(
+        cls,
+        state: State,
+        preprocessing: Preprocessing | None,
+        settings: Settings,
+        history: History,
+        notes: dict[str, Any],
+    ) -> Self:
         """A copy, taken between two steps of any training that is going on."""
         with state.locked():
             # The optimizer's options may have been changed since its last step.
             arrays = state.snapshot() | (state.changes_for(settings.optimizer) if settings.optimizer else {})
             epochs = len(history.get("loss", ()))  # Ctrl-C may have left a part of one more
             whole = {name: values[:epochs] for name, values in history.items() if len(values) >= epochs > 0}
-        return cls(state.network, state.seed, preprocessing, settings, whole, arrays)
+        return cls(state.network, state.seed, preprocessing, settings, whole, arrays, notes)
 
     def state_on(self, device: Device) -> State:
         weights = [each.within(self.arrays[WEIGHTS]) for each in self.network.weights]
@@ -83,6 +91,7 @@ def write(path: str | os.PathLike[str], contents: Contents, more: Snapshot | Non
         "architecture": hdf5.text(architecture),
         "preprocessing": hdf5.text(contents.preprocessing and contents.preprocessing.to_config()),
         "training": hdf5.text(training),
+        "notes": _notes_text(contents.notes),
         "counters": contents.arrays[COUNTERS],
         **{f"history/{name}": np.array(history[name], float) for name in scores},
     }
@@ -92,10 +101,43 @@ def write(path: str | os.PathLike[str], contents: Contents, more: Snapshot | Non
     hdf5.write(path, attributes, arrays | (more or {}))
 
 
+def _notes_text(notes: Any) -> NDArray[Any]:
+    try:
+        return hdf5.text({**notes})
+    except (TypeError, ValueError, RecursionError) as error:
+        raise OptionError(
+            f"model.notes must be a dict of text, finite numbers, None, and lists and dicts of those: {error}."
+        ) from None
+
+
+@dataclass(frozen=True)
+class Description:
+    """A file without its arrays, as plain data. It needs none of the user's own classes."""
+
+    architecture: dict[str, Any]
+    training: dict[str, Any]
+    notes: dict[str, Any]
+    history: History
+
+
+def describe(path: str | os.PathLike[str]) -> Description:
+    with hdf5.reading(path) as file:
+        return _description(file)
+
+
+def _description(file: hdf5.Reader) -> Description:
+    _check_tag(file)
+    architecture, training = ({**file.json(name)} for name in ("architecture", "training"))
+    notes = {} if file.find("notes") is None else {**file.json("notes")}
+    epochs = file.dataset("history/loss", "f").shape[:1] if training["history"] else ()
+    history = {name: file.dataset(f"history/{name}", "f", epochs)[()].tolist() for name in training["history"]}
+    return Description(architecture, training, notes, history)
+
+
 def read(path: str | os.PathLike[str]) -> Contents:
     with hdf5.reading(path) as file:
-        _check_tag(file)
-        architecture, training, described = map(file.json, ("architecture", "training", "preprocessing"))
+        about, described = _description(file), file.json("preprocessing")
+        architecture, training = about.architecture, about.training
         try:
             layers = checked_layers([from_config(each, LAYERS) for each in architecture["layers"]])
             network = Network(checked_shape(architecture["input_shape"]), DTYPE.normal_form(architecture["dtype"]))
@@ -117,10 +159,8 @@ def read(path: str | os.PathLike[str]) -> Contents:
                 weight.within(arrays[name])[...] = dataset[()]
             if not np.isfinite(arrays[name]).all():
                 raise file.damaged(f"not all of its {groups[name]} are finite.")
-        epochs = file.dataset("history/loss", "f").shape[:1] if training["history"] else ()
-        history = {name: file.dataset(f"history/{name}", "f", epochs)[()].tolist() for name in training["history"]}
         preprocessing = None if described is None else preprocessing_from_config(described)
-        return Contents(network, seed, preprocessing, settings, history, arrays)
+        return Contents(network, seed, preprocessing, settings, about.history, arrays, about.notes)
 
 
 def _dataset(file: hdf5.Reader, group: str, weight: Weight) -> Any:

@@ -20,6 +20,7 @@ class Run:
         callbacks: Sequence[Callback],
         listener: Callable[["Run"], object] | None,
         release: Callable[[], None],
+        paused: bool = False,
     ) -> None:
         self.state: RunState = "preparing"
         self.progress = Progress(session.epochs)
@@ -27,24 +28,32 @@ class Run:
         self.error: BaseException | None = None
         self.warnings: list[str] = []
         self._session, self._listener, self._release = session, listener, release
-        self._stopped = False
-        self._going = threading.Event()
-        self._going.set()
+        self._stopped, self._paused, self._steps = False, paused, 0
+        self._orders = threading.Condition()
         self._thread = threading.Thread(target=self._work, args=[callbacks], name="netkiln training", daemon=True)
         atexit.register(self._shut_down)
         self._thread.start()
 
     def pause(self) -> None:
-        if not self._stopped:
-            self._going.clear()
+        with self._orders:
+            self._paused = True
 
     def resume(self) -> None:
-        self._going.set()
+        with self._orders:
+            self._paused, self._steps = False, 0
+            self._orders.notify()
+
+    def step(self) -> None:
+        """Trains on one more batch, and pauses. `run.progress.steps` counts them."""
+        with self._orders:
+            self._paused, self._steps = True, self._steps + 1
+            self._orders.notify()
 
     def stop(self) -> None:
         """Ends the run. The model keeps what it has learned."""
-        self._stopped = True
-        self._going.set()
+        with self._orders:
+            self._stopped = True
+            self._orders.notify()
 
     def wait(self, timeout: float | None = None) -> bool:
         """Waits until the run has ended, or for `timeout` seconds, and returns whether it has ended."""
@@ -65,10 +74,16 @@ class Run:
         if self._listener:
             self._listener(self)
 
+    def _may_go(self) -> bool:
+        return self._stopped or self._steps > 0 or not self._paused
+
     def _between_calls(self) -> None:
-        if not self._going.is_set():
+        """Comes once before each call that trains."""
+        if not self._may_go():
             self._announce("paused")
-            self._going.wait()
+        with self._orders:
+            self._orders.wait_for(self._may_go)
+            self._session.singly, self._steps = self._paused, max(self._steps - 1, 0)
         if self._stopped:
             self._session.model.stop_training = True
         else:
@@ -94,9 +109,12 @@ class _Watcher(Callback):
     def __init__(self, run: Run) -> None:
         self.run = run
 
-    def on_train_begin(self, logs: Logs) -> None:
-        self.run._between_calls()
+    def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
+        if not self.model.stop_training:
+            self.run._between_calls()
 
     def on_progress(self, progress: Progress) -> None:
         self.run.progress = progress
-        self.run._between_calls()
+        # After an epoch's last batch, a pause waits for the epoch's scores.
+        if not self.run._session.ends_epoch and not self.model.stop_training:
+            self.run._between_calls()

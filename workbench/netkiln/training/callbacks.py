@@ -21,6 +21,7 @@ class Progress:
     loss: float = math.nan  # of the latest steps
     samples_per_second: float = 0.0
     seconds_left: float = math.nan
+    steps: int = 0  # batches
 
 
 class Callback:

@@ -45,6 +45,8 @@ class Session:
         self.history: History = {"loss": []}
         self.warnings: list[str] = []
         self.learner, self._traced_for = prepared.learner, self._settings()
+        self.singly = False  # each call takes one batch
+        self.ends_epoch = False  # the latest call did
         self._rows_done, self._busy_seconds = 0, 0.0
 
     def run(self, callbacks: Sequence[Callback]) -> History:
@@ -105,6 +107,7 @@ class Session:
         count = len(self.feed.examples)
         random = generator(self.state.seed, "epoch", len(self.model.history.get("loss", ())))
         seed = int(random.integers(2**62))
+        training.singly = lambda: self.singly
         self.state.set_rate(self.optimizer)
         began = time.perf_counter()
         for batches, skipped in training.calls(self.batch, random.permutation(count) if self.shuffle else None, seed):
@@ -115,7 +118,8 @@ class Session:
             self._busy_seconds += time.perf_counter() - began
             speed = self._rows_done / self._busy_seconds
             left = (self.epochs * count - self._rows_done) / speed
-            progress = Progress(self.epochs, epoch + batches.stop / count, loss, speed, left)
+            progress = Progress(self.epochs, epoch + batches.stop / count, loss, speed, left, guard.steps)
+            self.ends_epoch = batches.stop == count
             for callback in callbacks:
                 callback.on_progress(progress)
             if self.model.stop_training and batches.stop < count:

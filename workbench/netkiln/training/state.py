@@ -79,6 +79,9 @@ class State:
             flat = self.arrays[WEIGHTS].read()
         return [each.within(flat) for each in self.network.weights]
 
+    def named_weights(self) -> dict[str, NDArray[Any]]:
+        return dict(zip((each.name for each in self.network.weights), self.weights(), strict=True))
+
     def set_weights(self, given: Iterable[Any]) -> None:
         if isinstance(given, Mapping) or not isinstance(given, Iterable):
             raise DataError(f"The weights must be a list of arrays, as get_weights gives, not {type(given).__name__}.")
