@@ -14,7 +14,7 @@ from netkiln.holder import Holder, Path
 from netkiln.inheritance import Inherited, match
 from netkiln.layers.network import Network
 from netkiln.streams import Stream
-from netkiln.training import forecasting, generation, lags, passes, predictions
+from netkiln.training import forecasting, generation, inside, lags, passes, predictions
 from netkiln.training.arrays import check_input_shape
 from netkiln.training.background import Run
 from netkiln.training.baseline import baseline_scores
@@ -257,6 +257,11 @@ class Sequential(Holder):
         x, batch = predictions.rows_of(x, self._preprocessing), BATCH_SIZE.check(batch_size, "layer_output")
         state = self._ready(x)
         return predictions.outputs_for(state, self._preprocessing, x, batch, state.network.site(layer).name)
+
+    def layer_states(self, layer: str | int, x: Any) -> dict[str, Any]:
+        """What a recurrent layer holds after each step of the sequences `x`: by name, arrays (rows, time, ...)."""
+        x = predictions.rows_of(x, self._preprocessing)
+        return inside.layer_states(self._ready(x), self._preprocessing, x, layer)
 
     def __repr__(self) -> str:
         return f"Sequential({list(self.layers)}, input_shape={self.input_shape}, device={self.device!r})"
