@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,7 @@ class _Sized(Cell):
 class _Dense(_Sized):
     """A cell that starts from x @ kernel + bias and h @ recurrent_kernel."""
 
+    state_names: ClassVar[tuple[str, ...]] = ("h",)
     _: KW_ONLY
     activation: str = activation_option("tanh")
     use_bias: bool = option(True, "Add a learned constant to each output", advanced=True)
@@ -83,6 +84,7 @@ class LSTM(_Gated):
     With peepholes, i and f also see the old c, and o the new one.
     """
 
+    state_names = ("h", "c")
     _: KW_ONLY
     unit_forget_bias: bool = option(True, "Start the forget gate's bias at 1, so that memory lasts", advanced=True)
     peepholes: bool = option(False, "Let the gates see the memory", advanced=True)
@@ -148,6 +150,7 @@ class LRU(_Sized):
     The output is activation([Re s, Im s] @ output_kernel + x @ skip_kernel). The kernel has the real parts first.
     """
 
+    state_names = ("real", "imaginary")
     _: KW_ONLY
     activation: str = activation_option()
     r_min: float = option(0.5, "The smallest |λ| at the start", minimum=0, below=1, advanced=True)
