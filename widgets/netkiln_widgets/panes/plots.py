@@ -3,6 +3,7 @@
 from netkiln_widgets.experiment import Experiment
 from netkiln_widgets.online import Online
 from netkiln_widgets.panes.pane import Pane
+from netkiln_widgets.plots import docked
 from netkiln_widgets.plots.online import OnlinePlot
 from netkiln_widgets.plots.panel import PlotPanel
 from netkiln_widgets.plots.plot import Subject
@@ -24,3 +25,4 @@ class PlotsPane(Pane):
         run = online or (training.run if training else None)
         subject = Subject(setup.model, training.scores if training else {}, data, online) if setup.model else None
         self.panel.show(subject, live=run is not None and run.state == "running")
+        docked.follow(subject, live=run is not None and run.state == "running")
