@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 
@@ -24,6 +25,18 @@ from netkiln_widgets.table_source import Table
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5", ".hdf")
 _TARGET_NAME = re.compile(r"(?i)(y|labels?|targets?)($|[\W_])")
+
+
+def is_model_file(path: str | os.PathLike[str]) -> bool:
+    """By its name; or by its tag, since a model and arrays share HDF5's suffixes."""
+    path = Path(path).expanduser()
+    if path.name.lower().endswith((".nk.h5", ".keras")):
+        return True
+    if path.suffix.lower() not in ARRAY_SUFFIXES or not h5py.is_hdf5(path):
+        return False
+    with contextlib.suppress(OSError), h5py.File(path, "r") as file:  # the reader of arrays says what is wrong
+        return any(name in file.attrs for name in ("written_by", "model_config", "keras_version"))
+    return False
 
 
 def usable_variables(namespace: Mapping[str, Any]) -> dict[str, Any]:

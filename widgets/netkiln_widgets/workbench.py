@@ -11,6 +11,7 @@ import netkiln as nk
 from netkiln.data import Dataset
 from netkiln.errors import OptionError
 from netkiln_widgets.experiment import Experiment
+from netkiln_widgets.opening import is_model_file
 from netkiln_widgets.screen import Screen
 from netkiln_widgets.sources import Sample
 from netkiln_widgets.starters import FIRST_SAMPLE
@@ -31,6 +32,8 @@ class Workbench:
     ) -> None:
         self._experiment = Experiment()
         self._screen: Screen | None = None
+        if model is None and isinstance(data, str | os.PathLike) and is_model_file(data):
+            data, model = None, data
         if isinstance(model, str | os.PathLike):
             model = nk.load(model)
         if isinstance(model, nk.Sequential):
@@ -60,6 +63,14 @@ class Workbench:
             self._screen.close()
             self._screen = None
         _shown_by.pop(self, None)
+
+    def _at_stake(self) -> str:
+        """What ending the kernel now would lose, as a sentence for the tab that asks before it closes; or nothing."""
+        setup = self._experiment.setup
+        if self._experiment.busy:
+            return "Training is still running."
+        saved = self._screen and self._screen.save._saved
+        return "The trained model has not been saved." if setup.training and not saved else ""
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         shell = get_ipython()
