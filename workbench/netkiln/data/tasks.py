@@ -16,10 +16,12 @@ from netkiln.options import Option
 __all__ = [
     "adding",
     "continual_reber",
+    "copy_bits",
     "copy_memory",
     "embedded_reber",
     "influence_balancing",
     "mackey_glass",
+    "parity",
     "sine",
     "temporal_xor",
 ]
@@ -85,6 +87,35 @@ def copy_memory(*, rows: int = 10_000, delay: int = 100, seed: int | None = 0) -
     shown, wanted = np.full((2, rows, delay + 20), 8, np.int32)
     shown[:, :10], shown[:, -11], wanted[:, -10:] = symbols, 9, symbols
     return _one_hot(shown, 10), wanted
+
+
+def copy_bits(
+    *, rows: int = 10_000, shortest: int = 1, longest: int = 20, bits: int = 8, seed: int | None = 0
+) -> tuple[_Array, _Array, _Array]:
+    """Some vectors of random bits, a delimiter, and blanks, during which to recall the vectors in order.
+
+    x is (rows, 2 × longest + 1, bits + 1), with the delimiter in its last column, and y is (rows, steps, bits).
+    `recall` (rows, steps) is 1 at the steps that have a target: give it to `fit` as `sample_weight`.
+    """
+    _check("copy_bits", rows=rows, shortest=shortest, bits=bits)
+    _check("copy_bits", shortest, longest=longest)
+    steps = np.arange(2 * longest + 1)
+    random = _random("copy_bits", seed, rows * len(steps) * bits)
+    lengths = random.integers(shortest, longest + 1, (rows, 1))
+    shown, recall = steps < lengths, (steps > lengths) & (steps <= 2 * lengths)
+    x, y = (np.zeros((rows, len(steps), width), np.float32) for width in (bits + 1, bits))
+    x[shown, :bits] = y[recall] = random.integers(0, 2, (lengths.sum(), bits))
+    x[steps == lengths, bits] = 1
+    return x, y, recall.astype(np.float32)
+
+
+def parity(*, rows: int = 10_000, bits: int = 16, seed: int | None = 0) -> tuple[_Array, _Array]:
+    """x (rows, 1, bits) is one step, with +1 or −1 in 1 to `bits` random places. y (rows,) is 1 if the +1 are odd."""
+    _check("parity", rows=rows, bits=bits)
+    random = _random("parity", seed, 2 * rows * bits)
+    used = random.permuted(np.arange(bits) < random.integers(1, bits + 1, (rows, 1)), axis=1)
+    x = used * random.choice([-1, 1], (rows, bits))
+    return x.astype(np.float32)[:, None], ((x == 1).sum(axis=1) % 2).astype(np.int32)
 
 
 def _reber_string(random: np.random.Generator) -> Iterator[tuple[str, str]]:

@@ -22,6 +22,7 @@ class Carry:
     states: dict["Layer", tuple[Tensor, ...]]
     real: Tensor  # (rows, time): false where a step is padding
     fresh: Tensor  # (rows, time): true where the state is reset before a step
+    taught: Tensor  # (rows, time): true where a step has a target
     inputs: dict["Layer", Tensor] = field(default_factory=dict)  # of each cell that took a single step
 
 
@@ -34,6 +35,7 @@ class Context:
     updates: list[tuple[Tensor, Tensor]] = field(default_factory=list)
     outputs: dict[str, Tensor] = field(default_factory=dict)  # of each layer, by name
     checks: list[tuple[Tensor, Tensor, str]] = field(default_factory=list)
+    penalties: list[Tensor] = field(default_factory=list)  # (rows, time), of each cell that adds to the loss
     lengths: Tensor | None = None  # of the sequences, if they are padded
     backwards: bool = False  # cells run from the last step to the first
     carry: Carry | None = None

@@ -1,12 +1,13 @@
 """`Cell`, the base of recurrent layers: a subclass writes one time step, and this runs it along a sequence."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Literal
 
 from netkiln.errors import OptionError, ShapeError
 from netkiln.graph import Tensor, ops
-from netkiln.graph.primitives import constant, stored
+from netkiln.graph.primitives import as_tensor, constant, stored
 from netkiln.graph.scan import State
 from netkiln.graph.sizes import ROWS, Shape
 from netkiln.layers.base import LAYERS, Context, Layer, Misfit, features, in_words
@@ -14,28 +15,85 @@ from netkiln.layers.blocks import as_stack
 from netkiln.layers.network import apply
 from netkiln.options import option
 
+Stepped = tuple[Sequence[Tensor], Tensor]
+Sizes = Sequence[int | tuple[int, ...]]
+
 
 class Cell(Layer):
-    """Declare the weights in `build`, and one time step in `step`. The state starts at zero."""
+    """Declare the weights in `build`, and one time step in `step`. `start`, `penalty` and `show` may be left out."""
 
     knows_padding = True
     state_names: ClassVar[tuple[str, ...]] = ()  # of the state's parts, for `show`
     _: KW_ONLY
     return_sequences: bool = option(False, "Give the output of every step, not only of the last")
 
-    def build(self, features: int) -> Sequence[int]:  # type: ignore[override]
-        """Declares the weights for so many inputs a step, and returns the size of each part of the state."""
+    def build(self, features: int) -> Sizes:  # type: ignore[override]
+        """Declares the weights for so many inputs a step, and returns the size or shape of each part of the state."""
         raise NotImplementedError(f"{type(self).__name__} needs a method build(self, features).")
 
-    def step(self, state: State, x: Tensor) -> tuple[Sequence[Tensor], Tensor]:
-        """From the state's parts (rows, size) and an input (rows, features) to the new state and the output."""
+    def step(self, state: State, x: Tensor) -> Stepped:
+        """From the state's parts (rows, ...) and an input (rows, features) to the new state and the output."""
         raise NotImplementedError(f"{type(self).__name__} needs a method step(self, state, x).")
+
+    def start(self) -> Sequence[Any]:
+        """The first value of each part of the state, without the rows: a number, an array or a weight."""
+        return [0] * len(self._shapes)
+
+    def penalty(self, state: State, x: Tensor) -> Tensor | None:
+        """What the step from this state and input adds to the loss, (rows,). The next step with a target pays it."""
+        return None
 
     def show(self, state: State, x: Tensor) -> dict[str, Tensor]:
         """What `model.layer_states` gives of the step from this state and input. By default, the new state's parts."""
         parts, _ = self.step(state, x)
         numbered = ["state"] if len(parts) == 1 else [f"state {i + 1}" for i in range(len(parts))]
         return dict(zip(self.state_names if len(self.state_names) == len(parts) else numbered, parts, strict=True))
+
+    def _prepare(self, shape: Shape) -> None:
+        if len(shape) != 2:
+            raise Misfit("a sequence (time, features)", self._advice(shape))
+        self._shapes: list[tuple[int, ...]] = _checked_shapes(self.build(features(shape)))
+        dtype = self._built.network.dtype
+        state = tuple(stored(f"state{i}", (ROWS, *each), dtype) for i, each in enumerate(self._shapes))
+        result = self.step(state, x := stored("x", (ROWS, shape[-1]), dtype))
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], list | tuple)):
+            raise ShapeError("step must return the parts of the new state and the output, as in `return (h,), h`.")
+        if not isinstance(first := self.start(), list | tuple) or len(first) != len(state):
+            raise ShapeError(f"start must return a value for each of {len(state)} state parts, not {first!r:.80}.")
+        if (penalty := self.penalty(state, x)) is not None and getattr(penalty, "shape", None) != (ROWS,):
+            raise ShapeError(f"penalty must return a tensor with one number for each row, not {penalty!r:.80}.")
+        self._output_shape = result[1].shape[1:]
+        self._output_part = next((i for i, each in enumerate(result[0]) if each is result[1]), len(state))
+        # What a stream keeps: each part flat, and then the penalty that no target has paid yet.
+        self._sizes = (*map(math.prod, self._shapes), *[1] * (penalty is not None))
+
+    def _advice(self, shape: Shape) -> str:
+        earlier = [site for site in self._built.network.sites[:-1] if runs_by_itself(site.layer)]
+        if ends := [each.number for each in earlier if len(each.output_shape or ()) == 1]:
+            return f"Set return_sequences=True on layer {' and '.join(ends)}."
+        return "If these are the steps of one feature, add that axis with a Reshape layer." * (len(shape) == 1)
+
+    @property
+    def _gives_steps(self) -> bool:
+        return self.return_sequences
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        if carry := context.carry:
+            first, given = carry.states[self], (x, carry.real, carry.fresh, carry.taught)
+            if x.shape[1] == 1:
+                last, found = self._carry_on(first, [each[:, 0] for each in given])
+                carry.states[self], carry.inputs[self] = tuple(last), x[:, 0]
+                steps = [each[:, None] for each in found]
+            else:
+                carry.states[self], steps = ops.scan(self._carry_on, first, given)
+            context.penalties += steps[1:]
+            return steps[0]
+        # The last output is read from the state. If it is no part of that already, it is carried along as one more.
+        carries_output = not self._gives_steps and self._output_part == len(self._shapes)
+        output = [constant(0, x.dtype, (x.shape[0], *self._output_shape))] * carries_output
+        state, steps = self._scanned(self._advance, [*self._first(x), *output], x, context)
+        context.penalties += steps[1:]
+        return steps[0] if self._gives_steps else state[self._output_part]
 
     def _shown_over_time(self, x: Tensor, context: Context) -> dict[str, Tensor]:
         names: list[str] = []
@@ -45,57 +103,50 @@ class Cell(Layer):
             names.extend(shown)
             return self._advance(state, given)[0], list(shown.values())
 
-        zeros, real = [constant(0, x.dtype, (x.shape[0], size)) for size in self._sizes], context.real_steps(x)
-        _, steps = ops.scan(advance, zeros, (x,) if real is None else (x, real), reverse=context.backwards)
+        steps = self._scanned(advance, self._first(x), x, context)[1]
         return dict(zip(names, steps, strict=True))
 
-    def _prepare(self, shape: Shape) -> None:
-        if len(shape) != 2:
-            raise Misfit("a sequence (time, features)", self._advice(shape))
-        sizes = self.build(features(shape))
-        if not isinstance(sizes, list | tuple) or not all(isinstance(each, int) and each > 0 for each in sizes):
-            raise ShapeError(f"build must return the sizes of the state's parts, such as (self.units,), not {sizes!r}.")
-        dtype = self._built.network.dtype
-        state = tuple(stored(f"state{i}", (ROWS, size), dtype) for i, size in enumerate(sizes))
-        result = self.step(state, stored("x", (ROWS, shape[-1]), dtype))
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], list | tuple)):
-            raise ShapeError("step must return the parts of the new state and the output, as in `return (h,), h`.")
-        # The last output is read from the state. If it is no part of that already, it is carried along as one more.
-        self._sizes = tuple(sizes)
-        self._output_part = next((i for i, each in enumerate(result[0]) if each is result[1]), len(sizes))
-        self._shapes = [(size,) for size in sizes] + [result[1].shape[1:]] * (self._output_part == len(sizes))
+    @staticmethod
+    def _scanned(advance: Any, first: Sequence[Tensor], x: Tensor, context: Context) -> tuple[State, Sequence[Tensor]]:
+        real = context.real_steps(x)
+        return ops.scan(advance, first, (x,) if real is None else (x, real), reverse=context.backwards)
 
-    def _advice(self, shape: Shape) -> str:
-        earlier = [site for site in self._built.network.sites[:-1] if site.layer.enabled]
-        if ends := [
-            each.number for each in earlier if isinstance(each.layer, Cell) and not each.layer.return_sequences
-        ]:
-            return f"Set return_sequences=True on layer {' and '.join(ends)}."
-        return "If these are the steps of one feature, add that axis with a Reshape layer." * (len(shape) == 1)
+    def _first(self, x: Tensor) -> list[Tensor]:
+        values = (as_tensor(each, x.dtype).astype(x.dtype) for each in self.start())
+        return [ops.broadcast_to(each, (x.shape[0], *shape)) for each, shape in zip(values, self._shapes, strict=True)]
 
-    def forward(self, x: Tensor, context: Context) -> Tensor:
-        if carry := context.carry:
-            first, given = carry.states[self], (x, carry.real, carry.fresh)
-            if x.shape[1] == 1:
-                last, y = self._advance(first, [each[:, 0] for each in given])
-                carry.states[self], carry.inputs[self] = tuple(last), x[:, 0]
-                return y[:, None]
-            carry.states[self], steps = ops.scan(self._advance, first, given)
-            return steps
-        shapes = self._shapes[: len(self._sizes)] if self.return_sequences else self._shapes
-        zeros, real = [constant(0, x.dtype, (x.shape[0], *shape)) for shape in shapes], context.real_steps(x)
-        state, steps = ops.scan(self._advance, zeros, (x,) if real is None else (x, real), reverse=context.backwards)
-        return steps if self.return_sequences else state[self._output_part]
-
-    def _advance(self, state: State, given: Sequence[Tensor]) -> tuple[Sequence[Tensor], Tensor]:
-        """`given` is the input; then perhaps whether the step is real; then perhaps whether it starts afresh."""
-        if len(given) == 3:
-            state = tuple(_chosen(given[2], 0, each) for each in state)
-        parts, y = self.step(state[: len(self._sizes)], given[0])
-        new = [*parts, *[y] * (len(state) - len(self._sizes))]
+    def _advance(self, state: State, given: Sequence[Tensor]) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+        """From the input, and perhaps whether the step is real, to the new state, the output and perhaps a penalty."""
+        own = state[: len(self._shapes)]
+        (parts, y), penalty = self.step(own, given[0]), self.penalty(own, given[0])
+        new, found = [*parts, *[y] * (len(state) - len(own))], [y] if penalty is None else [y, penalty]
         if len(given) == 1 or len(new) != len(state):
-            return new, y
-        return [_chosen(given[1], a, b) for a, b in zip(new, state, strict=True)], _chosen(given[1], y, 0)
+            return new, found
+        real = given[1]
+        return [_chosen(real, a, b) for a, b in zip(new, state, strict=True)], [_chosen(real, a, 0) for a in found]
+
+    def _carry_on(self, kept: State, given: Sequence[Tensor]) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+        """A step of a stream, whose penalty is all that is owed since the last target."""
+        x, real, fresh, taught = given
+        state = [_chosen(fresh, a, b.reshape(a.shape)) for a, b in zip(self._first(x), kept, strict=False)]
+        parts, (y, *penalty) = self._advance(tuple(state), (x, real))
+        owed = [each + ops.where(fresh, 0, kept[-1][:, 0]) for each in penalty]
+        new = [*parts, *(ops.where(taught, 0, each) for each in owed)]
+        return [a.reshape(b.shape) for a, b in zip(new, kept, strict=True)], [y, *owed]
+
+
+def runs_by_itself(layer: Layer) -> bool:
+    """Whether it is a cell that goes along a sequence, and not one whose steps another cell takes for it."""
+    parent = layer._built.parent
+    return isinstance(layer, Cell) and layer.enabled and not (parent and isinstance(parent.layer, Cell))
+
+
+def _checked_shapes(sizes: Any) -> list[tuple[int, ...]]:
+    if isinstance(sizes, list | tuple):
+        shapes = [each if isinstance(each, tuple) else (each,) for each in sizes]
+        if all(shapes) and all(isinstance(dim, int) and dim > 0 for shape in shapes for dim in shape):
+            return shapes
+    raise ShapeError(f"build must return the sizes of the state's parts, such as (self.units,), not {sizes!r}.")
 
 
 def _chosen(flags: Tensor, a: Any, b: Any) -> Tensor:
@@ -111,7 +162,7 @@ def RNN(cell: Cell, *, return_sequences: bool | None = None, **options: Any) -> 
     return cell.replace(**options, **({} if return_sequences is None else {"return_sequences": return_sequences}))
 
 
-def _path(value: Any) -> tuple[Layer, ...]:
+def as_path(value: Any) -> tuple[Layer, ...]:
     return as_stack([value] if isinstance(value, Layer) else value)
 
 
@@ -123,9 +174,9 @@ class Bidirectional(Layer):
     """
 
     family, nests, knows_padding = "Recurrent", True, True
-    layer: Any = option(help="The recurrent layer that runs forwards", kind="stack", convert=_path, suggested=())
+    layer: Any = option(help="The recurrent layer that runs forwards", kind="stack", convert=as_path, suggested=())
     _: KW_ONLY
-    backward_layer: Any = option((), "The one that runs backwards; a twin if empty", kind="stack", convert=_path)
+    backward_layer: Any = option((), "The one that runs backwards; a twin if empty", kind="stack", convert=as_path)
     merge_mode: Literal["concat", "sum", "ave", "mul"] = option("concat", "How the two outputs become one")
 
     def build(self, shape: Shape) -> None:

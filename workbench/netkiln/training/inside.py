@@ -35,6 +35,8 @@ class _Watching(Context):
 
 
 def _traced(network: Network, site: Site, is_padded: bool) -> programs.Traced:
+    if site.parent and isinstance(site.parent.layer, Cell):
+        raise OptionError(f"The steps of {site.title} are taken by {site.parent.name!r}. Ask for that layer's states.")
     context = _Watching(site=site, lengths=programs.batch_of("length", (), "int32") if is_padded else None)
     network.forward(programs.batch_of("x", network.row_shape, network.dtype), context)
     if not context.shown:

@@ -15,7 +15,7 @@ from netkiln.layers.network import Network, open_shape
 from netkiln.options import Option
 from netkiln.training.arrays import finite
 from netkiln.training.losses import LOSSES
-from netkiln.training.metrics import METRICS
+from netkiln.training.metrics import METRICS, row_means
 
 _LOSS = Option("loss", "choice", choices=LOSSES)
 _NEEDS = {"cross_entropy": "softmax", "binary_cross_entropy": "sigmoid"}
@@ -132,6 +132,24 @@ def check_traced(objective: Objective, network: Network, outputs: Tensor) -> Non
             f"The loss {objective.loss} needs the {network.activation} to be the last step, but a layer after it "
             "changes its output. Move that layer before it."
         )
+
+
+def paid(penalties: Sequence[Tensor], outputs: Tensor, weights: Tensor | None) -> list[Tensor]:
+    """What each cell's penalties (rows, time) add to a row's loss. A step's counts as much as the next target does."""
+
+    def of_next_target(later: Sequence[Tensor], weight: Tensor) -> tuple[Sequence[Tensor], Tensor]:
+        weight = ops.where(weight > 0, weight, later[0])
+        return (weight,), weight
+
+    found = []
+    for each in penalties:
+        by_step = outputs.ndim > 2 and outputs.shape[:2] == each.shape
+        if weights is not None and by_step and weights.ndim == 2:
+            each = each * ops.scan(of_next_target, [ops.zeros_like(weights[:, 0])], weights, reverse=True)[1]
+        elif weights is not None:
+            each = each * row_means(weights)[:, None]
+        found.append(each.mean(1) if by_step else each.sum(1))
+    return found
 
 
 class Targets:

@@ -11,7 +11,7 @@ from netkiln.graph.sizes import ROWS, TIME, Shape, evaluate, product
 from netkiln.graph.steps import mixes_steps
 from netkiln.layers.base import Carry, Context, Layer
 from netkiln.layers.network import Network
-from netkiln.layers.recurrent import Bidirectional, Cell
+from netkiln.layers.recurrent import Bidirectional, Cell, runs_by_itself
 
 States = dict[Layer, tuple[Tensor, ...]]
 
@@ -50,7 +50,7 @@ class Memory:
 
 
 def cells_of(network: Network) -> list[Cell]:
-    return [site.layer for site in network.sites if isinstance(site.layer, Cell) and site.layer.enabled]
+    return [site.layer for site in network.sites if isinstance(site.layer, Cell) and runs_by_itself(site.layer)]
 
 
 def parts(states: States) -> list[Tensor]:
@@ -63,7 +63,8 @@ def changed(states: States, change: Callable[[Tensor], Tensor]) -> States:
 
 def advanced(network: Network, steps: Steps, states: States, context: Context) -> tuple[Tensor, States]:
     """The outputs of the steps, and the states after them."""
-    context.carry = carry = Carry(dict(states), steps.real, steps.fresh)
+    context.carry = carry = Carry(dict(states), steps.real, steps.fresh, steps.weight > 0)
+    context.penalties = []
     return network.forward(steps.x, context), carry.states
 
 
@@ -88,4 +89,4 @@ def check_steps(network: Network) -> None:
     flags = stored("flags", (ROWS, TIME), "bool")
     x = stored("x", (ROWS, TIME, *network.row_shape[1:]), network.dtype)
     states: States = {c: tuple(stored("state", (ROWS, n), network.dtype) for n in c._sizes) for c in cells_of(network)}
-    advanced(network, Steps(x, x, x, flags, flags), states, _Checking(True, stored("key", (), "int32")))
+    advanced(network, Steps(x, x, flags, flags, flags), states, _Checking(True, stored("key", (), "int32")))
