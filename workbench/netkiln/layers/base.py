@@ -37,6 +37,7 @@ class Context:
     checks: list[tuple[Tensor, Tensor, str]] = field(default_factory=list)
     penalties: list[Tensor] = field(default_factory=list)  # (rows, time), of each cell that adds to the loss
     lengths: Tensor | None = None  # of the sequences, if they are padded
+    mask: Tensor | None = None  # (rows, time): inside a Masking block, false at the steps that it skips
     backwards: bool = False  # cells run from the last step to the first
     carry: Carry | None = None
     _draws: int = 0
@@ -46,6 +47,8 @@ class Context:
 
     def real_steps(self, x: Tensor) -> Tensor | None:
         """(rows, time), false at the steps of `x` that are padding; or None if it has none."""
+        if self.mask is not None and x.ndim > 2 and x.shape[:2] == self.mask.shape:
+            return self.mask
         if self.lengths is None or x.shape[1:2] != (TIME,):
             return None
         return arange(TIME) < self.lengths[:, None]

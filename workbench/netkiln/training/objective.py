@@ -19,7 +19,10 @@ from netkiln.training.metrics import METRICS, row_means
 
 _LOSS = Option("loss", "choice", choices=LOSSES)
 _NEEDS = {"cross_entropy": "softmax", "binary_cross_entropy": "sigmoid"}
-_BOUNDED = ("softmax", "sigmoid", "hard_sigmoid", "relu", "softplus", "tanh", "softsign", "sin", "elu", "gelu", "swish")
+_BOUNDED = (
+    "softmax", "log_softmax", "sigmoid", "hard_sigmoid", "hard_sigmoid_keras2", "relu", "relu6", "softplus", "tanh",
+    "softsign", "sin", "elu", "selu", "gelu", "swish", "hard_swish", "mish", "exponential",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
