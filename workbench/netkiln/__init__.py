@@ -15,6 +15,8 @@ from netkiln.layers.core import Activation, Dense, Dropout, PReLU
 from netkiln.layers.embedding import Embedding
 from netkiln.layers.initializers import Constant, Identity, Orthogonal, RandomNormal, RandomUniform
 from netkiln.layers.normalization import BatchNorm, LayerNorm
+from netkiln.layers.ntm import NTM
+from netkiln.layers.pondering import ACT
 from netkiln.layers.pooling import (
     AvgPool1D,
     AvgPool2D,
@@ -32,6 +34,7 @@ from netkiln.layers.pooling import (
 from netkiln.layers.recurrent import RNN, Bidirectional, Cell
 from netkiln.layers.regularizers import L1, L1L2, L2
 from netkiln.layers.shaping import Flatten, Reshape, Slice, ZeroPadding
+from netkiln.layers.unitary import UnitaryRNN
 from netkiln.model import Sequential, load
 from netkiln.notebook import widgets as _widgets
 from netkiln.registration import register
@@ -43,12 +46,14 @@ from netkiln.training.schedules import CosineDecay, ExponentialDecay, InverseTim
 from netkiln.version import __version__ as __version__
 
 __all__ = [
+    "ACT",
     "GRU",
     "L1",
     "L1L2",
     "L2",
     "LRU",
     "LSTM",
+    "NTM",
     "RNN",
     "SGD",
     "Activation",
@@ -105,6 +110,7 @@ __all__ = [
     "Slice",
     "StopAt",
     "Tensor",
+    "UnitaryRNN",
     "Workbench",
     "ZeroPadding",
     "data",

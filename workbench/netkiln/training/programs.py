@@ -12,7 +12,7 @@ from netkiln.graph.sizes import CURSOR, ROWS, Shape, has_rows, product, symbol
 from netkiln.layers.base import Context
 from netkiln.layers.network import Network, Weight
 from netkiln.training.metrics import METRICS, row_means
-from netkiln.training.objective import Objective, check_traced
+from netkiln.training.objective import Objective, check_traced, paid
 from netkiln.training.optimizers import Optimizer
 from netkiln.training.schedules import Schedule
 from netkiln.training.state import COUNTERS, KEY, OPTIMIZER_STEP, RATE, SCHEDULE_STEP, SLOT, STEP
@@ -75,6 +75,7 @@ def scored(network: Network, aim: Aim, context: Context) -> tuple[Tensor, dict[s
     losses = losses.mean(range(len(counted), losses.ndim)).astype(network.dtype)
     weights = _gathered("sample_weight", counted[1:], network.dtype)
     losses = row_means(losses * weights if aim.weight_axes else losses)
+    losses = sum(paid(context.penalties, outputs, weights if aim.weight_axes else None), losses)
     penalty = network.penalty()
     names = {losses if penalty is None else losses + penalty: "loss"}
     if aim.weight_axes == 2 and objective.metrics:

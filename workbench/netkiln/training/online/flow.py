@@ -63,7 +63,7 @@ class Flow:
         self.learner = Learner(state, objective, method)
         self.pending = self.learner.empty(0)
         self.awaits_target = False  # the last pending step may still get one
-        self.fresh = np.zeros(streams, bool)
+        self.fresh = np.ones(streams, bool)  # a cell need not start from zero
         # For a series: what its reader remembers, and the latest steps, whose forecasts' times have not all come.
         self.seen: Any = None
         targets = like_outputs.shape[-1] // max(getattr(preprocessing, "horizon", 1), 1)

@@ -117,7 +117,7 @@ def traced(
     network: Network,
     steps: Steps,
     states: States,
-    loss_of: Callable[[Steps, Tensor], Tensor],
+    loss_of: Callable[[Steps, Tensor, Context], Tensor],
     weights: Sequence[Tensor],
     context: Context,
     memory: Memory,
@@ -128,7 +128,7 @@ def traced(
     for step in steps.one_by_one():
         old = changed(states, ops.stop_gradient)
         outputs, states = advanced(network, step, old, context)
-        found = gradients(loss_of(step, outputs), [*weights, *parts(old)])
+        found = gradients(loss_of(step, outputs, context), [*weights, *parts(old)])
         at_start, indirect = dict(zip(parts(old), found[len(weights) :], strict=True)), []
         for cell, x in cast(Carry, context.carry).inputs.items():
             moved = _CellStep(cell, old[cell], states[cell], [x, step.real, step.fresh], weights)

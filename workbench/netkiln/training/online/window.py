@@ -10,7 +10,7 @@ from netkiln.graph.sizes import ROWS, TURN, Shape, evaluate, product
 from netkiln.graph.tensor import depending_on, in_order
 from netkiln.layers.base import Context
 from netkiln.layers.network import Network
-from netkiln.training.objective import Objective, check_traced
+from netkiln.training.objective import Objective, check_traced, paid
 from netkiln.training.online import influence, traces
 from netkiln.training.online.influence import Learned
 from netkiln.training.online.stepping import Memory, States, Steps, advanced, changed, check_steps, parts
@@ -91,7 +91,7 @@ class Window:
             found = []
             for step in steps.one_by_one():
                 outputs, states = advanced(self.network, step, states, context)
-                found.append((outputs, self._loss(step, outputs)))
+                found.append((outputs, self._loss(step, outputs, context)))
             return ops.concatenate([each[0] for each in found], 1), p.total(each[1] for each in found), states
         # A scan needs the batch's own axis of rows, which here is known to be this long.
         rows = streams if self.method.carries else streams * count
@@ -102,12 +102,14 @@ class Window:
             steps = steps.changed(lambda each: _as_rows(each.reshape(rows, *each.shape[2:])))
             outputs = self.network.forward(steps.x, context)
         whole = p.narrow(outputs, 0, 0, rows).reshape(streams, count, *self.y_shape)
-        return whole, self._loss(steps, outputs), changed(states, lambda each: p.narrow(each, 0, 0, rows))
+        return whole, self._loss(steps, outputs, context), changed(states, lambda each: p.narrow(each, 0, 0, rows))
 
-    def _loss(self, steps: Steps, outputs: Tensor) -> Tensor:
+    def _loss(self, steps: Steps, outputs: Tensor, context: Context) -> Tensor:
         check_traced(self.objective, self.network, outputs)
         losses = self.objective.function(steps.y, outputs)
-        return (losses.mean(range(steps.weight.ndim, losses.ndim)) * steps.weight).sum()
+        losses = losses.mean(range(steps.weight.ndim, losses.ndim))
+        owed = context.penalties if self.method.carries else paid(context.penalties, outputs, None)
+        return (p.total([losses, *owed]) * steps.weight).sum()
 
     def _program(self, updates: Updates) -> Program:
         counts = [(_count(BLOW_UPS), _count(BLOW_UPS) + self.learned.blown_up), (_count(WINDOWS), _count(WINDOWS) + 1)]
