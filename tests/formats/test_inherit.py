@@ -24,7 +24,7 @@ def test_matching_weights_are_copied_and_the_rest_is_reported(donor, through_a_f
         np.testing.assert_array_equal(values, (donor.named_weights() if name in report.copied else before)[name])
     assert set(report.skipped) == set(before) - set(report.copied)
     assert "Skipped dense_2/kernel: its shape is (5, 2) here, and (5, 4) in the source." in str(report)
-    assert report.skipped["dense_4/bias"] == "the source has no weight of that name"
+    assert report.skipped["dense_4/bias"] == "the source has no dense_4/bias"
     assert [name.partition("/")[0] for name in report.unused] == ["batch_norm_1"] * 4
 
 
@@ -41,6 +41,15 @@ def test_a_pattern_chooses_layers_or_weights(donor, pattern, copied):
     assert model.inherit(donor, pattern=pattern).copied == copied
     theirs = donor.named_weights()
     assert [name for name, values in model.named_weights().items() if (values == theirs[name]).all()] == copied
+
+
+def test_layers_may_come_from_layers_of_other_names(donor):
+    model = stack(6, 5, 4)
+    report = model.inherit(donor, layers={"dense_2": "dense_1", "dense_3": "dense_2"})
+    assert list(report.skipped) == ["dense_1/kernel", "dense_1/bias"]
+    np.testing.assert_equal(model.get_weights()[2:], donor.get_weights()[:4])
+    with pytest.raises(nk.NetkilnError, match="no layer of the source named 'dense_9'"):
+        model.inherit(donor, layers={"dense_2": "dense_9"})
 
 
 def test_inheriting_nothing_is_not_quiet(donor):

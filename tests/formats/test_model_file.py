@@ -118,8 +118,8 @@ def test_a_missing_foreign_or_truncated_file_is_refused(path, tmp_path):
     (tmp_path / "text").write_text("a,b\n1,2\n")
     (tmp_path / "empty").touch()
     (tmp_path / "half").write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    messages = {"absent": "No such file", "foreign.h5": "not a netkiln model", "half": "damaged or incomplete"}
-    for name, message in (messages | dict.fromkeys(("text", "empty"), "not an HDF5 file")).items():
+    messages = {"absent": "No such file", "foreign.h5": "not a netkiln model", "half": "incomplete: it has"}
+    for name, message in (messages | {"text": "not an HDF5 file", "empty": "is empty"}).items():
         with pytest.raises(nk.NetkilnError, match=f"{name}.*{message}") as caught:
             nk.load(tmp_path / name)
         assert isinstance(caught.value, OSError)
@@ -153,9 +153,9 @@ def virtual(file, name):
         (BIAS, lambda file, name: None, "it has no weights/dense_1/bias"),
         (BIAS, np.ones(9), "its description does not allow"),
         (BIAS, np.full(8, np.nan), "not all of its weights are finite"),
-        ("architecture", np.array([b"{"]), "damaged or incomplete"),
+        ("architecture", np.array([b"{"]), "architecture is not JSON"),
         ("architecture", np.array([b'{"layers": [{"type": "os.system"}]}']), "no layer named 'os.system'"),
-        ("training", np.array([b"[]"]), "damaged or incomplete"),
+        ("training", np.array([b"[]"]), "is damaged"),
         ("history/accuracy", np.ones(3), "its description does not allow"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

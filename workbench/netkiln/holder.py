@@ -4,29 +4,50 @@ import contextlib
 import os
 import secrets
 import threading
-from collections.abc import Iterator, Sequence
-from typing import Any, Self
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import NDArray
 
 from netkiln.data import Preprocessing
 from netkiln.devices import choose
-from netkiln.errors import StateError
+from netkiln.errors import NetkilnWarning, OptionError, StateError
 from netkiln.graph.primitives import dtype_name
+from netkiln.inheritance import Inherited, inherited
 from netkiln.layers import Layer
+from netkiln.layers.fingerprint import fingerprint
 from netkiln.layers.network import InputShape, Network, checked_layers, checked_shape, open_shape
 from netkiln.layers.summary import summary
+from netkiln.training.habits import advising
 from netkiln.training.loop import History
 from netkiln.training.optimizers import Optimizer
 from netkiln.training.settings import DTYPE, SEED, Settings
 from netkiln.training.state import State
 
+if TYPE_CHECKING:
+    from netkiln.formats.model_file import Contents
+
 Path = str | os.PathLike[str]
+
+
+def read(path: Path) -> "Contents":
+    """What a model's file holds."""
+    from netkiln.formats import model_file
+
+    return model_file.read(checked_path(path))
+
+
+def checked_path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in str(path):
+        raise OptionError(f'A path is needed, such as "model.nk.h5", not {path!r:.80}.')
+    return path
 
 
 class Holder:
     """The half of `Sequential` that needs no data."""
 
+    @advising
     def __init__(
         self,
         layers: Sequence[Layer],
@@ -51,6 +72,14 @@ class Holder:
         if input_shape is not None:
             self._adopt(self._state_for(checked_shape(input_shape)))
 
+    @classmethod
+    def _holding(cls, saved: "Contents", device: str) -> Self:
+        model = cls([], device=device, seed=saved.seed, dtype=saved.network.dtype)
+        model._adopt(saved.state_on(model._device))
+        model._settings, model._preprocessing = saved.settings, saved.preprocessing
+        model.history, model.notes = saved.history, saved.notes
+        return model
+
     @property
     def layers(self) -> tuple[Layer, ...]:
         return tuple(self._built.network.layers if self._built else self._given)
@@ -62,6 +91,11 @@ class Holder:
     @property
     def output_shape(self) -> InputShape | None:
         return open_shape(self._built.network.output_shape) if self._built else None
+
+    @property
+    def fingerprint(self) -> str:
+        """Twelve characters that models share if they differ only in their weights, names and training."""
+        return fingerprint(self._state.network)
 
     @property
     def device(self) -> str:
@@ -103,20 +137,49 @@ class Holder:
     def set_weights(self, arrays: Sequence[Any]) -> None:
         self._state.set_weights(arrays)
 
+    @advising
+    def inherit(
+        self,
+        source: "Path | Holder",
+        *,
+        pattern: str | Sequence[str] = "*",
+        layers: Mapping[str, str] | None = None,
+    ) -> Inherited:
+        """Copies the weights whose name and shape match from a file or a model, and reports what it did.
+
+        `pattern` chooses among layers or weights, as in "conv*" or "*/kernel". `layers` takes only the layers that it
+        names, each from the source's layer that it maps to. A model with no input shape yet takes the source's.
+        """
+        donor = source._state if isinstance(source, Holder) else read(source)
+        with self._claimed("give it other weights"):
+            state = self._state_for(donor.network.input_shape)
+            weights, report = inherited(state, donor, pattern, layers)
+            state.set_weights(weights)
+            self._adopt(state)
+        if not report.copied:
+            warnings.warn(f"No weight was inherited. {report}", NetkilnWarning, stacklevel=3)
+        return report
+
     def summary(self) -> None:
         """Prints each layer with its output's shape and its number of weights."""
         print(summary(self._state.network))
 
-    def save(self, path: Path) -> None:
-        """Writes one HDF5 file with all that is needed to predict from raw rows and to train on."""
+    @advising
+    def save(self, path: Path, *, include_optimizer: bool = True) -> None:
+        """Writes one HDF5 file with all that is needed to predict from raw rows and to train on.
+
+        Without the optimizer's state the file is smaller and predicts the same, but does not train on exactly.
+        """
         from netkiln.formats import model_file
 
-        model_file.write(path, self._contents(self._settings))
+        contents = self._contents()
+        model_file.write(checked_path(path), contents if include_optimizer else contents.for_prediction())
 
-    def _contents(self, settings: Settings) -> Any:
-        from netkiln.formats import model_file
+    def _contents(self, settings: Settings | None = None) -> "Contents":
+        from netkiln.formats.model_file import Contents
 
-        return model_file.Contents.of(self._state, self._preprocessing, settings, self.history, self.notes)
+        with self._state.locked():
+            return Contents.of(self._state, self._preprocessing, settings or self._settings, self.history, self.notes)
 
     def to(self, device: str) -> Self:
         """Moves the weights and the optimizer's state to another device."""

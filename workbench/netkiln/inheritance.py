@@ -1,15 +1,20 @@
 """Starts a model from the weights of another, where their names and shapes match."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from netkiln.errors import OptionError
+from netkiln.errors import OptionError, unknown
+from netkiln.layers.network import Network
 
-Weights = Mapping[str, NDArray[Any]]
+
+class Weighted(Protocol):
+    network: Network
+
+    def named_weights(self) -> dict[str, NDArray[Any]]: ...
 
 
 @dataclass(frozen=True, repr=False)
@@ -18,7 +23,7 @@ class Inherited:
 
     copied: list[str]
     skipped: dict[str, str]  # the model's other weights, each with the reason
-    unused: list[str]  # the source's weights that the model has no name for
+    unused: list[str]  # the source's weights that none of the model's stands for
 
     def __repr__(self) -> str:
         total = len(self.copied) + len(self.skipped)
@@ -30,18 +35,41 @@ class Inherited:
         return "\n".join(lines + [f"Only the source has {', '.join(self.unused)}."] * bool(self.unused))
 
 
-def match(ours: Weights, theirs: Weights, pattern: str | Sequence[str]) -> Inherited:
-    chosen, copied, skipped = _chosen(list(ours), pattern), [], {}
-    for name, values in ours.items():
-        if name not in chosen:
-            skipped[name] = "the pattern leaves it out"
-        elif name not in theirs:
-            skipped[name] = "the source has no weight of that name"
-        elif theirs[name].shape != values.shape:
-            skipped[name] = f"its shape is {values.shape} here, and {theirs[name].shape} in the source"
+def inherited(model: Weighted, source: Weighted, pattern: Any, layers: Any) -> tuple[list[NDArray[Any]], Inherited]:
+    """The model's new weights, in order."""
+    ours, theirs, origins = model.named_weights(), source.named_weights(), _origins(model, source, layers)
+    chosen, copied, skipped, used = _chosen(list(ours), pattern), [], {}, set()
+    for weight in model.network.weights:
+        name, layer = weight.name, origins.get(weight.site.name)
+        origin = f"{layer}/{weight.attribute}"
+        if name not in chosen or layer is None:
+            skipped[name] = "it was not chosen"
+        elif origin not in theirs:
+            skipped[name] = f"the source has no {origin}"
+        elif theirs[origin].shape != weight.shape:
+            skipped[name] = f"its shape is {weight.shape} here, and {theirs[origin].shape} in the source"
         else:
             copied.append(name)
-    return Inherited(copied, skipped, [name for name in theirs if name not in ours])
+            ours[name] = theirs[origin]
+        used |= {origin} if layer else set()
+    return list(ours.values()), Inherited(copied, skipped, [name for name in theirs if name not in used])
+
+
+def _origins(model: Weighted, source: Weighted, layers: Any) -> Mapping[str, str]:
+    """For each layer that may inherit, the source's layer."""
+    if layers is None:
+        return {site.name: site.name for site in model.network.sites}
+    if not isinstance(layers, Mapping):
+        raise OptionError(
+            f"inherit, option layers: it must be a dict from the model's layer names to the source's, such as "
+            f'{{"dense_2": "dense_1"}}, but is {layers!r:.80}. To choose layers by name alone, use pattern.'
+        )
+    for whose, holder, names in (("model", model, layers), ("source", source, layers.values())):
+        known = [site.name for site in holder.network.sites]
+        for name in names:
+            if name not in known:
+                raise OptionError(unknown(f"layer of the {whose}", name, known))
+    return layers
 
 
 def _chosen(names: list[str], given: Any) -> set[str]:

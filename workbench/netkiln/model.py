@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from netkiln.data import Dataset, Preprocessing
-from netkiln.errors import NetkilnWarning, OptionError, unknown
-from netkiln.holder import Holder, Path
-from netkiln.inheritance import Inherited, match
+from netkiln.errors import NetkilnWarning, OptionError
+from netkiln.holder import Holder, Path, read
 from netkiln.layers.network import Network
 from netkiln.streams import Stream
 from netkiln.training import forecasting, generation, inside, lags, passes, predictions
@@ -21,6 +20,7 @@ from netkiln.training.baseline import baseline_scores
 from netkiln.training.callbacks import Callback, checked_callbacks
 from netkiln.training.examples import Examples, as_encoded_for, examples_to_score
 from netkiln.training.feed import Feed
+from netkiln.training.habits import advising, no_attribute, no_option
 from netkiln.training.loop import History, Session
 from netkiln.training.objective import choose_objective
 from netkiln.training.online import sequences
@@ -32,13 +32,6 @@ from netkiln.training.progress import ProgressLine
 from netkiln.training.settings import BATCH_SIZE, PART
 from netkiln.training.state import State
 
-_INSTEAD = {
-    "compile": "Give the loss, the optimizer and the metrics to fit.",
-    "add": "Give Sequential all its layers as a list.",
-    "load_weights": "nk.load(path) opens a saved model, with its weights.",
-    "save_weights": "model.save(path) saves the model, with its weights.",
-}
-
 
 class Sequential(Holder):
     """A stack of layers, with its weights on a device.
@@ -48,6 +41,7 @@ class Sequential(Holder):
     `layers` bring a copy of their weights.
     """
 
+    @advising
     def fit(
         self,
         x: Any,
@@ -89,7 +83,7 @@ class Sequential(Holder):
             if line and line.progress.epoch:
                 line.finish()
         for message in session.warnings:
-            warnings.warn(message, NetkilnWarning, stacklevel=2)
+            warnings.warn(message, NetkilnWarning, stacklevel=3)
         return history
 
     def start(
@@ -109,7 +103,7 @@ class Sequential(Holder):
         """
         known = vars(FitOptions())
         for name in options.keys() - known.keys():
-            raise OptionError(unknown("option of start", name, known))
+            raise no_option("start", name, [*known, "callbacks", "listener", "paused"])
         callbacks = checked_callbacks(callbacks)
         return Run(self._begin(x, y, FitOptions(**options)), callbacks, listener, self._training.release, paused)
 
@@ -126,6 +120,7 @@ class Sequential(Holder):
             self._training.release()
             raise
 
+    @advising
     def stream(
         self,
         *,
@@ -145,23 +140,6 @@ class Sequential(Holder):
         )
         return Stream(self, options)
 
-    def inherit(self, source: "Path | Sequential", *, pattern: str | Sequence[str] = "*") -> Inherited:
-        """Copies the weights whose name and shape match from a file or a model, and reports what it did.
-
-        `pattern` chooses among layers or weights, as in "conv*" or "*/kernel". A model that has no input shape yet
-        takes the source's.
-        """
-        donor = source if isinstance(source, Sequential) else load(source, device="numpy")
-        with self._claimed("give it other weights"):
-            theirs, state = donor.named_weights(), self._state_for(donor._state.network.input_shape)
-            ours = state.named_weights()
-            report = match(ours, theirs, pattern)
-            state.set_weights((ours | {name: theirs[name] for name in report.copied}).values())
-            self._adopt(state)
-        if not report.copied:
-            warnings.warn(f"No weight was inherited. {report}", NetkilnWarning, stacklevel=2)
-        return report
-
     def check(self, data: Dataset, *, loss: Any = None) -> None:
         """Raises the error that `fit` would if the input shape, the last layer or the loss does not suit the data."""
         data = as_encoded_for(data, None, self._preprocessing)
@@ -169,6 +147,7 @@ class Sequential(Holder):
         check_input_shape(data.train.x, network)
         choose_objective(network, data.train.y, loss or self.loss, None, data.preprocessing)
 
+    @advising
     def evaluate(
         self,
         x: Any,
@@ -233,6 +212,7 @@ class Sequential(Holder):
         self._adopt(state)
         return feed
 
+    @advising
     def predict(
         self, x: Any, *, probabilities: bool = False, keep: Sequence[str] | str = (), batch_size: int | None = None
     ) -> Any:
@@ -275,23 +255,17 @@ class Sequential(Holder):
     if not TYPE_CHECKING:  # or a type checker would let every misspelling pass
 
         def __getattr__(self, name: str) -> Any:
-            raise AttributeError(f"Sequential has no attribute {name!r}. {_INSTEAD.get(name, '')}".strip())
+            raise no_attribute("Sequential", name)
 
     def _ready(self, x: Any) -> State:
         shape = () if self._built else padded(x, "x").input_shape
         return self._adopt(self._state_for(shape))
 
 
+@advising
 def load(path: Path, *, device: str = "auto") -> Sequential:
     """Opens a model that `save` wrote, on any device. Loading runs no code from the file."""
-    from netkiln.formats import model_file
-
-    saved = model_file.read(path)
-    model = Sequential([], device=device, seed=saved.seed, dtype=saved.network.dtype)
-    model._adopt(saved.state_on(model._device))
-    model._settings, model._preprocessing, model.history = saved.settings, saved.preprocessing, saved.history
-    model.notes = saved.notes
-    return model
+    return Sequential._holding(read(path), device)
 
 
 def _from_bytes(contents: bytes, device: str) -> Sequential:

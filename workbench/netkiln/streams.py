@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from netkiln.devices import choose
 from netkiln.errors import NetkilnWarning
+from netkiln.holder import checked_path
 from netkiln.options import Option
 from netkiln.training.online import observing, values
 from netkiln.training.online.flow import Flow, StreamOptions
 from netkiln.training.online.learner import Cost, blow_up_warning
 
 if TYPE_CHECKING:
+    from netkiln.formats.model_file import Contents
     from netkiln.model import Sequential
 
 
@@ -79,7 +82,7 @@ class Stream:
         from netkiln.formats import stream_file
 
         with self._model._claimed("save its stream"):
-            stream_file.write(path, self._model._contents(self._flow.settings), self._flow)
+            stream_file.write(checked_path(path), self._model._contents(self._flow.settings), self._flow)
 
     def __repr__(self) -> str:
         return f"<Stream by {self.method}: {self.cost}>"
@@ -97,7 +100,11 @@ class Stream:
 def load_stream(path: str | os.PathLike[str], *, device: str = "auto") -> Stream:
     """Opens what `stream.save` wrote. Its model is `stream.model`."""
     from netkiln.formats import stream_file
-    from netkiln.model import load
+    from netkiln.model import Sequential
 
-    model = load(path, device=device)
-    return stream_file.read(path, lambda options: (stream := Stream(model, options), stream._flow))
+    def make(contents: "Contents", options: StreamOptions) -> tuple[Stream, Flow]:
+        stream = Stream(Sequential._holding(contents, device), options)
+        return stream, stream._flow
+
+    choose(device)  # so that a wrong name is not taken for a fault of the file
+    return stream_file.read(checked_path(path), make)

@@ -1,23 +1,27 @@
 """The model file: which arrays and descriptions it holds, and under which names. docs/model-file.md is its manual."""
 
+import contextlib
+import copy
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
-from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import NDArray
 
 from netkiln.data import Preprocessing, preprocessing_from_config
+from netkiln.devices import choose
 from netkiln.devices.base import Device
-from netkiln.errors import FormatError, OptionError, ShapeError
-from netkiln.formats import hdf5
+from netkiln.errors import FormatError, NetkilnError, OptionError, ShapeError, TooLargeError
+from netkiln.formats import bookmark_file, hdf5, weight_groups
 from netkiln.layers import LAYERS
-from netkiln.layers.network import WEIGHTS, Network, Weight, checked_layers, checked_shape
+from netkiln.layers.network import MOST_LAYERS, WEIGHTS, Network, checked_layers, checked_shape
 from netkiln.options import from_config
+from netkiln.training.bookmark import Bookmark
 from netkiln.training.loop import History
 from netkiln.training.settings import DTYPE, SEED, Settings
-from netkiln.training.state import COUNTERS, SLOT, Snapshot, State
+from netkiln.training.state import COUNTERS, OPTIMIZER_STEP, SLOT, Snapshot, State
 from netkiln.version import __version__
 
 FORMAT, VERSION = b"netkiln", 1
@@ -31,7 +35,8 @@ class Contents:
     settings: Settings
     history: History
     arrays: Snapshot
-    notes: dict[str, Any]
+    notes: dict[str, Any] = field(default_factory=dict)
+    bookmark: Bookmark | None = None
 
     @classmethod
     def of(
@@ -44,11 +49,21 @@ class Contents:
     ) -> Self:
         """A copy, taken between two steps of any training that is going on."""
         with state.locked():
+            settings = replace(settings, optimizer=copy.deepcopy(settings.optimizer))
             # The optimizer's options may have been changed since its last step.
             arrays = state.snapshot() | (state.changes_for(settings.optimizer) if settings.optimizer else {})
             epochs = len(history.get("loss", ()))  # Ctrl-C may have left a part of one more
             whole = {name: values[:epochs] for name, values in history.items() if len(values) >= epochs > 0}
-        return cls(state.network, state.seed, preprocessing, settings, whole, arrays, notes)
+            return cls(state.network, state.seed, preprocessing, settings, whole, arrays, notes, state.marked())
+
+    def for_prediction(self) -> Self:
+        """Without what only training needs."""
+        counters = self.arrays[COUNTERS].copy()
+        counters[OPTIMIZER_STEP] = 0
+        return replace(self, arrays={WEIGHTS: self.arrays[WEIGHTS], COUNTERS: counters}, bookmark=None)
+
+    def named_weights(self) -> dict[str, NDArray[Any]]:
+        return {each.name: each.within(self.arrays[WEIGHTS]) for each in self.network.weights}
 
     def state_on(self, device: Device) -> State:
         weights = [each.within(self.arrays[WEIGHTS]) for each in self.network.weights]
@@ -56,17 +71,13 @@ class Contents:
         if self.settings.optimizer:
             state.use(self.settings.optimizer)
         state.restore(self.arrays)
+        state.bookmark = self.bookmark
         return state
 
 
-def _path(weight: Weight) -> str:
-    """A layer may have any name, but in HDF5 a slash or a lone dot means something."""
-    return "/".join(quote(name, safe=" ").replace(".", "%2E") for name in (weight.site.name, weight.attribute))
-
-
-def _groups(settings: Settings) -> dict[str, str]:
+def _groups(settings: Settings, with_optimizer: bool) -> dict[str, str]:
     """The file's group for each array that is laid out like the weights."""
-    slots = settings.optimizer.slots() if settings.optimizer else ()
+    slots = settings.optimizer.slots() if settings.optimizer and with_optimizer else ()
     return {WEIGHTS: "weights"} | {SLOT + name: f"optimizer/{name}" for name in slots}
 
 
@@ -86,7 +97,8 @@ def write(path: str | os.PathLike[str], contents: Contents, more: Snapshot | Non
     }
     # A confusion matrix for each epoch is for the moment; the file keeps the scores that are single numbers.
     scores = [name for name, values in history.items() if all(isinstance(each, float) for each in values)]
-    training = {"seed": contents.seed, **contents.settings.to_config(), "history": scores}
+    whole = _groups(contents.settings, True).keys() <= contents.arrays.keys()
+    training = {"seed": contents.seed, **contents.settings.to_config(), "optimizer_state": whole, "history": scores}
     arrays: dict[str, NDArray[Any]] = {
         "architecture": hdf5.text(architecture),
         "preprocessing": hdf5.text(contents.preprocessing and contents.preprocessing.to_config()),
@@ -95,8 +107,10 @@ def write(path: str | os.PathLike[str], contents: Contents, more: Snapshot | Non
         "counters": contents.arrays[COUNTERS],
         **{f"history/{name}": np.array(history[name], float) for name in scores},
     }
-    for name, group in _groups(contents.settings).items():
-        arrays |= {f"{group}/{_path(each)}": each.within(contents.arrays[name]) for each in network.weights}
+    for name, group in _groups(contents.settings, whole).items():
+        arrays |= weight_groups.arrays(group, network, (each.within(contents.arrays[name]) for each in network.weights))
+    if contents.bookmark:
+        arrays |= bookmark_file.arrays(contents.bookmark, network)
     attributes = {"format": np.bytes_(FORMAT), "format_version": VERSION, "written_by": np.bytes_(__version__)}
     hdf5.write(path, attributes, arrays | (more or {}))
 
@@ -129,47 +143,78 @@ def _description(file: hdf5.Reader) -> Description:
     _check_tag(file)
     architecture, training = ({**file.json(name)} for name in ("architecture", "training"))
     notes = {} if file.find("notes") is None else {**file.json("notes")}
-    epochs = file.dataset("history/loss", "f").shape[:1] if training["history"] else ()
-    history = {name: file.dataset(f"history/{name}", "f", epochs)[()].tolist() for name in training["history"]}
+    scores = dict.fromkeys(training["history"])
+    epochs = (file.dataset("history/loss", "f").size,) if scores else ()
+    history = {name: file.dataset(f"history/{name}", "f", epochs)[()].tolist() for name in scores}
     return Description(architecture, training, notes, history)
 
 
 def read(path: str | os.PathLike[str]) -> Contents:
     with hdf5.reading(path) as file:
-        about, described = _description(file), file.json("preprocessing")
-        architecture, training = about.architecture, about.training
-        try:
-            layers = checked_layers([from_config(each, LAYERS) for each in architecture["layers"]])
-            network = Network(checked_shape(architecture["input_shape"]), DTYPE.normal_form(architecture["dtype"]))
-            network.extend(layers)
-            settings, seed = Settings.from_config(training), SEED.normal_form(training["seed"])
-        except (OptionError, ShapeError) as error:
-            raise FormatError(
-                f"{file.path} cannot be loaded. {error} If it uses a layer, activation or loss of your own, run that "
-                "definition, with @nk.register above it, before loading."
-            ) from None
-        groups = _groups(settings)
-        stored = {name: [_dataset(file, group, each) for each in network.weights] for name, group in groups.items()}
-        if sum(each.nbytes for found in stored.values() for each in found) > file.file.id.get_filesize():
-            raise file.damaged("its weights are larger than the file.")
-        arrays = {COUNTERS: file.dataset("counters", "i", (4,))[()].astype("int32")}
-        for name, datasets in stored.items():
-            arrays[name] = np.zeros(network.size, network.dtype)
-            for weight, dataset in zip(network.weights, datasets, strict=True):
-                weight.within(arrays[name])[...] = dataset[()]
-            if not np.isfinite(arrays[name]).all():
-                raise file.damaged(f"not all of its {groups[name]} are finite.")
-        preprocessing = None if described is None else preprocessing_from_config(described)
-        return Contents(network, seed, preprocessing, settings, about.history, arrays, about.notes)
+        return contents_of(file)
 
 
-def _dataset(file: hdf5.Reader, group: str, weight: Weight) -> Any:
+def contents_of(file: hdf5.Reader) -> Contents:
+    with naming(file):
+        return _contents(file, _description(file))
+
+
+@contextlib.contextmanager
+def naming(file: hdf5.Reader) -> Iterator[None]:
+    """What the file describes may be refused by any part of netkiln, which does not know of the file."""
     try:
-        return file.dataset(f"{group}/{_path(weight)}", "f", weight.shape)
-    except FormatError as error:
-        if type(weight.site.layer).__module__.startswith("netkiln."):
+        yield
+    except NetkilnError as error:
+        if str(error).startswith(str(file.path)):
             raise
-        raise FormatError(f"{error} Or the definition of {weight.site.title} has changed since it was saved.") from None
+        kind = TooLargeError if isinstance(error, TooLargeError) else FormatError
+        raise kind(f"{file.path} cannot be loaded. {error}") from None
+
+
+def _contents(file: hdf5.Reader, about: Description) -> Contents:
+    training, described = about.training, file.json("preprocessing")
+    try:
+        network, settings = _network(about.architecture), Settings.from_config(training)
+    except (OptionError, ShapeError) as error:
+        raise OptionError(
+            f"{error} If it uses a layer, activation or loss of your own, run that definition, with @nk.register "
+            "above it, before loading."
+        ) from None
+    groups = _groups(settings, training.get("optimizer_state", True))
+    size = network.size * np.dtype(network.dtype).itemsize * (len(groups) + 1)
+    choose("numpy").require(size, f"Reading its {network.size:,} weights", "Open it on a computer with more memory.")
+    arrays = {name: weight_groups.read(file, group, network) for name, group in groups.items()}
+    arrays[COUNTERS] = file.dataset("counters", "i", (4,))[()].astype("int32")
+    if arrays[COUNTERS].min() < 0:
+        raise file.damaged("a counter is negative.")
+    preprocessing = None if described is None else preprocessing_from_config(described)
+    if preprocessing and not _suits(preprocessing, network):
+        raise file.damaged("its preprocessing does not fit its layers.")
+    seed, mark = SEED.check(training["seed"], "Its training"), bookmark_file.read(file, network)
+    return Contents(network, seed, preprocessing, settings, about.history, arrays, about.notes, mark)
+
+
+def _network(architecture: dict[str, Any]) -> Network:
+    # Counted before any is made. A cell in an RNN counts here, though it is not a layer of the stack.
+    if (count := _layer_count(architecture["layers"])) > 3 * MOST_LAYERS:
+        raise TooLargeError(f"There are {count:,} layers, and the limit is {MOST_LAYERS:,}.")
+    layers = checked_layers([from_config(each, LAYERS) for each in architecture["layers"]])
+    return Network(checked_shape(architecture["input_shape"]), DTYPE.normal_form(architecture["dtype"])).extend(layers)
+
+
+def _layer_count(value: Any) -> int:
+    if isinstance(value, dict):
+        return (value.get("type") in LAYERS) + _layer_count(list(value.values()))
+    return sum(map(_layer_count, value)) if isinstance(value, list) else 0
+
+
+def _suits(preprocessing: Preprocessing, network: Network) -> bool:
+    given, wanted = preprocessing.input_shape, network.input_shape
+    takes = len(given) == len(wanted) and all(
+        None in pair or pair[0] == pair[1] for pair in zip(given, wanted, strict=True)
+    )
+    last = network.output_shape[-1] if network.output_shape else 1
+    return takes and (last == preprocessing.outputs or (last == 1 and len(preprocessing.classes) == 2))
 
 
 def _check_tag(file: hdf5.Reader) -> None:

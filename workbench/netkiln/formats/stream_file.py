@@ -25,13 +25,15 @@ def write(path: str | os.PathLike[str], contents: model_file.Contents, flow: Flo
     model_file.write(path, contents, arrays | {"stream/description": hdf5.text(described)})
 
 
-def read(path: str | os.PathLike[str], make: Callable[[StreamOptions], tuple[T, Flow]]) -> T:
+def read(path: str | os.PathLike[str], make: Callable[[model_file.Contents, StreamOptions], tuple[T, Flow]]) -> T:
     """`make` gives a new stream of the file's model, with its flow, which is then filled in."""
     with hdf5.reading(path) as file:
+        contents = model_file.contents_of(file)
         if file.find("stream") is None:
             raise FormatError(f"{file.path} holds a model, but no stream. Use nk.load(path).stream() to start one.")
         described = file.json("stream/description")
-        stream, flow = make(StreamOptions(**described["options"]))
+        with model_file.naming(file):
+            stream, flow = make(contents, StreamOptions(**described["options"]))
         arrays = {}
         for name, like in flow.arrays().items():
             found = file.dataset(f"stream/{name}", "if")

@@ -1,11 +1,12 @@
 """Training in a background thread, which can be paused and stopped."""
 
 import atexit
+import math
 import threading
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from netkiln.training.callbacks import Callback, Logs, Progress
+from netkiln.training.callbacks import Callback, Progress
 from netkiln.training.loop import History, Session
 
 RunState = Literal["preparing", "running", "paused", "finished", "stopped", "failed"]
@@ -44,7 +45,7 @@ class Run:
             self._orders.notify()
 
     def step(self) -> None:
-        """Trains on one more batch, and pauses. `run.progress.steps` counts them."""
+        """Takes one more step of the optimizer, and pauses. `run.progress.steps` counts them."""
         with self._orders:
             self._paused, self._steps = True, self._steps + 1
             self._orders.notify()
@@ -77,17 +78,18 @@ class Run:
     def _may_go(self) -> bool:
         return self._stopped or self._steps > 0 or not self._paused
 
-    def _between_calls(self) -> None:
-        """Comes once before each call that trains."""
+    def _between_calls(self) -> float:
+        """Waits out a pause, and returns how many steps the next call may take."""
         if not self._may_go():
             self._announce("paused")
         with self._orders:
             self._orders.wait_for(self._may_go)
-            self._session.singly, self._steps = self._paused, max(self._steps - 1, 0)
+            most, self._steps = 1 if self._paused else math.inf, max(self._steps - 1, 0)
         if self._stopped:
             self._session.model.stop_training = True
         else:
             self._announce("running")
+        return most
 
     def _work(self, callbacks: Sequence[Callback]) -> None:
         try:
@@ -109,12 +111,8 @@ class _Watcher(Callback):
     def __init__(self, run: Run) -> None:
         self.run = run
 
-    def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
-        if not self.model.stop_training:
-            self.run._between_calls()
+    def _before_call(self, steps: int) -> float:
+        return self.run._between_calls()
 
     def on_progress(self, progress: Progress) -> None:
         self.run.progress = progress
-        # After an epoch's last batch, a pause waits for the epoch's scores.
-        if not self.run._session.ends_epoch and not self.model.stop_training:
-            self.run._between_calls()

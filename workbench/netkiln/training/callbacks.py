@@ -2,12 +2,17 @@
 
 import math
 import os
+import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from netkiln.errors import OptionError, unknown
 from netkiln.options import Option
+from netkiln.training.bookmark import Best
+from netkiln.training.habits import advising
 from netkiln.training.metrics import METRICS
+from netkiln.training.schedules import Schedule
 
 Logs = dict[str, Any]
 
@@ -21,7 +26,7 @@ class Progress:
     loss: float = math.nan  # of the latest steps
     samples_per_second: float = 0.0
     seconds_left: float = math.nan
-    steps: int = 0  # batches
+    steps: int = 0  # of the optimizer
 
 
 class Callback:
@@ -42,6 +47,16 @@ class Callback:
     def on_train_end(self, logs: Logs) -> None:
         """Called unless the fit ends with an error or an interrupt."""
 
+    def _before_call(self, steps: int) -> float:
+        """Comes when the fit has taken `steps`. Returns the most that it may take before this is asked again."""
+        return math.inf
+
+    def _bests(self) -> dict[str, Best]:
+        """What a later fit needs, to act as this one would have gone on."""
+        return {}
+
+    def _recall(self, bests: Mapping[str, Best]) -> None: ...
+
 
 def checked_callbacks(given: Any) -> list[Callback]:
     callbacks = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
@@ -55,6 +70,26 @@ def checked_callbacks(given: Any) -> list[Callback]:
                     f"{type(each).__name__}.{name} would never be called. A callback's methods are {', '.join(hooks)}."
                 )
     return callbacks
+
+
+class AtStep(Callback):
+    """Sets the learning rate, or stops, when the fit has taken exactly `step` steps of the optimizer."""
+
+    @advising
+    def __init__(self, step: int, *, learning_rate: float | None = None, stop: bool = False) -> None:
+        self.step = Option("step", "integer", minimum=0).check(step, "AtStep")
+        self.learning_rate = Option("learning_rate", "number", optional=True, minimum=0).check(learning_rate, "AtStep")
+        self.stop = Option("stop", "flag").check(stop, "AtStep")
+
+    def _before_call(self, steps: int) -> float:
+        if steps == self.step:
+            optimizer = self.model.optimizer
+            if self.learning_rate is not None and isinstance(optimizer.learning_rate, Schedule):
+                optimizer.learning_rate = optimizer.learning_rate.replace(initial_learning_rate=self.learning_rate)
+            elif self.learning_rate is not None:
+                optimizer.learning_rate = self.learning_rate
+            self.model.stop_training |= self.stop
+        return self.step - steps if steps < self.step else math.inf
 
 
 class _Monitor(Callback):
@@ -72,10 +107,17 @@ class _Monitor(Callback):
             raise OptionError(f"{type(self).__name__} cannot watch {self.monitor}, which is not a single number.")
         return self.sign * logs[self.monitor]
 
+    def _epochs_done(self) -> int:
+        return len(self.model.history.get("loss", ()))
+
+    def _last_logs(self) -> Logs:
+        return {name: values[self._epochs_done() - 1] for name, values in self.model.history.items()}
+
 
 class EarlyStopping(_Monitor):
     """Stops after `patience` epochs without a gain of more than `min_delta`, and goes back to the best weights."""
 
+    @advising
     def __init__(
         self, *, monitor: str = "val_loss", patience: int = 0, min_delta: float = 0, restore_best_weights: bool = True
     ) -> None:
@@ -83,26 +125,51 @@ class EarlyStopping(_Monitor):
         self.patience = Option("patience", "integer", minimum=0).check(patience, "EarlyStopping")
         self.min_delta = Option("min_delta", "number", minimum=0).check(min_delta, "EarlyStopping")
         self.restore_best_weights = restore_best_weights
-        self.on_train_begin({})
+        self._first, self._best, self._fired = 0, Best(None, 0), False
+
+    @property
+    def best_epoch(self) -> int:
+        """It counts from 0 in the latest fit, and is negative for an epoch of the fit that this one went on with."""
+        return self._best.epoch - self._first
 
     def on_train_begin(self, logs: Logs) -> None:
-        self.best_epoch, self._best, self._weights = 0, math.inf, None
+        self._first = self._epochs_done()
+        self._best, self._fired = Best(None, self._first), False
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        if (badness := self.badness(logs)) < self._best - self.min_delta:
-            self.best_epoch, self._best = epoch, badness
-            self._weights = self.model.get_weights() if self.restore_best_weights else None
-        elif epoch - self.best_epoch >= self.patience:
-            self.model.stop_training = True
+        if self._has_run_out(epoch, logs):
+            self._fired = self.model.stop_training = True
+
+    def _has_run_out(self, epoch: int, logs: Logs) -> bool:
+        best = math.inf if self._best.badness is None else self._best.badness
+        if (badness := self.badness(logs)) < best - self.min_delta:
+            weights = self.model.get_weights() if self.restore_best_weights else None
+            self._best = Best(badness, self._first + epoch, weights)
+            return False
+        return epoch - self.best_epoch >= max(self.patience, 1)
 
     def on_train_end(self, logs: Logs) -> None:
-        if self._weights is not None:
-            self.model.set_weights(self._weights)
+        if self._best.weights is not None:
+            self.model.set_weights(self._best.weights)
+
+    @property
+    def _key(self) -> str:
+        return f"early stopping on {self.monitor}{', with weights' * bool(self.restore_best_weights)}"
+
+    def _bests(self) -> dict[str, Best]:
+        return {} if self._fired else {self._key: self._best}
+
+    def _recall(self, bests: Mapping[str, Best]) -> None:
+        self._best = bests.get(self._key, self._best)
+        # The model may have been saved between its last epoch's end and this callback's look at it.
+        if self.best_epoch < 0 and self._has_run_out(-1, self._last_logs()):
+            self.on_train_begin({})
 
 
 class StopAt(_Monitor):
     """Stops once a score is as good as `target`, as in StopAt("val_accuracy", 0.95)."""
 
+    @advising
     def __init__(self, monitor: str, target: float) -> None:
         super().__init__(monitor)
         self.target = Option("target", "number").check(target, "StopAt")
@@ -115,6 +182,7 @@ class StopAt(_Monitor):
 class ModelCheckpoint(_Monitor):
     """Saves the model after each epoch, or only when the score is its best. `{epoch}` in the path counts from 1."""
 
+    @advising
     def __init__(
         self, filepath: str | os.PathLike[str], *, monitor: str = "val_loss", save_best_only: bool = False
     ) -> None:
@@ -131,3 +199,14 @@ class ModelCheckpoint(_Monitor):
         except (LookupError, ValueError):
             raise OptionError(f"The braces in {self.filepath!r} may hold only epoch, {', '.join(logs)}.") from None
         self.model.save(path)
+
+    @property
+    def _key(self) -> str:
+        return f"checkpoint {zlib.crc32(os.fsencode(self.filepath))} on {self.monitor}"  # a path is private
+
+    def _bests(self) -> dict[str, Best]:
+        return {self._key: Best(self._best, 0)} if math.isfinite(self._best) else {}
+
+    def _recall(self, bests: Mapping[str, Best]) -> None:
+        if self._key in bests and (badness := bests[self._key].badness) is not None:
+            self._best = min(self._best, badness)

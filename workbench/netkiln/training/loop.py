@@ -3,18 +3,28 @@
 import math
 import time
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
+from netkiln.errors import DivergenceError
 from netkiln.layers.network import generator
+from netkiln.training.bookmark import Bookmark, Place, plan_of
 from netkiln.training.callbacks import Callback, Logs, Progress
 from netkiln.training.divergence import Guard
+from netkiln.training.epochs import Epochs, OnlineEpochs
+from netkiln.training.habits import no_attribute
 from netkiln.training.online.learner import Learner, blow_up_warning
-from netkiln.training.online.sequences import OnlinePass
 from netkiln.training.passes import Pass
 from netkiln.training.preparation import Prepared, training_program
 from netkiln.training.schedules import Schedule
 
 History = dict[str, list[Any]]
+
+
+class _Returned(History):
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            raise no_attribute("The history", name)
 
 
 class Trained(Protocol):
@@ -42,43 +52,36 @@ class Session:
         self.model, self.state, self.optimizer = model, prepared.state, prepared.optimizer
         self.feed, self.validation_feed = prepared.training, prepared.validation
         self.epochs, self.batch, self.shuffle = prepared.epochs, prepared.batch, prepared.shuffle
-        self.history: History = {"loss": []}
+        self.history: History = _Returned(loss=[])
         self.warnings: list[str] = []
         self.learner, self._traced_for = prepared.learner, self._settings()
-        self.singly = False  # each call takes one batch
-        self.ends_epoch = False  # the latest call did
-        self._rows_done, self._busy_seconds = 0, 0.0
+        self._callbacks: Sequence[Callback] = ()
+        self._steps, self._rows_done, self._busy_seconds, self._began = 0, 0.0, 0.0, 0.0
+        objective, method = self.feed.aim.objective, self.learner and self.learner.method
+        options = self.batch, self.shuffle, objective.loss, objective.metrics, method and (method.name, method.window)
+        self._plan = plan_of(options, self.feed.examples, self.validation_feed and self.validation_feed.examples)
+        # The model's epoch that is under way, and what knows how far it has come.
+        self._under_way: tuple[int, Epochs | Place] = self._epoch(), Place()
 
     def run(self, callbacks: Sequence[Callback]) -> History:
-        training = self._training_pass()
+        self._callbacks, training = callbacks, self._training_pass()
         validation = self.validation_feed and Pass.scoring(self.state, self.validation_feed)
         if validation:
             validation.compiled.executable(self.state)  # now, or compiling would count against the speed that is shown
         guard = Guard(self.state)
-        logs: Logs = {}
         for callback in callbacks:
             callback.model = self.model
-            callback.on_train_begin(logs)
-        for epoch in range(self.epochs):
-            if self.model.stop_training:
-                break
-            for callback in callbacks:
-                callback.on_epoch_begin(epoch, {})
-            if (settings := self._settings()) != self._traced_for:
-                training, self._traced_for = self._training_pass(), settings
-            if self.model.stop_training or not self._train(training, epoch, guard, callbacks):
-                break
-            logs = training.scores()
-            if validation:
-                began = time.perf_counter()
-                logs |= {f"val_{name}": x for name, x in validation.complete().items()}
-                self._busy_seconds += time.perf_counter() - began
-            guard.after_epoch(logs["loss"], logs.get("val_loss", 0), -(-len(self.feed.examples) // self.batch))
+            callback.on_train_begin({})
+        self._take_up()
+        try:
+            self.state.marking = self._bookmark
+            logs = self._epochs(training, validation, guard)
+        except DivergenceError:  # the weights have gone back
+            self.state.marking = self.state.bookmark = None
+            raise
+        finally:
             with self.state.locked():
-                record(self.history, logs)
-                record(self.model.history, logs)
-            for callback in callbacks:
-                callback.on_epoch_end(epoch, dict(logs))
+                self.state.bookmark, self.state.marking = self.state.marked(), None
         self.warnings = guard.warnings()
         if self.learner and self.learner.blow_ups:
             self.warnings.append(blow_up_warning(self.learner.blow_ups))
@@ -86,44 +89,98 @@ class Session:
             callback.on_train_end(dict(logs))
         return self.history
 
+    def _epochs(self, training: Epochs, validation: Pass | None, guard: Guard) -> Logs:
+        logs: Logs = {}
+        for epoch in range(self.epochs):
+            if self.model.stop_training:
+                break
+            for callback in self._callbacks:
+                callback.on_epoch_begin(epoch, {})
+            if (settings := self._settings()) != self._traced_for:
+                training, self._traced_for = self._training_pass(), settings
+            if self.model.stop_training or not self._train(training, epoch, guard):
+                break
+            logs = training.scores()
+            if validation:
+                logs |= {f"val_{name}": x for name, x in validation.complete().items()}
+                self._count_time()
+            guard.after_epoch(logs["loss"], logs.get("val_loss", 0), -(-len(self.feed.examples) // self.batch))
+            with self.state.locked():
+                record(self.history, logs)
+                record(self.model.history, logs)
+            for callback in self._callbacks:
+                callback.on_epoch_end(epoch, dict(logs))
+        return logs
+
+    def _epoch(self) -> int:
+        return len(self.model.history.get("loss", ()))
+
+    def _take_up(self) -> None:
+        """Goes on where the last fit left off, if that had the same data and options."""
+        mark, epoch = self.state.marked(), self._epoch()
+        if mark and (mark.plan, mark.epoch) == (self._plan, epoch):
+            self._under_way = epoch, mark.place
+            for callback in self._callbacks:
+                callback._recall(mark.bests)
+
+    def _place(self) -> Place:
+        epoch, progress = self._under_way
+        return Place() if epoch != self._epoch() else progress.place() if isinstance(progress, Epochs) else progress
+
+    def _bookmark(self) -> Bookmark | None:
+        place, bests = self._place(), {key: best for each in self._callbacks for key, best in each._bests().items()}
+        return Bookmark(self._plan, self._epoch(), self.state.step, place, bests) if place.arrays or bests else None
+
     def _settings(self) -> Any:
         """What the step is traced for, and a callback or another thread may change."""
         rate = self.optimizer.learning_rate
         options = self.optimizer.options() | {"learning_rate": isinstance(rate, Schedule) and repr(rate)}
         return options, [site.layer.trainable for site in self.state.network.sites]
 
-    def _training_pass(self) -> Pass:
+    def _training_pass(self) -> Epochs:
         if self.learner:
             self.learner = Learner(self.state, self.learner.objective, self.learner.method)  # for what is frozen now
             self.state.use(self.optimizer)
-            return OnlinePass(self.learner, self.feed, self.optimizer)
+            return OnlineEpochs(self.learner, self.feed, self.optimizer, self.batch)
         compiled = training_program(self.state, self.feed.aim, self.optimizer)
         compiled.executable(self.state)
         self.state.use(self.optimizer)
-        return Pass(self.state, self.feed, compiled)
+        return Epochs(self.state, self.feed, compiled, self.batch)
 
-    def _train(self, training: Pass, epoch: int, guard: Guard, callbacks: Sequence[Callback]) -> bool:
-        """Returns whether the epoch was finished."""
-        count = len(self.feed.examples)
-        random = generator(self.state.seed, "epoch", len(self.model.history.get("loss", ())))
-        seed = int(random.integers(2**62))
-        training.singly = lambda: self.singly
+    def _count_time(self) -> None:
+        now = time.perf_counter()
+        self._busy_seconds, self._began = self._busy_seconds + now - self._began, now
+
+    def _allowed(self) -> float:
+        """How many steps the next call may take. A pause waits here."""
+        self._count_time()
+        most = math.inf
+        for callback in self._callbacks:
+            if not self.model.stop_training:
+                most = min(most, callback._before_call(self._steps))
         self.state.set_rate(self.optimizer)
-        began = time.perf_counter()
-        for batches, skipped in training.calls(self.batch, random.permutation(count) if self.shuffle else None, seed):
-            loss = training.records.loss(batches)
-            first = loss if guard.steps else training.records.loss(range(min(self.batch, count)))
-            guard.after_call(len(batches), skipped, loss, first)
-            self._rows_done += batches.stop - batches.start
-            self._busy_seconds += time.perf_counter() - began
-            speed = self._rows_done / self._busy_seconds
-            left = (self.epochs * count - self._rows_done) / speed
-            progress = Progress(self.epochs, epoch + batches.stop / count, loss, speed, left, guard.steps)
-            self.ends_epoch = batches.stop == count
-            for callback in callbacks:
+        self._began = time.perf_counter()
+        return 0 if self.model.stop_training else most
+
+    def _train(self, training: Epochs, epoch: int, guard: Guard) -> bool:
+        """Returns whether the epoch was finished."""
+        count, number = training.count, self._epoch()
+        with self.state.locked():
+            training.go_to(self._place())
+            self._under_way = number, training
+        random = generator(self.state.seed, "epoch", number)
+        seed, rows = int(random.integers(2**62)), float(training.rows_done)
+        self._began = time.perf_counter()
+        for call in training.train(random.permutation(count) if self.shuffle else None, seed, self._allowed):
+            loss = training.records.loss(call.batches)
+            if call.whole:
+                first = loss if guard.steps else training.records.loss(range(training.batch))
+                guard.after_call(len(call.batches), call.skipped, loss, first)
+            self._steps, self._rows_done, rows = self._steps + call.steps, self._rows_done + call.rows - rows, call.rows
+            self._count_time()
+            speed, done = self._rows_done / self._busy_seconds, epoch + rows / count
+            progress = Progress(self.epochs, done, loss, speed, (self.epochs - done) * count / speed, self._steps)
+            for callback in self._callbacks:
                 callback.on_progress(progress)
-            if self.model.stop_training and batches.stop < count:
-                return False
-            self.state.set_rate(self.optimizer)
-            began = time.perf_counter()
-        return True
+            self._began = time.perf_counter()
+        return training.rows_done == count

@@ -45,18 +45,16 @@ class Compiled:
         self._executable = self._executable or state.device.compile(self.traced.program)
         return self._executable
 
-    def calls(self, state: State, chunk: Chunk, singly: Callable[[], bool] = bool) -> Iterator[tuple[range, int]]:
-        """Runs the chunk, and yields the batches of each call with how many of them were skipped.
-
-        While `singly()` is true, a call takes one batch.
-        """
+    def calls(self, state: State, chunk: Chunk) -> Iterator[tuple[range, int]]:
+        """Runs the chunk, and yields the batches of each call with how many of them were skipped."""
         (arrays, left, sizes), executable = chunk, self.executable(state)
+        steps = max(int(CALL_SECONDS / (self.row_seconds * left.step)), 1)
         while left:
-            steps = 1 if singly() else max(int(CALL_SECONDS / (self.row_seconds * left.step)), 1)
             now = range(left.start, min(left.start + steps * left.step, left.stop), left.step)
             began = time.perf_counter()
             skipped = state.run(executable, arrays, now, **sizes)
             self.row_seconds = max(time.perf_counter() - began, 1e-7) / (now.stop - now.start)
+            steps = max(int(CALL_SECONDS / (self.row_seconds * left.step)), 1)
             left = range(now.stop, left.stop, left.step)
             yield now, skipped
 
@@ -94,7 +92,6 @@ class Pass:
     def __init__(self, state: State, feed: Feed, compiled: Compiled) -> None:
         self.state, self.feed, self.compiled = state, feed, compiled
         self.records = Records(state, compiled.traced, len(feed.examples), feed.examples.time)
-        self.singly: Callable[[], bool] = bool
 
     @classmethod
     def scoring(cls, state: State, feed: Feed) -> "Pass":
@@ -104,7 +101,7 @@ class Pass:
 
     def calls(self, batch: int, order: NDArray[Any] | None = None, seed: int = 0) -> Iterator[tuple[range, int]]:
         for arrays, batches, sizes in self.feed.chunks(batch, order, seed):
-            yield from self.compiled.calls(self.state, (arrays | self.records.arrays, batches, sizes), self.singly)
+            yield from self.compiled.calls(self.state, (arrays | self.records.arrays, batches, sizes))
 
     def scores(self) -> dict[str, Any]:
         return self.records.scores(self.feed.aim.objective.classes)

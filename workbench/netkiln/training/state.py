@@ -13,6 +13,7 @@ from netkiln.devices.base import Array, Device, Executable
 from netkiln.devices.host import HostDevice
 from netkiln.errors import DataError, ShapeError
 from netkiln.layers.network import WEIGHTS, Network, generator
+from netkiln.training.bookmark import Bookmark
 from netkiln.training.optimizers import Optimizer
 from netkiln.training.schedules import Schedule
 
@@ -31,6 +32,8 @@ class State:
 
     def __init__(self, network: Network, device: Device, seed: int, values: Sequence[Any] | None = None) -> None:
         self.network, self.device, self.seed = network, device, seed
+        self.bookmark: Bookmark | None = None  # of the last fit
+        self.marking: Callable[[], Bookmark | None] | None = None  # makes that of a fit that is going on
         self._optimizer_name = ""
         self._schedule: Any = None
         self._programs: dict[Hashable, Any] = {}
@@ -89,7 +92,23 @@ class State:
         if len(values) != len(weights):
             listed = ", ".join(f"{each.name} {each.shape}" for each in weights)
             raise ShapeError(f"The model has {len(weights)} weight arrays ({listed}), but got {len(values)}.")
-        self.restore({WEIGHTS: self._flattened(values)})
+        flat = self._flattened(values)
+        with self.locked():
+            if self.bookmark and not np.array_equal(flat, self.arrays[WEIGHTS].read()):
+                self.bookmark = None
+            self.restore({WEIGHTS: flat})
+
+    @property
+    def step(self) -> int:
+        """How many updates the weights have had."""
+        with self.locked():
+            return int(self.arrays[COUNTERS].read()[STEP])
+
+    def marked(self) -> Bookmark | None:
+        """Where training stands, if that takes more than the weights and the optimizer to say."""
+        with self.locked():
+            mark = self.marking() if self.marking else self.bookmark
+            return mark if mark and mark.step == self.step else None
 
     def snapshot(self) -> Snapshot:
         with self.locked():
