@@ -40,7 +40,7 @@ from netkiln.notebook import widgets as _widgets
 from netkiln.registration import register
 from netkiln.streams import load_stream
 from netkiln.tensors import gemm, tensor
-from netkiln.training.callbacks import Callback, EarlyStopping, ModelCheckpoint, StopAt
+from netkiln.training.callbacks import AtStep, Callback, EarlyStopping, ModelCheckpoint, StopAt
 from netkiln.training.optimizers import SGD, Adadelta, Adagrad, Adam, AdamW, Optimizer, RMSprop
 from netkiln.training.schedules import CosineDecay, ExponentialDecay, InverseTimeDecay
 from netkiln.version import __version__ as __version__
@@ -61,6 +61,7 @@ __all__ = [
     "Adagrad",
     "Adam",
     "AdamW",
+    "AtStep",
     "AvgPool1D",
     "AvgPool2D",
     "BatchNorm",
