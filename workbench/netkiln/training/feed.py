@@ -91,8 +91,11 @@ class Feed:
     def _uploaded(self, loaded: dict[str, NDArray[Any]]) -> dict[str, Array]:
         return {"order": self.order} | {name: self.device.upload(values) for name, values in loaded.items()}
 
-    def chunks(self, batch: int, order: NDArray[Any] | None = None, seed: int = 0) -> Iterator[Chunk]:
-        """One pass over the examples, in the given order of their positions. `seed` varies the augmentation."""
+    def chunks(self, batch: int, order: NDArray[Any] | None = None, seed: int = 0, first: int = 0) -> Iterator[Chunk]:
+        """One pass over the examples, in the given order of their positions. `seed` varies the augmentation.
+
+        Chunks that end before the position `first` are left out.
+        """
         count, time = len(self.examples), self.examples.time
         batch, positions = min(batch, count), np.arange(count, dtype="int32")
         if self.resident is not None:
@@ -103,8 +106,9 @@ class Feed:
         rows = self.rows if order is None else self.rows[order]
         self.order.write(positions % size)
         with ThreadPoolExecutor(1, "netkiln feed") as reader:
-            coming = reader.submit(self.load, rows[:size], seed)
-            for start in range(0, count, size):
+            first = first // size * size
+            coming = reader.submit(self.load, rows[first : first + size], seed + first)
+            for start in range(first, count, size):
                 loaded, end = coming.result(), min(start + size, count)
                 if end < count:
                     coming = reader.submit(self.load, rows[end : end + size], seed + end)
