@@ -1,6 +1,5 @@
 """`fit` and `gradients` by an online method: the sequences of a batch are streams that run side by side."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +12,7 @@ from netkiln.training.feed import Feed
 from netkiln.training.online.learner import Learner, Passage, method_for
 from netkiln.training.online.stepping import cells_of
 from netkiln.training.online.window import Method
-from netkiln.training.optimizers import Optimizer
 from netkiln.training.padding import real_steps
-from netkiln.training.passes import Pass
 from netkiln.training.state import State
 
 
@@ -38,7 +35,7 @@ def learner_for(state: State, feed: Feed, method: Method) -> Learner:
     return learner
 
 
-def _passage(learner: Learner, feed: Feed, rows: NDArray[Any], seed: int, averaged_steps: int) -> Passage:
+def passage_of(learner: Learner, feed: Feed, rows: NDArray[Any], seed: int, averaged_steps: int) -> Passage:
     """A batch as streams, each of which starts afresh. Streams beyond the batch's rows are padding."""
     loaded, time, count = feed.load(rows, seed), feed.examples.time, len(rows)
     passage, y = learner.empty(time), loaded["y"]
@@ -59,27 +56,7 @@ def _passage(learner: Learner, feed: Feed, rows: NDArray[Any], seed: int, averag
 
 def gradients(state: State, feed: Feed, method: Method, training: bool) -> tuple[float, list[NDArray[Any]]]:
     learner = learner_for(state, feed, replace(method, training=training))
-    flat = learner.gradients(_passage(learner, feed, feed.rows, 0, feed.examples.time))
+    flat = learner.gradients(passage_of(learner, feed, feed.rows, 0, feed.examples.time))
     if learner.skipped or learner.blow_ups:
         raise DivergenceError("The influence of the weights on the state blows up along these sequences.")
     return float(flat[-1]), [each.within(flat) for each in programs.trainable(state.network)]
-
-
-class OnlinePass(Pass):
-    """Each batch is scored first, and then learned from with an update after every window."""
-
-    def __init__(self, learner: Learner, feed: Feed, optimizer: Optimizer) -> None:
-        super().__init__(learner.state, feed, Pass.scoring(learner.state, feed).compiled)
-        self.learner, self.optimizer = learner, optimizer
-
-    def calls(self, batch: int, order: NDArray[Any] | None = None, seed: int = 0) -> Iterator[tuple[range, int]]:
-        feed, learner = self.feed, self.learner
-        rows, executable = feed.rows if order is None else feed.rows[order], self.compiled.executable(self.state)
-        for arrays, batches, sizes in feed.chunks(batch, order, seed):
-            for start in batches:
-                one = range(start, min(start + batches.step, batches.stop), batches.step)
-                self.state.run(executable, arrays | self.records.arrays, one, **sizes)
-                steps = min(learner.method.window, feed.examples.time)
-                learner.skipped = 0
-                learner.learn(_passage(learner, feed, rows[start : one.stop], seed + start, steps), self.optimizer)
-                yield one, min(learner.skipped, 1)
