@@ -1,7 +1,9 @@
 """The devices that run programs: which there are, why one is unavailable, and which `auto` means."""
 
+import ctypes
 import functools
 import importlib
+import os
 import threading
 from dataclasses import dataclass
 
@@ -60,10 +62,21 @@ def _open(name: str) -> "Device | str":
         return _fault(found[int(number or 0)]) or found[int(number or 0)]
 
 
+@functools.cache
+def _has_nvidia_driver() -> bool:
+    """Importing CuPy takes a second, which a script should not wait for where it cannot help."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
 def choose(name: str) -> Device:
     """The device of that name, which never falls back to another; or for "auto" the fastest that works."""
     if name == "auto":
-        return next(device for device in map(_open, _PREFERRED) if isinstance(device, Device))
+        kinds = (kind for kind in _PREFERRED if kind != "cuda" or _has_nvidia_driver())
+        return next(device for device in map(_open, kinds) if isinstance(device, Device))
     device = _open(name)
     if isinstance(device, str):
         raise DeviceError(f"The device {name} is unavailable. {device}")
