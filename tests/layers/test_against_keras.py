@@ -11,6 +11,7 @@ keras = pytest.importorskip("keras")
 
 IMAGE, SEQUENCE = (7, 6, 4), (9, 4)
 THEIR_NAMES = {"BatchNorm": "BatchNormalization", "LayerNorm": "LayerNormalization"}
+NOT_NAMED_IN_KERAS = {"sin": keras.ops.sin, "hard_sigmoid_keras2": lambda x: keras.ops.clip(x / 5 + 0.5, 0, 1)}
 
 
 def assert_same_results(model, twin, x):
@@ -85,7 +86,7 @@ def test_an_embedding_with_repeated_ids_matches():
 @pytest.mark.parametrize("name", list(ACTIVATIONS))
 def test_an_activation_matches(name):
     model = random_model([nk.Dense(6), nk.Activation(name)], (4,))
-    theirs = keras.ops.sin if name == "sin" else name
+    theirs = NOT_NAMED_IN_KERAS.get(name, name)
     assert_same_results(model, keras_twin(model, lambda k: [k.Dense(6), k.Activation(theirs)]), 3 * normal(20, 4))
 
 

@@ -18,6 +18,9 @@ BEYOND_THE_DEFAULTS = [
     nk.MinPool1D(3, strides=2, padding=1, ceil_mode=True),
     nk.AvgPool2D(3, strides=2, padding=1, ceil_mode=True),
     nk.PReLU(shared=True),
+    nk.ReLU(negative_slope=0.3, max_value=0.9, threshold=0.1),
+    nk.Dropout(0.5, spatial=True),
+    nk.Masking([nk.GRU(2)]),
     nk.Slice(1, -1, axis=1),
     nk.Slice(-2, step=2),
     nk.Residual([nk.Concat([[nk.Dense(2)], [nk.LayerNorm()]])], shortcut=[nk.Dense(4)], activation="tanh"),
@@ -87,7 +90,7 @@ def test_it_is_saved_and_its_repr_builds_it_again(layer, tmp_path):
     assert eval(repr(loaded.layers[-1]), vars(nk)).to_config() == layer.to_config()
 
 
-@pytest.mark.parametrize("name", list(ACTIVATIONS))
+@pytest.mark.parametrize("name", [name for name in ACTIVATIONS if name != "exponential"])
 def test_an_activation_stays_finite_far_from_zero(name):
     model, x = random_model([nk.Dense(4), nk.Activation(name)], (2,)), 1e4 * normal(8, 2)
     loss, gradients = model.gradients(x, np.zeros((8, 4)), loss="mae")

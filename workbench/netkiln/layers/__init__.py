@@ -1,6 +1,16 @@
 """Layers, one family a file. Each is a forward pass over tensors, and nothing more."""
 
-from netkiln.layers import blocks, cells, convolution, core, embedding, normalization, pooling, shaping  # noqa: F401
+from netkiln.layers import (  # noqa: F401
+    blocks,
+    cells,
+    convolution,
+    core,
+    embedding,
+    masking,
+    normalization,
+    pooling,
+    shaping,
+)
 from netkiln.layers.activations import ACTIVATIONS
 from netkiln.layers.base import LAYERS, Context, Layer
 from netkiln.layers.outline import Outline, outline

@@ -8,7 +8,7 @@ from netkiln.graph import Tensor, ops
 from netkiln.options import Registry, option
 
 ACTIVATIONS: Registry[Callable[[Tensor], Tensor]] = Registry(
-    "activation", {"swish": ["silu"], "linear": ["identity", "none"]}
+    "activation", {"swish": ["silu"], "hard_swish": ["hard_silu"], "linear": ["identity", "none"]}
 )
 
 
@@ -17,7 +17,7 @@ def linear(x: Tensor) -> Tensor:
     return x
 
 
-for _function in (ops.relu, ops.tanh, ops.sigmoid, ops.softmax, ops.softplus, ops.sin):
+for _function in (ops.relu, ops.tanh, ops.sigmoid, ops.softmax, ops.log_softmax, ops.softplus, ops.sin):
     ACTIVATIONS.add(_function)
 
 
@@ -50,6 +50,36 @@ def softsign(x: Tensor) -> Tensor:
 @ACTIVATIONS.add
 def hard_sigmoid(x: Tensor) -> Tensor:
     return ops.clip(x / 6 + 0.5, 0, 1)
+
+
+@ACTIVATIONS.add
+def hard_sigmoid_keras2(x: Tensor) -> Tensor:
+    return ops.clip(0.2 * x + 0.5, 0, 1)
+
+
+@ACTIVATIONS.add
+def hard_swish(x: Tensor) -> Tensor:
+    return x * hard_sigmoid(x)
+
+
+@ACTIVATIONS.add
+def relu6(x: Tensor) -> Tensor:
+    return ops.where(x >= 6, 6, ops.relu(x))
+
+
+@ACTIVATIONS.add
+def selu(x: Tensor) -> Tensor:
+    return 1.0507009873554805 * ops.where(x > 0, x, 1.6732632423543772 * elu(x))
+
+
+@ACTIVATIONS.add
+def mish(x: Tensor) -> Tensor:
+    return x * ops.tanh(ops.softplus(x))
+
+
+@ACTIVATIONS.add
+def exponential(x: Tensor) -> Tensor:
+    return ops.exp(x)
 
 
 def activation_option(default: str = "linear") -> Any:

@@ -1,5 +1,6 @@
 """The layers of a plain feed-forward network."""
 
+import math
 from dataclasses import KW_ONLY
 from typing import Any
 
@@ -58,11 +59,48 @@ class Dropout(Layer):
 
     family = "Basic"
     rate: float = option(help="The share of inputs to zero", minimum=0, below=1, suggested=0.2)
+    _: KW_ONLY
+    spatial: bool = option(False, "Zero whole channels, at every step or pixel alike", advanced=True)
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
-        if not context.training or self.rate == 0:
+        return dropped(x, self.rate, context, self.spatial)
+
+
+def dropped(x: Tensor, rate: float, context: Context, spatial: bool = False) -> Tensor:
+    if not context.training or rate == 0:
+        return x
+    like = x[(slice(None), *[slice(1)] * (x.ndim - 2))] if spatial else x
+    return ops.where(context.uniform(like) >= rate, x * (1 / (1 - rate)), 0)
+
+
+@LAYERS.add
+class GaussianNoise(Layer):
+    """Adds normal noise to its inputs in training, against overfitting."""
+
+    family = "Basic"
+    stddev: float = option(help="The noise's standard deviation", minimum=0, suggested=0.1)
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        if not context.training:
             return x
-        return ops.where(context.uniform(x) >= self.rate, x * (1 / (1 - self.rate)), 0)
+        radius, turn = ops.sqrt(-2 * ops.log1p(-context.uniform(x))), context.uniform(x)  # Box and Muller's method
+        return x + self.stddev * radius * ops.cos(2 * math.pi * turn)
+
+
+@LAYERS.add
+class Rescaling(Layer):
+    """Multiplies by a fixed number, and adds another.
+
+    y = x × scale + offset.
+    """
+
+    family = "Normalisation"
+    scale: float = option(help="The factor", suggested=1.0)
+    _: KW_ONLY
+    offset: float = option(0.0, "What is added after the factor")
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        return x * self.scale + self.offset
 
 
 @LAYERS.add
@@ -74,6 +112,24 @@ class Activation(Layer):
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         return ACTIVATIONS[self.activation](x)
+
+
+@LAYERS.add
+class ReLU(Layer):
+    """A ReLU with a leak, a ceiling or a threshold.
+
+    y = min(x, max_value) where x > threshold, else negative_slope × (x − threshold).
+    """
+
+    family = "Basic"
+    _: KW_ONLY
+    negative_slope: float = option(0.0, "The slope below the threshold", minimum=0)
+    max_value: float | None = option(None, "The largest output", minimum=0)
+    threshold: float = option(0.0, "Where the slope changes", minimum=0, advanced=True)
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        below = self.negative_slope * (x - self.threshold)
+        return ops.where(x > self.threshold, ops.clip(x, None, self.max_value), below)
 
 
 @LAYERS.add

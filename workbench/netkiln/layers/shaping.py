@@ -5,6 +5,7 @@ from typing import Any
 
 from netkiln.errors import OptionError, ShapeError
 from netkiln.graph import Tensor, ops
+from netkiln.graph.primitives import replaced
 from netkiln.layers import geometry
 from netkiln.layers.base import LAYERS, Context, Layer, Misfit
 from netkiln.options import Option, option
@@ -54,6 +55,71 @@ class Reshape(Layer):
             return x.reshape(x.shape[0], *self.target_shape)
         except ShapeError:
             raise Misfit(f"as many numbers as fill {self.target_shape}", "Change target_shape.") from None
+
+
+def _order(value: Any) -> tuple[int, ...]:
+    dims = tuple(map(_DIM.normal_form, value if isinstance(value, list | tuple) else [value]))
+    if not dims or sorted(dims) != list(range(1, len(dims) + 1)):
+        raise OptionError(f"it must have each axis once, counted from 1, such as (2, 1), but is {value!r}.")
+    return dims
+
+
+@LAYERS.add
+class Permute(Layer):
+    """Puts a row's axes in another order."""
+
+    family = "Shape"
+    dims: Any = option(help="The axes in their new order, counted from 1", convert=_order, suggested=(2, 1))
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        if x.ndim != len(self.dims) + 1:
+            raise Misfit(f"an input of {len(self.dims)} axes", "Change dims.")
+        return x.transpose(0, *self.dims)
+
+
+@LAYERS.add
+class Reverse(Layer):
+    """Turns one axis round, such as the time steps of a sequence."""
+
+    family = "Shape"
+    _: KW_ONLY
+    axis: int = option(1, "The axis to turn round: 1 is the first after the rows, and −1 the last")
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        return ops.flip(x, row_axis(self.axis, x))
+
+
+@LAYERS.add
+class RepeatVector(Layer):
+    """Makes a sequence whose every step is the input.
+
+    (features) to (n, features).
+    """
+
+    family = "Shape"
+    n: int = option(help="How many steps", minimum=1, maximum=2**20, suggested=8)
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        if x.ndim != 2:
+            raise Misfit("a vector")
+        return ops.broadcast_to(x[:, None], (x.shape[0], self.n, x.shape[1]))
+
+
+@LAYERS.add
+class UpSampling(Layer):
+    """Makes a sequence longer or an image larger, by repeating each step or pixel."""
+
+    family = "Shape"
+    size: Any = geometry.sizes_option(2, help="How often each is repeated")
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        if x.ndim not in (3, 4):
+            raise Misfit("a sequence (time, features) or an image (height, width, channels)")
+        for axis, times in enumerate(geometry.for_each_axis(self.size, x.ndim - 2, "size"), 1):
+            size = x.shape[axis]
+            repeated = ops.broadcast_to(ops.expand_dims(x, axis + 1), replaced(x.shape, axis, size, times))
+            x = repeated.reshape(replaced(x.shape, axis, size * times))
+        return x
 
 
 @LAYERS.add

@@ -1,0 +1,39 @@
+"""Padding that is marked by a value, wherever in a sequence it stands."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+from netkiln.graph import Tensor, ops
+from netkiln.graph.sizes import Shape
+from netkiln.layers.base import LAYERS, Context, Layer, Misfit
+from netkiln.layers.blocks import as_stack
+from netkiln.layers.network import apply
+from netkiln.options import option
+
+
+@LAYERS.add
+class Masking(Layer):
+    """Has its layers skip the steps that hold only `mask_value`.
+
+    The input is (time, features), or (time) ids for an Embedding. Those steps become 0, and count as padding inside the
+    block: a cell keeps its state over them and puts out 0, and global pooling leaves them out.
+    """
+
+    family, nests, knows_padding = "Blocks", True, True
+    layers: Any = option(help="The layers on the main path", kind="stack", convert=as_stack, suggested=())
+    _: KW_ONLY
+    mask_value: float = option(0.0, "The value that marks a step as padding")
+
+    def build(self, shape: Shape) -> None:
+        vars(self).update(layers=self._built.attach([self.layers], shape)[0][0])
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        if context.carry or x.ndim < 2:
+            raise Misfit("whole sequences")
+        steps = x if x.ndim > 2 else x[..., None]
+        mask = (steps != self.mask_value).astype("int32").max(range(2, steps.ndim)) > 0
+        outer, real = context.mask, context.real_steps(steps)
+        context.mask = mask if real is None else mask & real
+        output = apply(self.layers, ops.where(context.mask.reshape(*mask.shape, *(1,) * (x.ndim - 2)), x, 0), context)
+        context.mask = outer
+        return output
