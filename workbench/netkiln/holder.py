@@ -1,6 +1,7 @@
 """What a model holds: its layers, their weights on a device, and the settings that it remembers."""
 
 import contextlib
+import importlib.util
 import os
 import secrets
 import threading
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from netkiln.data import Preprocessing
 from netkiln.devices import choose
-from netkiln.errors import NetkilnWarning, OptionError, StateError
+from netkiln.errors import FileError, NetkilnWarning, OptionError, StateError
 from netkiln.graph.primitives import dtype_name
 from netkiln.inheritance import Inherited, inherited
 from netkiln.layers import Layer
@@ -32,10 +33,10 @@ Path = str | os.PathLike[str]
 
 
 def read(path: Path) -> "Contents":
-    """What a model's file holds."""
-    from netkiln.formats import model_file
+    """What a model's file holds, be it netkiln's or Keras's."""
+    from netkiln.formats import keras, model_file
 
-    return model_file.read(checked_path(path))
+    return keras.read(checked_path(path)) or model_file.read(path)
 
 
 def checked_path(path: Any) -> Path:
@@ -174,6 +175,16 @@ class Holder:
 
         contents = self._contents()
         model_file.write(checked_path(path), contents if include_optimizer else contents.for_prediction())
+
+    def export(self, path: Path) -> None:
+        """Writes an ONNX file that predicts as the model does for an array, with its preprocessing inside."""
+        if os.path.splitext(checked_path(path))[1].lower() in (".h5", ".hdf5", ".keras"):
+            raise FileError(f"export writes ONNX, which {path} is no name for. End it in .onnx, or use model.save.")
+        if importlib.util.find_spec("onnx") is None:
+            raise FileError(f'{path} cannot be written without the onnx package. Run pip install "netkiln[onnx]".')
+        from netkiln.formats import onnx
+
+        onnx.write(path, self._state.network, self.get_weights(), self._preprocessing, self.loss)
 
     def _contents(self, settings: Settings | None = None) -> "Contents":
         from netkiln.formats.model_file import Contents

@@ -15,7 +15,7 @@ from netkiln.data.scaling import Scaling
 
 PERIOD = r"^(\d{1,4})(?:[-/]|[- ]?[QWM])(\d{1,2})$"  # 1-01, 2024-W05, 2024Q3
 _DAY = 86_400.0
-_CYCLES = {"year": 365.2425 * _DAY, "week": 7 * _DAY, "day": _DAY}
+CYCLES = {"year": 365.2425 * _DAY, "week": 7 * _DAY, "day": _DAY}
 
 
 def numbers_in(column: Any) -> NDArray[np.float64]:
@@ -42,7 +42,7 @@ def _number_features(column: Any) -> NDArray[np.float64]:
 
 def _date_features(column: Any) -> NDArray[np.float64]:
     seconds = numbers_in(column)
-    angles = [2 * np.pi * (seconds % length) / length for length in _CYCLES.values()]
+    angles = [2 * np.pi * (seconds % length) / length for length in CYCLES.values()]
     return np.column_stack([seconds, *(wave(angle) for angle in angles for wave in (np.sin, np.cos))])
 
 
@@ -60,7 +60,7 @@ def _period_features(column: Any) -> NDArray[np.float64]:
 # For each kind: how a column becomes numbers (rows, features), and what follows the column's name in their labels.
 _FEATURES: dict[str, tuple[Callable[[Any], NDArray[np.float64]], list[str]]] = {
     "number": (_number_features, [""]),
-    "date": (_date_features, [" (time)", *(f" ({cycle} {wave})" for cycle in _CYCLES for wave in ("sin", "cos"))]),
+    "date": (_date_features, [" (time)", *(f" ({cycle} {wave})" for cycle in CYCLES for wave in ("sin", "cos"))]),
     "period": (_period_features, [" (cycle)", " (step)"]),
 }
 
@@ -87,7 +87,7 @@ class Measured:
         low, high = known.min(axis=0), known.max(axis=0)
         used = [0, *(i for i in range(1, len(low)) if high[i] - low[i] > 1e-9)]
         if kind == "date":
-            used = [i for i in used if i == 0 or _shows_cycle(known[:, 0], list(_CYCLES.values())[(i - 1) // 2])]
+            used = [i for i in used if i == 0 or _shows_cycle(known[:, 0], list(CYCLES.values())[(i - 1) // 2])]
         known = known if len(used) == known.shape[1] else known[:, used]
         scaling = Scaling.fit([known], f"Column {name!r}")
         return cls(name, kind, used, _medians(known), low[used], high[used], scaling)

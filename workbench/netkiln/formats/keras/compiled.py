@@ -1,0 +1,161 @@
+"""What a Keras model was compiled with: its loss, optimizer and metrics, and how far the optimizer had come."""
+
+from typing import Any
+
+import numpy as np
+
+from netkiln.errors import OptionError
+from netkiln.formats.keras.chain import Unsupported
+from netkiln.formats.keras.stored import Arrays, Stored
+from netkiln.layers.network import Network
+from netkiln.options import options_of
+from netkiln.training.optimizers import OPTIMIZERS, SGD, Optimizer, RMSprop
+from netkiln.training.schedules import SCHEDULES, InverseTimeDecay
+from netkiln.training.settings import Settings
+from netkiln.training.state import COUNTERS, OPTIMIZER_STEP, SCHEDULE_STEP, SLOT, STEP, State
+
+_LOSSES = {
+    **dict.fromkeys(("categoricalcrossentropy", "sparsecategoricalcrossentropy"), "cross_entropy"),
+    **dict.fromkeys(("binarycrossentropy", "bce"), "binary_cross_entropy"),
+    **dict.fromkeys(("meansquarederror", "mse"), "mse"),
+    **dict.fromkeys(("meanabsoluteerror", "mae"), "mae"),
+    **dict.fromkeys(("huber", "huberloss"), "huber"),
+    "logcosh": "log_cosh",
+}
+_SQUASHES = {"cross_entropy": "softmax", "binary_cross_entropy": "sigmoid"}
+_OF_NUMBERS = {"mae": "mae", "meanabsoluteerror": "mae", "rootmeansquarederror": "rmse", "r2score": "r2"}
+_OF_CLASSES = {
+    **dict.fromkeys(("acc", "accuracy", "binaryaccuracy", "categoricalaccuracy"), "accuracy"),
+    "sparsecategoricalaccuracy": "accuracy",
+}
+_USUAL = {"reduction": ("auto", "sum_over_batch_size", "mean"), "axis": (-1,), "delta": (1,), "ignore_class": (None,)}
+_NO_EFFECT = frozenset({
+    "name", "dtype", "fn", "jit_compile", "is_legacy_optimizer", "ema_momentum", "ema_overwrite_frequency",
+    "loss_scale_factor",
+})  # fmt: skip
+
+
+def settings(stored: Stored, network: Network, notes: list[str]) -> Settings:
+    """Predictions do not depend on these, so one that netkiln lacks is left unset, with a note."""
+    found: dict[str, Any] = {}
+    optimizer = stored.compiled.get("optimizer") or stored.compiled.get("optimizer_config")
+    for name, given, translate in (("loss", stored.compiled.get("loss"), _loss), ("optimizer", optimizer, _optimizer)):
+        try:
+            found[name] = translate(given, network) if given else None
+        except (Unsupported, OptionError) as error:
+            notes.append(f"Its {name} is not taken over: {str(error).rstrip('.')}. To train on, give fit a {name}.")
+    if np.any(np.asarray(weights := _only(stored.compiled.get("loss_weights")) or 1) != 1):
+        notes.append(f"Its loss_weights ({weights!r:.80}) are not taken over.")
+    known = _OF_CLASSES if found.get("loss") in _SQUASHES else _OF_NUMBERS
+    metrics = [known.get(_key(_parts(each)[0])) for each in _flat(stored.compiled.get("metrics") or [])]
+    return Settings(**found, metrics=tuple(dict.fromkeys(filter(None, metrics))) or None)
+
+
+def _flat(value: Any) -> list[Any]:
+    """The entries of lists, and of dictionaries by output."""
+    if isinstance(value, dict) and "class_name" not in value:
+        value = list(value.values())
+    return [each for entry in value for each in _flat(entry)] if isinstance(value, list) else [value]
+
+
+def _only(value: Any) -> Any:
+    return _flat(value)[0]
+
+
+def _parts(value: Any) -> tuple[str, dict[str, Any]]:
+    """The name and the options of a loss, a metric or an optimizer, in any of the forms that Keras saves."""
+    if not isinstance(value, dict):
+        return str(value), {}
+    if value["class_name"] == "function":
+        return str(value["config"]), {}
+    if value["class_name"] == "MeanMetricWrapper":
+        return _parts(value["config"].get("fn"))
+    return value["class_name"].removeprefix("Custom>"), dict(value["config"])
+
+
+def _key(name: str) -> str:
+    return name.lower().replace("_", "")
+
+
+def _check_rest(kind: str, options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        if name not in _NO_EFFECT and (value not in _USUAL[name] if name in _USUAL else value):
+            raise Unsupported(f"netkiln has no {kind:.80} with {name:.80}={value!r:.80}")
+
+
+def _loss(given: Any, network: Network) -> str:
+    kind, options = _parts(_only(given))
+    if (loss := _LOSSES.get(_key(kind))) is None:
+        raise Unsupported(f"netkiln has no {kind:.80}")
+    logits = options.pop("from_logits", False)
+    _check_rest(kind, options)
+    if loss in _SQUASHES and network.activation not in (_SQUASHES[loss], "linear" if logits else None):
+        raise Unsupported(f"{kind} does not suit a last activation that is {network.activation}")
+    return loss
+
+
+def _declared(registry: Any, kind: str, options: dict[str, Any]) -> Any:
+    if kind not in registry:
+        raise Unsupported(f"netkiln has no {kind:.80}")
+    cls = registry[kind]
+    shared = {each.name: options.pop(each.name) for each in options_of(cls) if options.get(each.name) is not None}
+    _check_rest(kind, options)
+    return cls(**{name: _short(value) for name, value in shared.items()})
+
+
+def _short(value: Any) -> Any:
+    """0.001, where Keras has written the nearest float32 in full."""
+    return float(str(np.float32(value))) if isinstance(value, float) and float(np.float32(value)) == value else value
+
+
+def _optimizer(given: Any, network: Network) -> Optimizer:
+    kind, options = _parts(given)
+    rate, decay = options.pop("learning_rate", options.pop("lr", None)), options.pop("decay", 0)
+    if isinstance(rate, dict):
+        name, schedule = _parts(rate)
+        if schedule.get("warmup_target") is None:
+            schedule.pop("warmup_steps", None)  # it is then not used
+        elif not schedule["initial_learning_rate"]:
+            schedule["initial_learning_rate"] = schedule.pop("warmup_target")
+        rate = _declared(SCHEDULES, name, schedule)
+    elif decay:
+        rate = InverseTimeDecay(_short(rate), 1, _short(decay))
+    return _declared(OPTIMIZERS, kind, options | {"learning_rate": rate})
+
+
+def resume(state: State, optimizer: Optimizer, stored: Stored, notes: list[str]) -> None:
+    """Gives the state the optimizer's step count and running means, if the file has them."""
+    state.use(optimizer)
+    arrays = stored.numbered("optimizer") if stored.is_archive else stored.listed("optimizer_weights")
+    weights = [each for each in state.network.weights if each.trainable]
+    steps = [each.item() for each in arrays if each.ndim == 0 and each.dtype.kind == "i"]
+    means = [each for each in arrays if each.ndim]
+    if not any(steps) and not any(each.any() for each in means):
+        return
+    slots = list(optimizer.slots())
+    if isinstance(optimizer, RMSprop):
+        slots.sort(key="mean".__eq__)
+    found = _by_slot(means, [each.size for each in weights], len(slots))
+    if found is None or not all(np.isfinite(each).all() for each in means) or not 0 <= sum(steps) < 2**31:
+        notes.append("Its optimizer's running means do not match its trainable weights, so they start afresh.")
+        return
+    snapshot = state.snapshot()
+    snapshot[COUNTERS][[STEP, OPTIMIZER_STEP, SCHEDULE_STEP]] = sum(steps)
+    sign = -1 if isinstance(optimizer, SGD) else 1  # Keras keeps the step that is added, and netkiln what is subtracted
+    for slot, values in zip(slots, found, strict=True):
+        for weight, value in zip(weights, values, strict=True):
+            weight.within(snapshot[SLOT + slot])[...] = sign * value.reshape(weight.shape)
+    state.restore(snapshot)
+
+
+def _by_slot(means: Arrays, sizes: list[int], slots: int) -> list[Arrays] | None:
+    """Versions differ: some list the first two slots weight by weight, and others list each slot whole."""
+    count = len(sizes)
+    whole = [means[slot * count : (slot + 1) * count] for slot in range(slots)]
+    paired = [means[0 : 2 * count : 2], means[1 : 2 * count : 2], *whole[2:]]
+    fitting = [
+        layout
+        for layout in ([whole, paired] if slots > 1 and count > 1 else [whole])
+        if all([each.size for each in values] == sizes for values in layout)
+    ]
+    return fitting[0] if len(fitting) == 1 else None

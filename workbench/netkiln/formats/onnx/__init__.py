@@ -1,0 +1,77 @@
+"""Writes a model's prediction as an ONNX file. docs/interop.md is the manual. Importing this needs `onnx`."""
+
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import helper
+
+from netkiln.data.dataset import Preprocessing
+from netkiln.errors import OptionError, TooLargeError
+from netkiln.files import replacing
+from netkiln.formats.onnx import raw
+from netkiln.formats.onnx.primitives import Translation, Untranslatable
+from netkiln.formats.onnx.writer import Writer, declared
+from netkiln.graph import Tensor, ops
+from netkiln.graph.tensor import in_order
+from netkiln.layers import Context
+from netkiln.layers.network import Network
+from netkiln.version import __version__
+
+OPSET, IR_VERSION = 18, 8
+MOST_BYTES = 2_000_000_000  # of weights: an ONNX file ends at 2 GiB
+
+
+def write(
+    path: str | os.PathLike[str],
+    network: Network,
+    weights: Sequence[NDArray[Any]],
+    preprocessing: Preprocessing | None,
+    loss: str | None,
+) -> None:
+    if (size := sum(each.nbytes for each in weights)) > MOST_BYTES:
+        raise TooLargeError(f"The weights take {size:,} bytes, and an ONNX file holds {MOST_BYTES:,}. Use model.save.")
+    x, context, writer = raw.raw_input(network, preprocessing), Context(), Writer("input")
+    outputs = network.forward(raw.encoded(x, preprocessing).astype(network.dtype), context)
+    y = _checked(raw.decoded(outputs, x.dtype, network, preprocessing, loss), context)
+    known = {each.tensor: (each.name, values) for each, values in zip(network.weights, weights, strict=True)}
+    try:
+        result = Translation(writer, x, known).output(y)
+    except Untranslatable as error:
+        raise OptionError(
+            f"The model cannot be exported: {_user_of(error.node, network, context)} uses the operation "
+            f"{error.node.op}, which has no counterpart in ONNX. Use another layer there, or model.save."
+        ) from None
+    nodes = [*writer.nodes, helper.make_node("Identity", [result], ["output"])]
+    ends = [declared("input", x.dtype, x.shape)], [declared("output", y.dtype, y.shape)]
+    model = helper.make_model(
+        helper.make_graph(nodes, "netkiln", *ends, writer.constants),
+        ir_version=IR_VERSION,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        producer_name="netkiln",
+        producer_version=__version__,
+        doc_string="\n".join(preprocessing.describe() if preprocessing else ()),
+    )
+    helper.set_model_props(model, {name: json.dumps(value) for name, value in raw.metadata(preprocessing).items()})
+    with replacing(path) as target:
+        target.write(model.SerializeToString())
+
+
+def _checked(y: Tensor, context: Context) -> Tensor:
+    """A graph cannot raise an error, so a row that `predict` would refuse gives NaN."""
+    for holds, _, _ in context.checks:
+        sound = holds.astype("int32").min(range(1, holds.ndim)) > 0
+        y = ops.where(sound.reshape(sound.shape[0], *(1,) * (y.ndim - 1)), y, np.nan)
+    return y
+
+
+def _user_of(node: Tensor, network: Network, context: Context) -> str:
+    """The first layer whose output needs `node`."""
+    for name, output in context.outputs.items():
+        order = in_order([output])
+        if node in {*order, *(each for scan in order if scan.op == "scan" for each in scan.setting.body)}:
+            return network.site(name).title
+    return "a layer"

@@ -1,0 +1,145 @@
+"""A model's preprocessing as a part of its graph: raw numbers in, and probabilities or original units out."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from netkiln.data.array_dataset import ArrayPreprocessing
+from netkiln.data.dataset import Preprocessing
+from netkiln.data.inputs import CYCLES, Categorical, Measured
+from netkiln.data.scaling import Scaling
+from netkiln.data.table_preprocessing import TablePreprocessing
+from netkiln.errors import OptionError
+from netkiln.graph import Tensor, ops
+from netkiln.graph.primitives import constant, stored
+from netkiln.graph.sizes import ROWS
+from netkiln.layers.network import Network
+
+_FLOAT32_OFFSET = 10_000  # so many deviations from zero, float32 is off by up to a thousandth of one
+
+
+def _table(preprocessing: Preprocessing | None) -> TablePreprocessing | None:
+    table = getattr(preprocessing, "table", preprocessing)
+    return table if isinstance(table, TablePreprocessing) else None
+
+
+def _scalings(preprocessing: Preprocessing | None) -> Iterator[Scaling]:
+    if table := _table(preprocessing):
+        yield from (each.scaling for each in table.inputs if isinstance(each, Measured))
+    if isinstance(preprocessing, ArrayPreprocessing):
+        yield preprocessing.scaling
+    if scaling := getattr(getattr(preprocessing, "targets", None), "scaling", None):
+        yield scaling
+
+
+def raw_input(network: Network, preprocessing: Preprocessing | None) -> Tensor:
+    """In the network's type, unless a column needs more digits than float32 has."""
+    table = _table(preprocessing)
+    inputs = table.inputs if table else []
+    codes = [code for each in inputs if isinstance(each, Categorical) for code in _codes(each)]
+    wide = any((abs(each.mean) > _FLOAT32_OFFSET * each.scale).any() for each in _scalings(preprocessing))
+    wide |= any(each.kind == "date" for each in inputs) or any(abs(code) > 2**24 for code in codes)
+    shape = (*network.row_shape[:-1], len(inputs)) if table else network.row_shape
+    return stored("input", (ROWS, *shape), "float64" if wide else network.dtype)
+
+
+def _codes(column: Categorical) -> list[Any]:
+    """The numbers that stand for its categories: themselves if they are numbers, or else their positions."""
+    is_text = any(isinstance(each, str) for each in column.categories)
+    return list(range(len(column.categories))) if is_text else [float(each) for each in column.categories]
+
+
+def encoded(x: Tensor, preprocessing: Preprocessing | None) -> Tensor:
+    if isinstance(preprocessing, ArrayPreprocessing):
+        return _scaled(ops.where(x != x, preprocessing.fill, x), preprocessing.scaling)
+    if (table := _table(preprocessing)) is None:
+        return x
+    gaps = ~(abs(x) < np.inf)
+    marks = [[mark for mark in table.reading.marks(name) if not isinstance(mark, str)] for name in table.columns]
+    for number in range(max(map(len, marks))):
+        gaps |= x == np.array([each[number] if number < len(each) else np.nan for each in marks], float)
+    if table is not preprocessing:
+        x, gaps = _filled_forwards(x, gaps)
+    numbers = [(i, each) for i, each in enumerate(table.inputs) if isinstance(each, Measured) and each.kind == "number"]
+    # All plain numbers are scaled at once, so that a wide table does not make thousands of nodes.
+    fill, mean, scale = np.zeros(len(marks)), np.zeros(len(marks)), np.ones(len(marks))
+    for i, each in numbers:
+        fill[i], mean[i], scale[i] = each.fill[0], each.scaling.mean[0], each.scaling.scale[0]
+    scaled, pieces, start = _scaled(ops.where(gaps, fill, x), Scaling(mean, scale)), [], 0
+    for i, column in enumerate(table.inputs):
+        if column.kind != "number":
+            values, gap = x[..., i : i + 1], gaps[..., i : i + 1]
+            other = _category(column, values, gap) if isinstance(column, Categorical) else _date(column, values, gap)
+            pieces, start = [*pieces, scaled[..., start:i], other], i + 1
+    return ops.concatenate([*pieces, scaled[..., start:]], -1)
+
+
+def _scaled(x: Tensor, scaling: Scaling) -> Tensor:
+    rounded = scaling.mean.astype(x.dtype)  # in two parts, so that the mean keeps all its digits
+    return (x - rounded - (scaling.mean - rounded)) / scaling.scale
+
+
+def _filled_forwards(x: Tensor, gaps: Tensor) -> tuple[Tensor, Tensor]:
+    """A gap takes the last earlier value. One before any value stays a gap."""
+
+    def step(state: Any, given: Any) -> tuple[Any, Tensor]:
+        last = ops.where(given[1], state[0], given[0])
+        return (last,), last
+
+    _, filled = ops.scan(step, [constant(np.nan, x.dtype, (ROWS, x.shape[2]))], (x, gaps))
+    return filled, filled != filled
+
+
+def _category(column: Categorical, values: Tensor, gap: Tensor) -> Tensor:
+    has_gaps = len(column.shares) > len(column.categories)
+    hot = ops.concatenate([(values == np.array(_codes(column), float)) & ~gap, *[gap] * has_gaps], -1)
+    hot = hot.astype(values.dtype)
+    return ops.where(hot.sum(-1, keepdims=True) > 0, hot, column.shares)
+
+
+def _date(column: Measured, seconds: Tensor, gap: Tensor) -> Tensor:
+    if column.kind != "date":
+        raise OptionError(
+            f"The model cannot be exported: its input {column.name!r} holds periods such as 2024Q3, which an ONNX "
+            "graph cannot read. Train it on dates or numbers there, or without that column."
+        )
+    turns = [seconds / length - ops.floor(seconds / length) for length in CYCLES.values()]
+    features = [seconds, *(ops.sin(2 * np.pi * (turn + shift)) for turn in turns for shift in (0, 0.25))]
+    return _scaled(ops.where(gap, column.fill, ops.concatenate([features[i] for i in column.used], -1)), column.scaling)
+
+
+def decoded(
+    outputs: Tensor, dtype: str, network: Network, preprocessing: Preprocessing | None, loss: str | None
+) -> Tensor:
+    """What `predict` gives for an array."""
+    if preprocessing is None:
+        return outputs
+    if scaling := getattr(getattr(preprocessing, "targets", None), "scaling", None):
+        return outputs.astype(dtype) * scaling.scale + scaling.mean
+    if network.activation == "softmax":
+        return outputs
+    if network.activation == "linear" and loss == "cross_entropy":
+        return ops.softmax(outputs)
+    if network.activation == "linear" and loss == "binary_cross_entropy":
+        outputs = ops.sigmoid(outputs)
+    if outputs.shape[1] == 1:
+        outputs = ops.concatenate([1 - outputs, outputs], 1)
+    outputs = ops.maximum(outputs, float(np.finfo(outputs.dtype).tiny))
+    return outputs / outputs.sum(1, keepdims=True)
+
+
+def metadata(preprocessing: Preprocessing | None) -> dict[str, Any]:
+    """What a caller needs to make the input and to read the output."""
+    if preprocessing is None:
+        return {}
+    found: dict[str, Any] = {"targets": preprocessing.target_names, "classes": preprocessing.classes}
+    if table := _table(preprocessing):
+        found["columns"] = table.columns
+        found["dates"] = [each.name for each in table.inputs if each.kind == "date"]
+        found["categories"] = {
+            each.name: each.categories
+            for each in table.inputs
+            if isinstance(each, Categorical) and any(isinstance(label, str) for label in each.categories)
+        }
+    return {name: value for name, value in found.items() if value}

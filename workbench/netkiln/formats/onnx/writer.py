@@ -1,0 +1,86 @@
+"""Collects the nodes and constants of an ONNX graph, and works out sizes that are known only at run time."""
+
+import contextlib
+import functools
+import itertools
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import helper, numpy_helper
+
+from netkiln.graph.sizes import ROWS, TIME, Dim, Shape, Size
+
+_AXES = {"rows": 0, "time": 1}  # of the model's input
+
+
+def element_type(dtype: str) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def declared(name: str, dtype: str, shape: Shape) -> Any:
+    names: dict[Dim, str] = {ROWS: "rows", TIME: "time"}
+    dims = [names.get(dim) if isinstance(dim, Size) else dim for dim in shape]
+    return helper.make_tensor_value_info(name, element_type(dtype), dims)
+
+
+class Writer:
+    """Values go by their names. A node that is asked for twice is made once."""
+
+    def __init__(self, input_name: str) -> None:
+        self.input_name = input_name
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self._numbers = itertools.count(1)
+        self._made: ChainMap[Any, str] = ChainMap()
+        self._small: dict[Any, str] = {}
+
+    def fresh(self, stem: str) -> str:
+        return f"{stem}_{next(self._numbers)}"
+
+    def node(self, op: str, *inputs: str, **attributes: Any) -> str:
+        key = (op, inputs, repr(attributes))
+        if key not in self._made:
+            self._made[key] = self.fresh(op.lower())
+            self.nodes.append(helper.make_node(op, inputs, [self._made[key]], **attributes))
+        return self._made[key]
+
+    def constant(self, values: Any, dtype: str = "int64", stem: str = "constant") -> str:
+        values = np.array(values, dtype, order="C")
+        key = (dtype, values.shape, values.tobytes()) if values.size <= 16 and stem == "constant" else object()
+        if key not in self._small:
+            self._small[key] = self.fresh(stem)
+            self.constants.append(numpy_helper.from_array(values, self._small[key]))
+        return self._small[key]
+
+    @contextlib.contextmanager
+    def body(self) -> Iterator[list[Any]]:
+        """The nodes of a loop. They see the values outside it, but not the other way round."""
+        outer = self.nodes, self._made
+        self.nodes, self._made = [], self._made.new_child()
+        yield self.nodes
+        self.nodes, self._made = outer
+
+    def sizes(self, dims: Sequence[Dim]) -> str:
+        """A vector of whole numbers."""
+        if not any(isinstance(dim, Size) for dim in dims):
+            return self.constant(dims)
+        parts = [self._size(dim) for dim in dims]
+        return parts[0] if len(parts) == 1 else self.node("Concat", *parts, axis=0)
+
+    def _size(self, dim: Dim) -> str:
+        if not isinstance(dim, Size):
+            return self.constant([dim])
+        terms = []
+        for factors, count in dim.terms:
+            parts = [*map(self._factor, factors), *([self.constant([count])] if count != 1 or not factors else [])]
+            terms.append(functools.reduce(functools.partial(self.node, "Mul"), parts))
+        return functools.reduce(functools.partial(self.node, "Add"), terms)
+
+    def _factor(self, factor: Any) -> str:
+        if isinstance(factor, str):
+            return self.node("Shape", self.input_name, start=_AXES[factor], end=_AXES[factor] + 1)
+        # Div rounds towards zero, so the remainder goes first.
+        whole, divisor = self._size(factor.dividend), self.constant([factor.divisor])
+        return self.node("Div", self.node("Sub", whole, self.node("Mod", whole, divisor)), divisor)
