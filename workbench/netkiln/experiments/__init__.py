@@ -1,0 +1,1 @@
+"""Many runs: the folder that keeps them, and sweeps over their settings."""

@@ -1,0 +1,87 @@
+"""Trials in processes of this machine. They import nothing of the user's script, which so needs no __main__ guard."""
+
+import functools
+import os
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+import loky
+import numpy as np
+
+from netkiln.experiments.parcel import Parcel, unpack
+from netkiln.experiments.trial import Order, run_trial
+from netkiln.files import replacing
+
+_THREAD_LIMITS = (
+    "NETKILN_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS",
+)  # fmt: skip
+_ALIGNMENT = 64
+
+
+class LocalWorkers:
+    """Each process has an executor of its own, so that one that dies takes only its own trial with it."""
+
+    def __init__(self, pieces: list[Any], count: int, threads: int) -> None:
+        self._count = count
+        self._folder = tempfile.TemporaryDirectory(prefix="netkiln-sweep-", ignore_cleanup_errors=True)
+        self._path, self._spans = Path(self._folder.name, "parcel"), []
+        with replacing(self._path) as file:  # the workers map it, and so share one copy of the data
+            for piece in pieces:
+                start = file.seek(-(-file.tell() // _ALIGNMENT) * _ALIGNMENT)
+                self._spans.append((start, start + file.write(piece)))
+        self._environment = dict.fromkeys(_THREAD_LIMITS, str(threads))
+        self._environment["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"  # a larger model is no leak
+        self._latest: dict[Any, Future[bytes | str]] = {}  # of each executor
+
+    def room(self) -> int:
+        """How many trials may be under way."""
+        return self._count
+
+    def submit(self, order: Order) -> "Future[bytes | str]":
+        for executor, future in list(self._latest.items()):
+            if future.done() and future.exception():
+                executor.shutdown(kill_workers=True)
+                del self._latest[executor]
+        executor = next((each for each, future in self._latest.items() if future.done()), None)
+        if executor is None:
+            begin = {"initializer": _begin, "initargs": (os.getpid(), self._folder.name)}
+            executor = loky.ProcessPoolExecutor(1, env=self._environment, **begin)
+        self._latest[executor] = executor.submit(_run, self._path, tuple(self._spans), order)
+        return self._latest[executor]
+
+    def explain(self, error: BaseException) -> str:
+        return "Its process died, as one does that runs out of memory. Fewer workers= need less."
+
+    def close(self) -> None:
+        for executor in self._latest:
+            executor.shutdown(kill_workers=True)
+        self._folder.cleanup()
+
+
+def _begin(parent: int, folder: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the sweep, or for another cell of its notebook
+    threading.Thread(target=_end_with, args=(parent, folder), daemon=True).start()
+
+
+def _end_with(parent: int, folder: str) -> None:
+    """A kernel that is killed cannot stop its workers."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(1)
+
+
+@functools.cache
+def _parcel(path: Path, spans: tuple[tuple[int, int], ...]) -> Parcel:
+    mapped = np.memmap(path, np.uint8, "c").data
+    return unpack(mapped[start:stop] for start, stop in spans)
+
+
+def _run(path: Path, spans: tuple[tuple[int, int], ...], order: Order) -> bytes | str:
+    return run_trial(functools.partial(_parcel, path, spans), order)

@@ -1,0 +1,175 @@
+"""`Sweep`: hands trials to workers, keeps each as a run when it ends, and gives the results so far."""
+
+import concurrent.futures
+import contextlib
+import functools
+import re
+import threading
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from netkiln.errors import OptionError, StateError
+from netkiln.experiments import results
+from netkiln.experiments.plan import Plan
+from netkiln.experiments.runs import Runs
+from netkiln.experiments.space import Setting, Trial
+from netkiln.experiments.trial import Order
+from netkiln.files import replacing
+from netkiln.model import Sequential
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_POLL_SECONDS = 0.2
+
+
+class Workers(Protocol):
+    def room(self) -> int: ...
+
+    def submit(self, order: Order) -> "concurrent.futures.Future[bytes | str]": ...
+
+    def explain(self, error: BaseException) -> str: ...
+
+    def close(self) -> None: ...
+
+
+class Sweep:
+    """What `nk.sweep` returns. Its tables have the trials that have ended, also while others still run."""
+
+    def __init__(self, plan: Plan, runs: Runs, device: str | None, hire: Callable[[int], Workers]) -> None:
+        self.state: Literal["running", "finished", "stopped", "failed"] = "running"
+        self.error: BaseException | None = None
+        self.monitor = plan.monitor.name
+        self._plan, self._runs, self._device, self._hire = plan, runs, device, hire
+        self._settings: list[Setting] = []
+        self._waiting: deque[tuple[Trial, Order]] = deque()
+        self._stopped, self._ended = False, threading.Event()
+        self._best: tuple[str, Sequential] | None = None
+        kept = runs._files.read()
+        self._kept = {run.record.trial_key: run for run in kept}
+        earlier = (run.record.sweep for run in kept if run.record.sweep_key == plan.facts["sweep_key"])
+        numbers = (int(found[1]) for run in kept if (found := re.fullmatch(r"sweep([0-9]{1,9})", run.record.sweep)))
+        name = next(earlier, "")
+        self.name = name if re.fullmatch(r"sweep[0-9]{1,9}", name) else f"sweep{max(numbers, default=0) + 1}"
+
+    @property
+    def table(self) -> "DataFrame":
+        """A row for each trial: its setting, seed, status and scores, and the name of its run."""
+        return results.trial_table(list(self._settings), self._plan.monitor)
+
+    @property
+    def summary(self) -> "DataFrame":
+        """A row for each setting, best first: the score's mean and spread over the seeds, and the failures."""
+        return results.summary_table(list(self._settings), self._plan.monitor)
+
+    @property
+    def best(self) -> Sequential:
+        """A model of the setting with the best mean: that of its best seed."""
+        ranked = results.ranked(list(self._settings), self._plan.monitor)
+        if not ranked or not ranked[0].finished:
+            raise StateError(f"No trial has finished. {self._first_failure()}".strip())
+        key = min(ranked[0].finished, key=self._plan.monitor.badness).record.trial_key
+        if self._best is None or self._best[0] != key:
+            name = next((run.name for run in self._runs._files.read() if run.record.trial_key == key), None)
+            if name is None:
+                raise StateError(f"The best run has been deleted from {self._runs.folder}. Run the sweep again.")
+            self._best = key, self._runs.load(name, device=self._plan.models[ranked[0].model].device)
+        return self._best[1]
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        """How many trials have ended, and how many there are."""
+        return sum(bool(trial.status) for trial in self._trials()), self._plan.count
+
+    def stop(self) -> None:
+        """Drops the trials that are under way. Those that have ended are kept, so the same sweep can resume."""
+        self._stopped = True
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Waits until the sweep has ended, or for `timeout` seconds, and returns whether it has ended."""
+        return self._ended.wait(timeout)
+
+    def __repr__(self) -> str:
+        return f"{self._headline()}\n{self.summary.to_string(max_rows=20)}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self._headline()}</p>{self.summary.to_html(max_rows=20)}"
+
+    def _headline(self) -> str:
+        return "{}, {}: {:,} of {:,} trials, by {}".format(self.name, self.state, *self.progress, self.monitor)
+
+    def _trials(self) -> list[Trial]:
+        return [trial for setting in list(self._settings) for trial in setting.trials]
+
+    def _first_failure(self) -> str:
+        for trial in self._trials():
+            if trial.status in ("failed", "diverged"):
+                return f"The first failure: {trial.run.record.message if trial.run else trial.failure}"
+        return ""
+
+    def _work(self, on_change: Callable[[], None]) -> None:
+        try:
+            with contextlib.ExitStack() as cleanup:
+                self._see_through(cleanup, on_change)
+            self.state = "stopped" if self._stopped else "finished"
+        except KeyboardInterrupt:
+            self.state = "stopped"
+            raise
+        except Exception as error:
+            self.state, self.error = "failed", error
+        finally:
+            del self._hire  # with the packed data
+            self._ended.set()
+
+    def _see_through(self, cleanup: contextlib.ExitStack, on_change: Callable[[], None]) -> None:
+        workers: Workers | None = None
+        running: dict[concurrent.futures.Future[bytes | str], Trial] = {}
+        while not self._stopped:
+            for setting in self._plan.proposals():
+                self._take(setting)
+                if self._stopped:
+                    return
+            on_change()
+            if not self._waiting and not running:
+                return
+            if workers is None:  # a sweep that has all its trials already starts none
+                done, count = self.progress
+                workers = self._hire(count - done)
+                cleanup.callback(workers.close)
+            for _ in range(min(len(self._waiting), workers.room() - len(running))):
+                trial, order = self._waiting.popleft()
+                running[workers.submit(order)] = trial
+            for future in concurrent.futures.wait(running, _POLL_SECONDS, "FIRST_COMPLETED").done:
+                trial = running.pop(future)
+                try:
+                    outcome = future.result()
+                except Exception as error:
+                    outcome = workers.explain(error)
+                if isinstance(outcome, str):
+                    trial.failure = outcome
+                else:
+                    trial.run = self._runs._files.write(self.name, functools.partial(_write, outcome))
+
+    def _take(self, setting: Setting) -> None:
+        """Finds each of its trials among the runs, or queues it."""
+        self._settings.append(setting)
+        try:
+            recipe = self._plan.recipe(setting)
+        except OptionError as error:  # values that are each fine, but not together
+            for trial in setting.trials:
+                trial.failure = str(error)
+            return
+        device = self._device or self._plan.models[setting.model].device
+        for trial in setting.trials:
+            key = self._plan.key(recipe, trial)
+            trial.run = self._kept.get(key)
+            if trial.run is None:
+                facts: dict[str, Any] = self._plan.facts | {"sweep": self.name, "trial_key": key}
+                self._waiting.append((trial, Order(recipe, trial.seed, device, self._plan.monitor, trial.bar, facts)))
+
+
+def _write(contents: bytes, path: Path) -> None:
+    with replacing(path) as file:
+        file.write(contents)

@@ -1,0 +1,77 @@
+"""One trial, as a worker runs it: in go plain data, and out come the bytes of a model file."""
+
+import copy
+import math
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from netkiln.errors import DivergenceError, NetkilnError
+from netkiln.experiments.monitor import Monitor
+from netkiln.experiments.parcel import Parcel
+from netkiln.experiments.recipe import Recipe
+from netkiln.experiments.record import save_with_record
+from netkiln.training.callbacks import Callback, Logs, Progress
+
+
+@dataclass(frozen=True)
+class Order:
+    recipe: Recipe
+    seed: int
+    device: str
+    monitor: Monitor
+    bar: list[float]
+    facts: dict[str, Any]  # for the run's record
+
+
+def in_words(error: BaseException) -> str:
+    return str(error) if isinstance(error, NetkilnError) else f"{type(error).__name__}: {error}"
+
+
+def run_trial(parcel: Callable[[], Parcel], order: Order, abandoned: Callable[[], bool] = bool) -> bytes | str:
+    """The model file, also of a trial that diverged or was pruned; or why there is none."""
+    try:
+        return _trained(parcel(), order, abandoned)
+    except (Exception, SystemExit) as error:  # as text, since its class may not exist where the sweep runs
+        return in_words(error)
+
+
+def _trained(parcel: Parcel, order: Order, abandoned: Callable[[], bool]) -> bytes:
+    began = time.perf_counter()
+    parcel.register()
+    model = order.recipe.build(getattr(parcel.rows[0], "input_shape", None), order.device, order.seed)
+    callbacks, referee = copy.deepcopy(parcel.options["callbacks"]), _Referee(order, abandoned)
+    options = order.recipe.options | parcel.options | {"callbacks": callbacks}
+    watched: dict[str, Any] = options | {"callbacks": [*callbacks, referee]}
+    run = model.start(*parcel.rows, **watched)
+    run.wait()
+    if run.error and not isinstance(run.error, DivergenceError):
+        raise run.error
+    status = "diverged" if run.error else "pruned" if referee.pruned else "finished"
+    message = str(run.error or " ".join(run.warnings))
+    with tempfile.TemporaryDirectory() as folder:
+        path, seconds = Path(folder, "trial.h5"), time.perf_counter() - began
+        save_with_record(model, path, options, status=status, message=message, seconds=seconds, **order.facts)
+        return path.read_bytes()
+
+
+class _Referee(Callback):
+    """Ends a trial whose best score so far is behind the bar, or whose sweep is over."""
+
+    def __init__(self, order: Order, abandoned: Callable[[], bool]) -> None:
+        self._order, self._abandoned = order, abandoned
+        self._best, self.pruned = math.inf, False
+
+    def on_progress(self, progress: Progress) -> None:
+        if self._abandoned():
+            raise NetkilnError("The sweep was stopped.")
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        order = self._order
+        self._best = min(self._best, order.monitor.sign * logs[order.monitor.name])
+        goes_on = epoch + 1 < order.recipe.config["epochs"] and not self.model.stop_training
+        if goes_on and epoch < len(order.bar) and self._best > order.bar[epoch]:
+            self.pruned = self.model.stop_training = True
