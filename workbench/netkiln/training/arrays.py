@@ -36,7 +36,7 @@ def as_rows(values: Any, name: str) -> Any:
     """An array of numbers with a first axis of rows. Arrays on disk stay there."""
     if values is None or isinstance(values, str | os.PathLike):
         raise DataError(f"{name} must be an array of numbers, but is {values!r}. {_TABLE_HINT}")
-    if np.ma.is_masked(values):
+    if hasattr(values, "_mask") and np.ma.is_masked(values):  # np.ma is slow to import
         raise DataError(f"{name} has masked values. {_TABLE_HINT}")
     if not is_on_disk(values):
         try:
