@@ -20,7 +20,7 @@ from netkiln.training.objective import Objective
 from netkiln.training.passes import Compiled, Pass
 from netkiln.training.state import State
 
-_ROWS = 128  # enough for a mean
+ROWS = 128  # enough for a mean
 
 
 @dataclass
@@ -45,7 +45,7 @@ def _traced(network: Network, aim: programs.Aim) -> programs.Traced:
 
 
 def gradient_by_lag(state: State, examples: Examples, objective: Objective) -> dict[str, NDArray[Any]]:
-    rows = np.unique(np.linspace(0, len(examples) - 1, _ROWS).astype(int))
+    rows = np.unique(np.linspace(0, len(examples) - 1, ROWS).astype(int))
     lengths = np.full(len(examples), examples.time) if examples.lengths is None else examples.lengths
     if len(state.network.output_shape) > 1:  # only the last step's loss counts
         steps = np.full_like(lengths, examples.y.shape[1]) if examples.lengths is None else lengths

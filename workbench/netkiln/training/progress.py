@@ -1,9 +1,12 @@
-"""The progress line of `fit`."""
+"""How far a run is, in words: the line that `fit` prints, and the one above the live plots."""
 
+import contextlib
 import math
 import shutil
 import sys
 import time
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from netkiln.training.callbacks import Callback, Logs, Progress
 
@@ -16,6 +19,35 @@ def duration(seconds: float) -> str:
         if seconds < 5400
         else f"{seconds / 3600:.1f} h"
     )
+
+
+def progress_words(progress: Progress, history: Mapping[str, Any], baseline: Mapping[str, float]) -> str:
+    """`baseline` has its scores on the validation part, where they are known."""
+    parts = [f"epoch {int(progress.epoch):,} of {progress.epochs:,}"]
+    if progress.samples_per_second:
+        parts += [f"loss {progress.loss:#.3g}", f"{progress.samples_per_second:,.0f} rows/s"]
+        parts += [f"{duration(progress.seconds_left)} left"]
+    return " · ".join(filter(None, [*parts, validation_words(history, baseline)]))
+
+
+def validation_words(history: Mapping[str, Any], baseline: Mapping[str, float]) -> str:
+    for name, label, style in (("accuracy", "accuracy", ".1%"), ("rmse", "RMSE", ",.4g"), ("loss", "loss", "#.3g")):
+        if (scores := history.get(f"val_{name}")) and math.isfinite(scores[-1]):
+            to_beat = baseline.get(f"baseline_{name}")
+            return f"validation {label} {scores[-1]:{style}}" + (
+                "" if to_beat is None else f" (baseline {to_beat:{style}})"
+            )
+    return ""
+
+
+@contextlib.contextmanager
+def progress_line(epochs: int) -> Iterator[list[Callback]]:
+    line = ProgressLine(epochs)
+    try:
+        yield [line]
+    finally:
+        if line.progress.epoch:
+            line.finish()
 
 
 class ProgressLine(Callback):

@@ -1,0 +1,57 @@
+"""A fixed sample of rows, small enough to be run through the network again and again."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netkiln.training.arrays import take_rows
+from netkiln.training.examples import Examples
+from netkiln.training.feed import Feed
+from netkiln.training.objective import Objective
+from netkiln.training.watching.twin import Arrays, Twin, row_work
+
+MOST_ROWS, _FEWEST_ROWS = 1000, 8
+_MOST_NUMBERS, _MOST_WORK = 2**22, 1e9
+
+
+class Sample:
+    """It copies its rows at once, since their array may be changed or closed later.
+
+    They are a seeded draw in their own order, or the last rows if they must be `adjacent`.
+    """
+
+    def __init__(self, part: str, examples: Examples, twin: Twin, objective: Objective, adjacent: bool) -> None:
+        self.part, self.total, self.time = part, len(examples), examples.time
+        self._twin, self._objective = twin, objective
+        affordable = min(_MOST_WORK / row_work(twin.network, self.time), _MOST_NUMBERS / np.prod(examples.x.shape[1:]))
+        count = min(self.total, MOST_ROWS, max(int(affordable), _FEWEST_ROWS))
+        drawn = np.random.default_rng(0).choice(self.total, count, replace=False)
+        places = np.arange(self.total - count, self.total) if adjacent else np.sort(drawn)
+        self.rows: NDArray[Any] = places if examples.rows is None else examples.rows[places]  # in the given arrays
+        given = (examples.x, examples.y, examples.weights, examples.lengths)
+        self._examples = Examples(*(each if each is None else take_rows(each, self.rows) for each in given))  # type: ignore[arg-type]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __str__(self) -> str:
+        return f"{len(self):,}{f' of {self.total:,}' * (len(self) < self.total)} {self.part} rows"
+
+    @cached_property
+    def feed(self) -> Feed:
+        return Feed(self._twin.state(compiled=False), self._examples, self._objective)
+
+    @cached_property
+    def arrays(self) -> Arrays:
+        """As the programs read them: "x", "y", and perhaps "sample_weight" and "length"."""
+        return self.feed.load(None, 0)
+
+    def some(self, count: int) -> Arrays:
+        """At most so many rows, from all over the sample."""
+        rows = np.random.default_rng(0).permutation(len(self))[:count]
+        return {name: each[rows] for name, each in self.arrays.items()}
+
+    def row(self, index: int) -> Arrays:
+        return {name: each[index : index + 1] for name, each in self.arrays.items()}
