@@ -13,6 +13,7 @@ def test_a_series_is_drawn_and_learned_online_by_rtrl(lab):
     lab.screen.locator(".nk-view").filter(has_text="Data details").click()
     expect(lab.screen.locator(".nk-scatter polyline")).to_have_count(3)
     lab.screen.locator(".nk-view").filter(has_text="Network").click()
+    lab.button("Weights").click()
     lab.button("Gradient by lag").click()
     assert lab.plotted("lags of lstm_1", "lag") == list(range(12))
 

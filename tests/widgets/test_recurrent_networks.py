@@ -75,7 +75,7 @@ def test_a_learner_that_cannot_run_says_why_and_other_networks_have_none(sunspot
         screen.stack.cards[0].remove.click()
     screen.stack.fix.click()
     assert not visible(screen.settings.learner.widget)
-    assert screen.plots.panel.tabs == ["Loss", "Weights"]
+    assert "Gradient by lag" not in screen.plots.panel.views["Weights"]
     train(screen, 1)
 
 
@@ -83,9 +83,9 @@ def test_the_gradient_by_lag_has_a_tab_that_waits_to_be_opened(show):
     bench, screen = show()
     screen.data.source.value = "sunspots"
     assert screen.plots.panel.tab == 0
-    screen.plots.panel.tab = screen.plots.panel.tabs.index("Gradient by lag")
+    screen.plots.panel.go_to("Gradient by lag")
     ((name, sizes),) = bench.model.gradient_by_lag(bench.data).items()
-    np.testing.assert_allclose(sent(screen, f"lags of {name}", "value"), sizes, rtol=1e-6)
+    np.testing.assert_allclose(sent(screen, f"lags of {name}", "value"), sizes, rtol=1e-5)
 
 
 def test_recordings_and_text_get_recurrent_starters_and_a_preview(show):

@@ -63,11 +63,10 @@ def test_chosen_metrics_are_plotted_and_the_confusion_matrix_opens_at_the_end(pe
     for name in ("f1", "confusion_matrix"):
         screen.settings.metrics[name].value = True
     train(screen, 1)
-    assert panel.tabs[panel.tab] == "Confusion matrix"
+    assert panel.page == "Test part"
     assert text(screen.notices.error) == ""
 
-    (figure,) = panel._plot.figures().values()
-    cells = figure.select_one({"name": "confusion_matrix"}).data
+    cells = {**panel.frame["confusion_matrix"]["data"], "count": sent(screen, "confusion_matrix", "count")}
     rows = bench.data.test.raw
     pairs = list(zip(rows["species"], bench.model.predict(rows).iloc[:, 0], strict=True))
     assert dict(zip(zip(cells["actual"], cells["predicted"], strict=True), cells["count"], strict=True)) == {

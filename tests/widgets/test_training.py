@@ -47,7 +47,7 @@ def test_a_large_layer_is_sampled_and_says_so(show):
 
 @pytest.mark.parametrize("length", [1001, 1997, 123_457])
 def test_thinning_keeps_the_ends_and_the_spikes(show, length):
-    from netkiln_widgets.plots.loss import thin
+    from netkiln_widgets.plots.curves import thin
 
     curve = np.random.default_rng(0).random(length)
     curve[[333, 777]] = 9, -9

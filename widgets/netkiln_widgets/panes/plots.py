@@ -1,28 +1,58 @@
 """The plot panel, following the experiment's model."""
 
+from typing import Any
+
+from netkiln.training.watching.probe import Probe
+from netkiln_widgets.caught import caught_warnings
 from netkiln_widgets.experiment import Experiment
-from netkiln_widgets.online import Online
 from netkiln_widgets.panes.pane import Pane
+from netkiln_widgets.panes.status import share_done, status_of
 from netkiln_widgets.plots import docked
-from netkiln_widgets.plots.online import OnlinePlot
-from netkiln_widgets.plots.panel import PlotPanel
-from netkiln_widgets.plots.plot import Subject
+from netkiln_widgets.plots.live import PlotPanel
+from netkiln_widgets.plots.still import Still
+from netkiln_widgets.plots.subject import Subject, is_early
 
 
 class PlotsPane(Pane):
     def __init__(self, experiment: Experiment) -> None:
         super().__init__(experiment)
         self.widget = self.panel = PlotPanel()
-        self.panel.observe(self.handler(lambda _: None), "tab")  # redraws, unless a redraw is what opened the tab
-        self._online: Online | None = None
+        self._subject: Subject | None = None
+        self._made_from: tuple[Any, ...] = ()
+        self._stills: list[Still] = []
+
+    def leave_still(self) -> None:
+        """Adds an output to the running cell, which keeps a picture of the result for a saved notebook."""
+        self._stills.append(Still())
+        self.experiment.publish()
 
     def refresh(self) -> None:
+        setup, before = self.experiment.setup, self._subject
+        was_live = bool(before and before.live)
+        subject = self._current()
+        if subject:
+            training = setup.training
+            run = setup.online or (training.run if training else None)
+            subject.live = self.experiment.busy and not self.experiment.paused
+            subject.scores, subject.failed = training.scores if training else {}, bool(run and run.error)
+            subject.early = bool(training and training.run.state != "finished" and is_early(training.run.progress))
+            subject.status, subject.share_done = status_of(setup, {}), share_done(setup)
+        self.panel.show(subject)
+        # Every cell leads here, and one that has just fitted a model of its own keeps the docked panel.
+        takes_over = subject is not before or bool(subject and subject.live and not was_live)
+        if takes_over or subject:
+            docked.follow(subject, instead_of=None if takes_over else subject)
+        if subject and not subject.live:
+            for each in self._stills:
+                each.show(subject)
+
+    def _current(self) -> Subject | None:
         setup = self.experiment.setup
-        training, online, data = setup.training, setup.online, None if setup.obstacle else setup.data
-        if online is not self._online and OnlinePlot.title in self.panel.tabs:
-            self.panel.tab = self.panel.tabs.index(OnlinePlot.title)  # a second run opens it as the first did
-        self._online = online
-        run = online or (training.run if training else None)
-        subject = Subject(setup.model, training.scores if training else {}, data, online) if setup.model else None
-        self.panel.show(subject, live=run is not None and run.state == "running")
-        docked.follow(subject, live=run is not None and run.state == "running")
+        model, data = setup.model, None if setup.obstacle else setup.data
+        made_from = (model, data, setup.online, model and model.loss, model and model.batch_size)
+        if [*map(id, made_from[:3]), *made_from[3:]] != [*map(id, self._made_from[:3]), *self._made_from[3:]]:
+            self._subject, self._made_from = model and Subject(model, online=setup.online), made_from
+            if self._subject and data:
+                with caught_warnings():  # the data's report has them
+                    self._subject.probe = Probe.of(model, data)
+        return self._subject

@@ -6,7 +6,8 @@ import ipywidgets as ipw
 import numpy as np
 
 from netkiln.data import Dataset
-from netkiln.training.progress import duration
+from netkiln.training.baseline import baseline_scores
+from netkiln.training.progress import progress_words
 from netkiln_widgets.elements import Words, column, counted, styled
 from netkiln_widgets.experiment import Experiment, Setup
 from netkiln_widgets.online import Online
@@ -21,28 +22,35 @@ class StatusPane(Pane):
         self.bar = styled(ipw.FloatProgress(max=1), "progress")
         self.words = Words("", "status")
         self.widget = column([self.bar, self.words])
+        self._baseline: tuple[Dataset | None, dict[str, float]] = (None, {})
 
     def refresh(self) -> None:
         setup = self.experiment.setup
-        if setup.online:
-            self.bar.value = setup.online.share_done
-            self.words.show(_online_status(setup.online))
-            return
-        progress = setup.training.run.progress if setup.training else None
-        self.bar.value = progress.epoch / progress.epochs if progress else 0
-        self.words.show(_status(setup))
+        if setup.training and (data := setup.data) is not self._baseline[0]:
+            self._baseline = (data, baseline_scores(data, "validation") if data and len(data.validation) else {})
+        self.bar.value = share_done(setup)
+        self.words.show(status_of(setup, self._baseline[1]))
 
 
-def _status(setup: Setup) -> str:
+def share_done(setup: Setup) -> float:
+    progress = setup.training.run.progress if setup.training else None
+    return setup.online.share_done if setup.online else progress.epoch / progress.epochs if progress else 0
+
+
+def status_of(setup: Setup, baseline: dict[str, float]) -> str:
+    """`baseline` has its scores on the validation part."""
+    if setup.online:
+        return _online_status(setup.online)
     done = counted(len(setup.model.history.get("loss", [])) if setup.model else 0, "epoch")
     if (training := setup.training) is None:
         return setup.obstacle or (f"Ready to train on after {done}." if setup.trained else "Ready to train.")
     ended, state, progress = not training.active, training.run.state, training.run.progress
-    place = f"epoch {int(progress.epoch):,} of {progress.epochs:,}"
     if state == "preparing":
         return "Preparing the network for the device…"
     if state == "paused":
-        return f"Paused at {place}."
+        place = f"epoch {int(progress.epoch):,} of {progress.epochs:,}, after {counted(progress.steps, 'step')}"
+        loss = f" The latest loss is {progress.loss:#.3g}." * (progress.steps > 0)
+        return f"Paused at {place}.{loss}"
     if ended:
         return " ".join(
             filter(
@@ -51,11 +59,7 @@ def _status(setup: Setup) -> str:
         )
     if state != "running":
         return "Scoring the test part…"
-    parts = [f"Training: {place}"]
-    if progress.samples_per_second:
-        parts += [f"loss {progress.loss:#.3g}", f"{progress.samples_per_second:,.0f} rows a second"]
-        parts += [f"{duration(progress.seconds_left)} left"]
-    return " · ".join(parts)
+    return f"Training: {progress_words(progress, training.run.history, baseline)}"
 
 
 def _online_status(online: Online) -> str:

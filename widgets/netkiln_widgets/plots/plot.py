@@ -1,61 +1,47 @@
-"""What a tab of the plot panel has to provide."""
+"""What a plot has to provide. Any subclass of `Plot` in the folder views is offered."""
 
+import functools
+import importlib
+import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from pathlib import Path
+from typing import Any, ClassVar
 
-from bokeh.models import Plot as Figure
 from bokeh.palettes import interp_palette
 from bokeh.plotting import figure
 
-from netkiln import Sequential
-from netkiln.data import Dataset
-from netkiln_widgets.online import Online
+from netkiln_widgets.plots.page import Page
+from netkiln_widgets.plots.subject import Subject
 
-# From the name of a Bokeh model to new values of its properties. Arrays may stand anywhere among them.
-Frame = dict[str, dict[str, Any]]
-Scores = Mapping[str, Any]  # of the test part, once a run has ended
+TABS = ("Loss", "Weights", "Predictions", "Inside", "Online")
 
 # Blue and orange stay apart for colour-blind readers, on light and on dark.
 BLUE, ORANGE, GREY = "#2b8cd6", "#e68a00", "#999999"
 SIGNED = interp_palette(("#0b4f8a", "#5aa7de", "#f4f4f4", "#f0a23c", "#8f4300"), 127)
 
 
-class Subject(NamedTuple):
-    """What there is to plot."""
-
-    model: Sequential
-    scores: Scores
-    data: Dataset | None  # only if it suits the model
-    online: Online | None
-
-
 class Plot(ABC):
-    """One tab for one model. Its figures are built once, and frames then fill them."""
+    """One view in a tab. An instance lives as long as its subject is shown, so it may keep what it has worked out."""
 
-    title: ClassVar[str]
-    interval: ClassVar[float] = 0.0  # the least time between two frames during training, in seconds
-    opens: ClassVar[bool] = True  # when its tab appears
-
-    def __init__(self, subject: Subject) -> None:
-        self.subject, self.model, self.scores = subject, subject.model, subject.scores
+    tab: ClassVar[str]
+    title: ClassVar[str]  # unique among all the plots
+    order: ClassVar[int] = 0  # within its tab
+    opens: ClassVar[bool] = False  # by itself, when it comes on offer
 
     @classmethod
     def offered(cls, subject: Subject) -> bool:
-        """Whether it has a tab now."""
-        return True
+        return subject.probe is not None
 
     @abstractmethod
-    def figures(self) -> dict[str, Figure]:
-        """Empty figures, by caption. The panel writes captions itself, since Bokeh reads TeX in a title."""
+    def draw(self, page: Page) -> None:
+        """Puts its controls, figures and numbers on the page, at a size that does not grow with the run or model."""
 
-    @abstractmethod
-    def frame(self) -> Frame:
-        """All that the figures show now, at a size that does not grow with the run or the model."""
 
-    def placeholder(self) -> str:
-        """Words to lay over the figures while they have nothing to show."""
-        return ""
+@functools.cache
+def every_plot() -> list[type[Plot]]:
+    for module in pkgutil.iter_modules([str(Path(__file__).with_name("views"))]):
+        importlib.import_module(f"{__package__}.views.{module.name}")
+    return sorted(Plot.__subclasses__(), key=lambda each: (TABS.index(each.tab), each.order, each.title))
 
 
 def blank_figure(**options: Any) -> Any:

@@ -1,0 +1,54 @@
+"""A series' forecasts in time, beside what came and the baseline."""
+
+import numpy as np
+
+from netkiln_widgets.plots.curves import Line, lines_figure
+from netkiln_widgets.plots.page import Page, Precise
+from netkiln_widgets.plots.plot import BLUE, GREY, ORANGE, Plot
+from netkiln_widgets.plots.subject import Subject
+
+
+class ForecastPlot(Plot):
+    tab, title = "Predictions", "Forecast"
+
+    @classmethod
+    def offered(cls, subject: Subject) -> bool:
+        return bool(subject.probe and subject.probe.series)
+
+    def draw(self, page: Page) -> None:
+        probe, data = page.probe, page.probe.series
+        assert data is not None
+        series, outcomes = data.preprocessing, probe.outcomes(page.moment())
+        names = series.table.target_names
+        target = page.choose("Target", "Which of the targets to show", names)
+        lead = (
+            page.count("Steps ahead", "How far ahead the forecasts were made", series.horizon)
+            if series.horizon > 1
+            else 0
+        )
+        times = data.steps.times[data.ends[probe.part][probe.shown.rows[outcomes.rows]] + series.leads[lead]]
+        dates = times.dtype.kind == "M"
+        if times.dtype.kind in "mM":
+            times = (times - np.datetime64(0, "ms") if dates else times) / np.timedelta64(1, "ms" if dates else "s")
+        elif times.dtype.kind not in "iuf":  # periods, which are text
+            times = np.arange(1, len(times) + 1)
+
+        curves = {
+            Line("actual", "actual", GREY): outcomes.actual,
+            Line("baseline", "last value" if series.horizon else "mean", ORANGE, dashed=True): outcomes.baseline,
+            Line("forecast", "forecast", BLUE): outcomes.predicted,
+        }
+        page.figure(
+            f"{names[target]}, {probe.shown}",
+            lines_figure,
+            "time",
+            series.clock.name or "Step",
+            (*curves,),
+            False,
+            dates,
+        )
+        actual, baseline, forecast = columns = [each[:, lead * len(names) + target] for each in curves.values()]
+        for line, values in zip(curves, columns, strict=True):
+            page.frame[line.name] = {"data": {"time": Precise(times), "value": Precise(values)}}
+        rmse, to_beat = (np.sqrt(np.mean((each - actual)[np.isfinite(actual)] ** 2)) for each in (forecast, baseline))
+        page.note = f"RMSE {rmse:,.4g}; {probe.baseline_name} gets {to_beat:,.4g}"

@@ -1,0 +1,42 @@
+"""For each layer, the size of its gradient and of one step's change to its weights, through training."""
+
+import weakref
+
+import numpy as np
+
+from netkiln.training.watching.probe import Step
+from netkiln.training.watching.trail import Moment
+from netkiln_widgets.pictures import COLOURS
+from netkiln_widgets.plots.curves import Line, lines_figure, positive
+from netkiln_widgets.plots.page import Page
+from netkiln_widgets.plots.plot import Plot
+
+MOST_NEW = 4  # earlier moments that one drawing works out during a run; the next drawings catch up
+
+
+class GradientsPlot(Plot):
+    tab, title, order = "Weights", "Gradients", 2
+
+    def __init__(self) -> None:
+        self._steps: weakref.WeakKeyDictionary[Moment, Step] = weakref.WeakKeyDictionary()
+
+    def draw(self, page: Page) -> None:
+        probe, moments = page.probe, page.moments(whole=True)
+        layers = [*dict.fromkeys(each.site.name for each in probe.network.weights if each.trainable)]
+        if not layers or len(moments) < 2:
+            page.placeholder = "The gradients appear as the network trains."
+            return
+        new = [each for each in moments if each not in self._steps]
+        for index in np.unique(np.linspace(len(new) - 1, 0, MOST_NEW + 1 if page.subject.live else len(new)).round()):
+            self._steps[new[int(index)]] = probe.step(new[int(index)])
+        moments = [each for each in moments if each in self._steps]
+        layers, epochs = [*page.some("Layers", layers)], np.array([each.epoch for each in moments])
+        page.note = f"On one batch of {min(probe.batch, len(probe.training)):,} training rows"
+        for caption, part in (("Size of the gradient", "gradient"), ("Update-to-weight ratio of one step", "update")):
+            lines = tuple(
+                Line(f"{part} of {name}", name, colour) for name, colour in zip(layers, COLOURS, strict=False)
+            )
+            page.figure(caption, lines_figure, "epoch", "Epoch", lines, True)
+            for line in lines:
+                values = np.array([getattr(self._steps[each], part).get(line.label, np.nan) for each in moments])
+                page.frame[line.name] = {"data": {"epoch": epochs, "value": positive(values)}}
