@@ -11,9 +11,10 @@ from netkiln.layers import Layer
 from netkiln.layers.blocks import Concat, Residual
 from netkiln.layers.cells import GRU, LRU, LSTM, SimpleRNN
 from netkiln.layers.convolution import Conv1D, Conv2D, Conv2DTranspose
-from netkiln.layers.core import Activation, Dense, Dropout, PReLU
+from netkiln.layers.core import Activation, Dense, Dropout, GaussianNoise, PReLU, ReLU, Rescaling
 from netkiln.layers.embedding import Embedding
 from netkiln.layers.initializers import Constant, Identity, Orthogonal, RandomNormal, RandomUniform
+from netkiln.layers.masking import Masking
 from netkiln.layers.normalization import BatchNorm, LayerNorm
 from netkiln.layers.ntm import NTM
 from netkiln.layers.pondering import ACT
@@ -33,7 +34,7 @@ from netkiln.layers.pooling import (
 )
 from netkiln.layers.recurrent import RNN, Bidirectional, Cell
 from netkiln.layers.regularizers import L1, L1L2, L2
-from netkiln.layers.shaping import Flatten, Reshape, Slice, ZeroPadding
+from netkiln.layers.shaping import Flatten, Permute, RepeatVector, Reshape, Reverse, Slice, UpSampling, ZeroPadding
 from netkiln.layers.unitary import UnitaryRNN
 from netkiln.model import Sequential, load
 from netkiln.notebook import widgets as _widgets
@@ -81,6 +82,7 @@ __all__ = [
     "Embedding",
     "ExponentialDecay",
     "Flatten",
+    "GaussianNoise",
     "GlobalAvgPool1D",
     "GlobalAvgPool2D",
     "GlobalMaxPool1D",
@@ -91,6 +93,7 @@ __all__ = [
     "InverseTimeDecay",
     "Layer",
     "LayerNorm",
+    "Masking",
     "MaxPool1D",
     "MaxPool2D",
     "MinPool1D",
@@ -101,17 +104,23 @@ __all__ = [
     "Optimizer",
     "Orthogonal",
     "PReLU",
+    "Permute",
     "RMSprop",
     "RandomNormal",
     "RandomUniform",
+    "ReLU",
+    "RepeatVector",
+    "Rescaling",
     "Reshape",
     "Residual",
+    "Reverse",
     "Sequential",
     "SimpleRNN",
     "Slice",
     "StopAt",
     "Tensor",
     "UnitaryRNN",
+    "UpSampling",
     "Workbench",
     "ZeroPadding",
     "data",

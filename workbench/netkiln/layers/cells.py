@@ -1,5 +1,6 @@
 """The built-in recurrent cells, with Keras's weight layout. Each takes (time, features) to (units) or (time, units)."""
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
@@ -8,16 +9,23 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from netkiln.errors import OptionError
 from netkiln.graph import Tensor, ops
+from netkiln.graph.primitives import constant
 from netkiln.graph.scan import State
 from netkiln.layers.activations import ACTIVATIONS, activation_option
-from netkiln.layers.base import LAYERS, Misfit
+from netkiln.layers.base import LAYERS, Context, Misfit
+from netkiln.layers.core import dropped
 from netkiln.layers.initializers import INITIALIZERS, Draw, initializer_option
 from netkiln.layers.recurrent import Cell
 from netkiln.layers.regularizers import regularizer_option
 from netkiln.options import instance, option
 
 Stepped = tuple[Sequence[Tensor], Tensor]
+
+
+def _dropout_option(of: str) -> Any:
+    return option(0.0, f"The share of {of} to zero in training, at every step alike", minimum=0, below=1, advanced=True)
 
 
 class _Sized(Cell):
@@ -38,6 +46,25 @@ class _Dense(_Sized):
     kernel_regularizer: Any = regularizer_option("the kernel")
     recurrent_regularizer: Any = regularizer_option("the recurrent kernel")
     bias_regularizer: Any = regularizer_option("the bias")
+    dropout: float = _dropout_option("inputs")
+    recurrent_dropout: float = _dropout_option("recalled outputs")
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        cell, x = self, dropped(x, self.dropout, context, spatial=True)
+        if context.training and self.recurrent_dropout:
+            if context.carry:
+                raise OptionError(
+                    f"The recurrent_dropout of {self._built.title} needs whole sequences. Set it to 0, or train with "
+                    "plain BPTT."
+                )
+            cell = copy.copy(self)  # the mask belongs to this pass, and another thread may be tracing the layer
+            ones = constant(1, x.dtype, (x.shape[0], self.units))
+            vars(cell)["_kept"] = dropped(ones, self.recurrent_dropout, context)
+        return Cell.forward(cell, x, context)
+
+    def seen(self, h: Tensor) -> Tensor:
+        """What the recurrent kernel gets of the last output."""
+        return h * vars(self).get("_kept", 1)
 
     def declare(self, features: int, gates: int, biases: tuple[int, ...] = ()) -> None:
         width = gates * self.units
@@ -72,7 +99,7 @@ class SimpleRNN(_Dense):
         return (self.units,)
 
     def step(self, state: State, x: Tensor) -> Stepped:
-        h = ACTIVATIONS[self.activation](self.biased(x @ self.kernel) + state[0] @ self.recurrent_kernel)
+        h = ACTIVATIONS[self.activation](self.biased(x @ self.kernel) + self.seen(state[0]) @ self.recurrent_kernel)
         return (h,), h
 
 
@@ -107,7 +134,7 @@ class LSTM(_Gated):
             return ACTIVATIONS[self.recurrent_activation](seen)
 
         (h, c), activation = state, ACTIVATIONS[self.activation]
-        i, f, candidate, o = ops.split(self.biased(x @ self.kernel) + h @ self.recurrent_kernel, 4, axis=-1)
+        i, f, candidate, o = ops.split(self.biased(x @ self.kernel) + self.seen(h) @ self.recurrent_kernel, 4, axis=-1)
         c = gate(f, 1, c) * c + gate(i, 0, c) * activation(candidate)
         h = gate(o, 2, c) * activation(c)
         return (h, c), h
@@ -132,11 +159,11 @@ class GRU(_Gated):
         (h,), gate, gates = state, ACTIVATIONS[self.recurrent_activation], 2 * self.units
         z, r, candidate = ops.split(self.biased(x @ self.kernel, *(0,) * self.reset_after), 3, axis=-1)
         if self.reset_after:
-            from_z, from_r, recalled = ops.split(self.biased(h @ self.recurrent_kernel, 1), 3, axis=-1)
+            from_z, from_r, recalled = ops.split(self.biased(self.seen(h) @ self.recurrent_kernel, 1), 3, axis=-1)
             recalled = gate(r + from_r) * recalled
         else:
-            from_z, from_r = ops.split(h @ self.recurrent_kernel[:, :gates], 2, axis=-1)
-            recalled = (gate(r + from_r) * h) @ self.recurrent_kernel[:, gates:]
+            from_z, from_r = ops.split(self.seen(h) @ self.recurrent_kernel[:, :gates], 2, axis=-1)
+            recalled = (gate(r + from_r) * self.seen(h)) @ self.recurrent_kernel[:, gates:]
         z = gate(z + from_z)
         h = z * h + (1 - z) * ACTIVATIONS[self.activation](candidate + recalled)
         return (h,), h
