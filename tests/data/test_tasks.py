@@ -39,6 +39,24 @@ def test_copy_memory_asks_for_its_ten_symbols_after_the_delimiter():
     assert_array_equal(y, np.hstack([np.full((50, 15), 8), shown[:, :10]]))
 
 
+def test_copy_bits_asks_for_its_vectors_straight_after_the_delimiter():
+    x, y, recall = tasks.copy_bits(rows=60, shortest=2, longest=4, bits=3)
+    lengths = x[..., 3].argmax(axis=1)
+    assert set(lengths) == {2, 3, 4}
+    assert y[recall > 0].mean() == pytest.approx(0.5, abs=0.1)
+    for shown, wanted, counted, n in zip(x, y, recall, lengths, strict=True):
+        assert_array_equal(np.flatnonzero(counted), range(n + 1, 2 * n + 1))
+        assert_array_equal(wanted[counted > 0], shown[:n, :3])
+        assert shown[n:].sum() == 1
+
+
+def test_parity_counts_the_positive_entries_among_any_number_in_any_places():
+    x, y = tasks.parity(rows=3000, bits=6)
+    assert_array_equal(y, np.where(x == 1, -1, 1).prod(axis=(1, 2)) < 0)
+    assert_allclose(np.bincount(np.count_nonzero(x, axis=(1, 2))), [0] + [500] * 6, rtol=0.15)
+    assert_allclose(abs(x).mean(axis=0), 3.5 / 6, atol=0.03)
+
+
 def test_embedded_reber_strings_follow_the_grammar_and_only_one_symbol_may_close_them():
     for x, y, legal in zip(*tasks.embedded_reber(), strict=True):
         assert REBER.fullmatch("B" + "".join(SYMBOLS[y]))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from netkiln.training.bookmark import Place
 from netkiln.training.feed import Chunk, Feed
 from netkiln.training.online.learner import Learner
-from netkiln.training.online.sequences import passage_of as passage_of
+from netkiln.training.online.sequences import passage_of
 from netkiln.training.online.window import COUNTS, WINDOWS
 from netkiln.training.optimizers import Optimizer
 from netkiln.training.passes import CALL_SECONDS, Compiled, Pass
