@@ -8,9 +8,11 @@ dependencies:
   - anywidget>=0.9
   - bokeh>=3.9,<4
   - c-compiler
+  - cloudpickle>=3
   - h5py>=3.10
   - ipywidgets>=8.1
   - jupyterlab>=4.4
+  - loky>=3.5
   - numpy>=2.0
   - openpyxl>=3.1
   - pandas>=2.2

@@ -6,6 +6,9 @@ from netkiln import data, ops
 from netkiln.devices import devices
 from netkiln.devices.host import set_threads
 from netkiln.errors import DivergenceError, NetkilnError, NetkilnWarning
+from netkiln.experiments.front import sweep
+from netkiln.experiments.runs import Runs
+from netkiln.experiments.space import Range
 from netkiln.graph import Tensor
 from netkiln.layers import Layer
 from netkiln.layers.blocks import Concat, Residual
@@ -108,12 +111,14 @@ __all__ = [
     "RMSprop",
     "RandomNormal",
     "RandomUniform",
+    "Range",
     "ReLU",
     "RepeatVector",
     "Rescaling",
     "Reshape",
     "Residual",
     "Reverse",
+    "Runs",
     "Sequential",
     "SimpleRNN",
     "Slice",
@@ -132,6 +137,7 @@ __all__ = [
     "plot",
     "register",
     "set_threads",
+    "sweep",
     "tensor",
 ]
 
