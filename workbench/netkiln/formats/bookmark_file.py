@@ -32,7 +32,7 @@ def read(file: hdf5.Reader, network: Network) -> Bookmark | None:
     plan, epoch, step, rows, windows = (
         _COUNT.check(described[name], f"Its bookmark's {name}") for name in ("plan", "epoch", "step", "rows", "windows")
     )
-    held = {name: file.dataset(f"bookmark/arrays/{name}", "if")[()] for name in set(described["arrays"])}
+    held = {name: file.dataset(f"bookmark/arrays/{name}", "if")[()] for name in dict.fromkeys(described["arrays"])}
     bests = {}
     for number, best in enumerate(described["bests"]):
         flat = weight_groups.read(file, f"bookmark/best_{number}", network) if best["weights"] else None
