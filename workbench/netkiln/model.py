@@ -1,5 +1,6 @@
 """`Sequential` and `load`: the front that users call. The work is done in the packages beneath."""
 
+import contextlib
 import pathlib
 import tempfile
 import warnings
@@ -12,6 +13,7 @@ from netkiln.data import Dataset, Preprocessing
 from netkiln.errors import NetkilnWarning, OptionError
 from netkiln.holder import Holder, Path, read
 from netkiln.layers.network import Network
+from netkiln.notebook import progress_of
 from netkiln.streams import Stream
 from netkiln.training import forecasting, generation, inside, lags, passes, predictions
 from netkiln.training.arrays import check_input_shape
@@ -28,9 +30,9 @@ from netkiln.training.online.flow import StreamOptions
 from netkiln.training.optimizers import Optimizer
 from netkiln.training.padding import padded
 from netkiln.training.preparation import FitOptions, prepare
-from netkiln.training.progress import ProgressLine
 from netkiln.training.settings import BATCH_SIZE, PART
 from netkiln.training.state import State
+from netkiln.training.watching.hints import present_hints
 
 
 class Sequential(Holder):
@@ -74,14 +76,13 @@ class Sequential(Holder):
             sample_weight=sample_weight, class_weight=class_weight,
             method=method, truncate=truncate, update_every=update_every,
         )  # fmt: skip
-        callbacks, line = checked_callbacks(callbacks), ProgressLine(epochs) if progress else None
+        callbacks = checked_callbacks(callbacks)
         session = self._begin(x, y, options)
         try:
-            history = session.run([*callbacks, line] if line else callbacks)
+            with progress_of(session, x) if progress else contextlib.nullcontext([]) as shown:
+                history = session.run([*callbacks, *shown])
         finally:
             self._training.release()
-            if line and line.progress.epoch:
-                line.finish()
         for message in session.warnings:
             warnings.warn(message, NetkilnWarning, stacklevel=3)
         return history
@@ -204,6 +205,10 @@ class Sequential(Holder):
         state = self._adopt(self._state_for(examples.input_shape))
         objective = choose_objective(state.network, examples.y, self.loss, (), preprocessing)
         return lags.gradient_by_lag(state, examples, objective)
+
+    def hints(self, x: Any, y: Any = None) -> list[str]:
+        """What seems to have gone wrong in training on this data, in plain words. It never looks at the test part."""
+        return present_hints(self, x, y)
 
     def _feed(self, examples: Examples, loss: Any, metrics: Any, preprocessing: Preprocessing | None) -> Feed:
         state = self._state_for(examples.input_shape)
