@@ -33,6 +33,7 @@ class Plan:
             known = [*vars(FitOptions()), "callbacks", "seeds", "tries", "prune", "monitor", "workers", "client"]
             raise OptionError(unknown("option of sweep", name, [*known, "device", "folder", "progress", "wait"]))
         self.models, self.seeds, self._data = _checked_models(models), _checked_seeds(seeds), data
+        self.notes = {name: copy.deepcopy(model.notes) for name, model in self.models.items()}
         shared = {name: options[name] for name in ROW_OPTIONS if name in options}
         rows = _checked_rows(data, shared)
         varied = {name: value for name, value in options.items() if name != "callbacks"}

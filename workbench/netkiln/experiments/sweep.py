@@ -67,15 +67,9 @@ class Sweep:
     @property
     def best(self) -> Sequential:
         """A model of the setting with the best mean: that of its best seed."""
-        ranked = results.ranked(list(self._settings), self._plan.monitor)
-        if not ranked or not ranked[0].finished:
-            raise StateError(f"No trial has finished. {self._first_failure()}".strip())
-        key = min(ranked[0].finished, key=self._plan.monitor.badness).record.trial_key
+        setting, key = self._best_trial()
         if self._best is None or self._best[0] != key:
-            name = next((run.name for run in self._runs._files.read() if run.record.trial_key == key), None)
-            if name is None:
-                raise StateError(f"The best run has been deleted from {self._runs.folder}. Run the sweep again.")
-            self._best = key, self._runs.load(name, device=self._plan.models[ranked[0].model].device)
+            self._best = key, self._runs.load(self._best_name(), device=self._plan.models[setting.model].device)
         return self._best[1]
 
     @property
@@ -99,6 +93,20 @@ class Sweep:
 
     def _headline(self) -> str:
         return "{}, {}: {:,} of {:,} trials, by {}".format(self.name, self.state, *self.progress, self.monitor)
+
+    def _best_trial(self) -> tuple[Setting, str]:
+        ranked = results.ranked(list(self._settings), self._plan.monitor)
+        if not ranked or not ranked[0].finished:
+            raise StateError(f"No trial has finished. {self._first_failure()}".strip())
+        return ranked[0], min(ranked[0].finished, key=self._plan.monitor.badness).record.trial_key
+
+    def _best_name(self) -> str:
+        """Its run may have been renamed."""
+        key = self._best_trial()[1]
+        for run in self._runs._files.read():
+            if run.record.trial_key == key:
+                return run.name
+        raise StateError(f"The best run has been deleted from {self._runs.folder}. Run the sweep again.")
 
     def _trials(self) -> list[Trial]:
         return [trial for setting in list(self._settings) for trial in setting.trials]
@@ -161,13 +169,15 @@ class Sweep:
             for trial in setting.trials:
                 trial.failure = str(error)
             return
-        device = self._device or self._plan.models[setting.model].device
+        plan = self._plan
+        device = self._device or plan.models[setting.model].device
         for trial in setting.trials:
-            key = self._plan.key(recipe, trial)
+            key = plan.key(recipe, trial)
             trial.run = self._kept.get(key)
             if trial.run is None:
-                facts: dict[str, Any] = self._plan.facts | {"sweep": self.name, "trial_key": key}
-                self._waiting.append((trial, Order(recipe, trial.seed, device, self._plan.monitor, trial.bar, facts)))
+                facts: dict[str, Any] = plan.facts | {"sweep": self.name, "trial_key": key}
+                order = Order(recipe, trial.seed, device, plan.monitor, trial.bar, plan.notes[setting.model], facts)
+                self._waiting.append((trial, order))
 
 
 def _write(contents: bytes, path: Path) -> None:

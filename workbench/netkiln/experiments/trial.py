@@ -24,6 +24,7 @@ class Order:
     device: str
     monitor: Monitor
     bar: list[float]
+    notes: dict[str, Any]  # of the model that was given
     facts: dict[str, Any]  # for the run's record
 
 
@@ -43,6 +44,7 @@ def _trained(parcel: Parcel, order: Order, abandoned: Callable[[], bool]) -> byt
     began = time.perf_counter()
     parcel.register()
     model = order.recipe.build(getattr(parcel.rows[0], "input_shape", None), order.device, order.seed)
+    model.notes = order.notes
     callbacks, referee = copy.deepcopy(parcel.options["callbacks"]), _Referee(order, abandoned)
     options = order.recipe.options | parcel.options | {"callbacks": callbacks}
     watched: dict[str, Any] = options | {"callbacks": [*callbacks, referee]}
