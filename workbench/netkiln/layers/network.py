@@ -1,5 +1,6 @@
 """Builds a stack of layers for an input shape: names them, gives each weight its place, and traces them."""
 
+import functools
 import inspect
 import math
 from collections import Counter
@@ -252,13 +253,12 @@ class Network:
     @property
     def version(self) -> Hashable:
         """All that can change once it is built: which layers are frozen, and what each activation's name stands for."""
-        named = [
-            getattr(site.layer, each.name)
-            for site in self.sites
-            for each in options_of(type(site.layer))
-            if each.choices is ACTIVATIONS
-        ]
-        return tuple(site.layer.trainable for site in self.sites), tuple(ACTIVATIONS[name] for name in named if name)
+        return (*[site.layer.trainable for site in self.sites], *[ACTIVATIONS[name] for name in self._activations])
+
+    @functools.cached_property
+    def _activations(self) -> list[str]:
+        options = ((site.layer, each) for site in self.sites for each in options_of(type(site.layer)))
+        return sorted({getattr(layer, each.name) for layer, each in options if each.choices is ACTIVATIONS} - {None})
 
     def row_numbers(self, length: int) -> int:
         """How many numbers one row makes on its way through the layers."""
