@@ -169,6 +169,7 @@ def test_act_gives_every_step_if_its_cell_asks_for_that():
     ("make", "message"),
     [
         (lambda: [nk.ACT(nk.Dense(3))], r"Layer 1 \(ACT\) needs one recurrent layer inside it"),
+        (lambda: [nk.ACT(nk.GRU(2, recurrent_dropout=0.1))], "a cell without recurrent_dropout"),
         (lambda: [nk.ACT([])], "one recurrent layer inside it"),
         (lambda: [nk.ACT(nk.GRU(2)), nk.GRU(2)], r"Set return_sequences=True on layer 1\.$"),
         (lambda: [nk.NTM(4, memory=128)], r"rows and width, such as \(128, 20\)"),

@@ -45,6 +45,8 @@ class ACT(Cell):
     def build(self, features: int) -> Sizes:  # type: ignore[override]
         if [isinstance(each, Cell) and each.enabled for each in self.cell] != [True]:
             raise Misfit("one recurrent layer inside it, switched on, as in nk.ACT(nk.LSTM(32)),")
+        if dropping := [name for name, value in self._inner.options().items() if name.endswith("dropout") and value]:
+            raise Misfit(f"a cell without {dropping[0]},", "Set that to 0, and put a Dropout layer before this one.")
         ((built, _),) = self._built.attach([self.cell], (TIME, features + 1))
         vars(self).update(cell=built)
         self.halting_kernel = self.weight((math.prod(self._inner._output_shape), 1))  # type: ignore[arg-type]
