@@ -70,6 +70,9 @@ def test_info_describes_the_layers_the_inputs_and_the_training(folder):
     text = netkiln(folder, "info trees.h5").stdout
     for words in ("Dense(3, activation='softmax')", "15 weights", "Input a: a number", "'ash'", "40 epochs", "seed 7"):
         assert words in text
+    assert f"Fingerprint {nk.Sequential([nk.Dense(3, activation='softmax')], input_shape=(4,)).fingerprint}" in text
+    assert "Last epoch: loss" in text
+    assert "Input: an array of numbers (rows, 4)" in netkiln(folder, "info arrays.h5").stdout
 
 
 def test_devices_lists_each_device_and_the_automatic_choice(folder):

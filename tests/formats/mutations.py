@@ -20,7 +20,6 @@ import numpy as np
 import pandas as pd
 
 import netkiln as nk
-from netkiln.training.callbacks import AtStep
 
 SPARE_BYTES = 2**30
 ODD_VALUES = [None, True, -1, 0, 1, 3, 10**6, 2**31, 10**30, 0.5, 1e308, "", "x", "LSTM", [], [0], [10**6] * 2, {}]
@@ -38,7 +37,7 @@ def table():
             if progress.steps == 3:
                 model.save("table")
 
-    model.fit(data, epochs=2, optimizer=optimizer, callbacks=[nk.EarlyStopping(), AtStep(3), SaveMidway()], **quiet)
+    model.fit(data, epochs=2, optimizer=optimizer, callbacks=[nk.EarlyStopping(), nk.AtStep(3), SaveMidway()], **quiet)
     row = data.test.raw.dropna()[:1]
     return nk.load, lambda model: (model.predict(row), model.fit(data, callbacks=[nk.EarlyStopping()], **quiet))
 
@@ -127,7 +126,8 @@ def outcomes(make, rounds, draw):
         try:
             loaded = load(path, device="numpy")
         except nk.NetkilnError as error:
-            assert str(path) in str(error), error
+            if str(path) not in str(error):
+                raise
             yield f"{'edited' if edited else 'damaged'}, refused"
             continue
         loaded.save("again")

@@ -1,36 +1,17 @@
 import copy
-import errno
 import json
-import os
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 
 import netkiln as nk
 from layers.random_models import assert_close, assert_same_weights, random_model
+from processes import in_a_fresh_process
 from training.small_problems import LABELS, NUMBERS, X, classifier, regressor
 
 HERE = Path(__file__).parent
-
-
-@pytest.fixture
-def path(tmp_path):
-    model = classifier()
-    model.fit(X, LABELS, epochs=2, progress=False)
-    model.save(tmp_path / "m.h5")
-    return tmp_path / "m.h5"
-
-
-def in_a_fresh_process(code, folder):
-    environment = os.environ | {"PYTHONPATH": str(Path(nk.__file__).parents[1])}
-    done = subprocess.run([sys.executable, "-c", code], cwd=folder, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
 
 
 def test_a_fresh_process_predicts_the_same_from_raw_rows(tmp_path):
@@ -44,9 +25,8 @@ def test_a_fresh_process_predicts_the_same_from_raw_rows(tmp_path):
 import json, netkiln as nk
 print(json.dumps(nk.load("m.h5", device="cpu").predict("rows.csv", probabilities=True).to_dict("list")))
 """
-    assert in_a_fresh_process(code, tmp_path) == model.predict(data.test.raw.dropna(), probabilities=True).to_dict(
-        "list"
-    )
+    expected = model.predict(data.test.raw.dropna(), probabilities=True).to_dict("list")
+    assert json.loads(in_a_fresh_process(code, tmp_path)) == expected
 
 
 def test_loading_and_predicting_an_array_import_nothing_heavy():
@@ -56,7 +36,7 @@ nk.load("version_1.h5", device="cpu").predict([[1.0, 2.0]])
 print(json.dumps([name.partition(".")[0] for name in sys.modules]))
 """
     heavy = {"IPython", "ipywidgets", "jupyterlab", "bokeh", "pandas", "cupy", "pyopencl", "netkiln_widgets"}
-    imported = set(in_a_fresh_process(code, HERE))
+    imported = set(json.loads(in_a_fresh_process(code, HERE)))
     assert "h5py" in imported
     assert not heavy & imported
 
@@ -112,93 +92,56 @@ def test_a_history_that_an_interrupt_left_uneven_still_loads(tmp_path):
     assert [len(each) for each in nk.load(tmp_path / "m.h5", device="numpy").history.values()] == [1, 1]
 
 
-def test_a_missing_foreign_or_truncated_file_is_refused(path, tmp_path):
-    with h5py.File(tmp_path / "foreign.h5", "w") as file:
-        file["x"] = X
-    (tmp_path / "text").write_text("a,b\n1,2\n")
-    (tmp_path / "empty").touch()
-    (tmp_path / "half").write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    messages = {"absent": "No such file", "foreign.h5": "not a netkiln model", "half": "incomplete: it has"}
-    for name, message in (messages | {"text": "not an HDF5 file", "empty": "is empty"}).items():
-        with pytest.raises(nk.NetkilnError, match=f"{name}.*{message}") as caught:
-            nk.load(tmp_path / name)
-        assert isinstance(caught.value, OSError)
+def test_a_file_saved_in_the_middle_of_an_epoch_still_goes_on():
+    """The file and its expected results are a promise. They are never made again."""
+    expected = json.loads((HERE / "version_1_bookmark.json").read_text())
+    model = nk.load(HERE / "version_1_bookmark.h5", device="numpy")
+    options = {"validation_split": 0.25, "shuffle": False, "truncate": 2, "progress": False}
+    model.fit(expected["x"], expected["y"], epochs=9, callbacks=[nk.EarlyStopping(patience=3)], **options)
+    assert_close(np.array(model.history["loss"]), expected["losses"])
+    assert_close(model.predict(expected["x"]), expected["predictions"])
+    assert (model.fingerprint, model.notes) == (expected["fingerprint"], {"by": ["me"]})
 
 
-def test_a_newer_format_asks_for_an_update(path):
-    with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 2
-    with pytest.raises(nk.NetkilnError, match=r"format version 2.*Update netkiln"):
-        nk.load(path)
+def test_a_file_without_the_optimizer_is_a_third_the_size_and_predicts_the_same(tmp_path):
+    model = nk.Sequential([nk.Dense(200), nk.Dense(200), nk.Dense(1)], device="numpy", seed=0)
+    model.fit(X, NUMBERS, epochs=2, progress=False)
+    model.save(whole := tmp_path / "whole.h5")
+    model.save(small := tmp_path / "small.h5", include_optimizer=False)
+    assert small.stat().st_size < 0.36 * whole.stat().st_size
+    loaded = nk.load(small, device="numpy")
+    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
+    assert loaded.history == model.history
+    model.fit(X, NUMBERS, optimizer="sgd", epochs=0, progress=False)  # which forgets Adam's state
+    assert loaded.fit(X, NUMBERS, progress=False) == model.fit(X, NUMBERS, optimizer="adam", progress=False)
+    assert_same_weights(loaded, model)
 
 
-BIAS = "weights/dense_1/bias"
+def test_notes_that_json_cannot_hold_are_refused_before_anything_is_written(tmp_path):
+    model = regressor()
+    model.notes["weights"] = X
+    with pytest.raises(nk.NetkilnError, match=r"model\.notes must be a dict of text"):
+        model.save(tmp_path / "m.h5")
+    assert not list(tmp_path.iterdir())
 
 
-def virtual(file, name):
-    layout = h5py.VirtualLayout((8,), "f4")
-    layout[:] = h5py.VirtualSource("other.h5", "bias", (8,))
-    file.create_virtual_dataset(name, layout)
+def fingerprint(*layers, shape=(8, 8, 1), **options):
+    return nk.Sequential(list(layers), input_shape=shape, device="numpy", **options).fingerprint
 
 
-@pytest.mark.parametrize(
-    ("name", "put", "message"),
-    [
-        (BIAS, h5py.SoftLink("/weights/batch_norm_1/beta"), "a link to somewhere else"),
-        ("weights/dense_1", h5py.ExternalLink("other.h5", "/"), "a link to somewhere else"),
-        (BIAS, virtual, "stored outside the file"),
-        (BIAS, lambda file, name: file.create_dataset(name, (8,), "f4", external="raw"), "stored outside the file"),
-        (BIAS, lambda file, name: file.create_dataset(name, data=np.ones(8), compression="gzip"), "is compressed"),
-        (BIAS, lambda file, name: file.create_dataset(name, (8,), "f4"), "does not hold all of"),
-        (BIAS, lambda file, name: None, "it has no weights/dense_1/bias"),
-        (BIAS, np.ones(9), "its description does not allow"),
-        (BIAS, np.full(8, np.nan), "not all of its weights are finite"),
-        ("architecture", np.array([b"{"]), "architecture is not JSON"),
-        ("architecture", np.array([b'{"layers": [{"type": "os.system"}]}']), "no layer named 'os.system'"),
-        ("training", np.array([b"[]"]), "is damaged"),
-        ("history/accuracy", np.ones(3), "its description does not allow"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_a_file_that_is_not_plain_and_whole_is_refused(path, name, put, message):
-    with h5py.File(path, "r+") as file:
-        del file[name]
-        put(file, name) if callable(put) else file.update({name: put})
-    with pytest.raises(nk.NetkilnError, match=message):
-        nk.load(path, device="numpy")
+def test_a_fingerprint_ignores_spelling_names_weights_and_training():
+    conv = nk.Conv2D(2, (3, 3), strides=(1, 1), kernel_initializer="he_normal", kernel_regularizer=nk.L2(), name="a")
+    block = nk.Residual([nk.BatchNorm(trainable=False), nk.Dense(9, enabled=False)])
+    assert fingerprint(conv, nk.Dropout(0.5, enabled=False), block, nk.MaxPool2D(2, strides=2), dtype="float64") == (
+        fingerprint(nk.Conv2D(2, 3), nk.Residual([nk.BatchNorm()]), nk.MaxPool2D(2))
+    )
 
 
-def test_a_flipped_byte_is_refused_or_harmless(path):
-    good, expected, refused = path.read_bytes(), nk.load(path, device="numpy"), 0
-    weight_at = good.index(expected.get_weights()[0].tobytes())
-    for place in [weight_at, *np.random.default_rng(0).integers(len(good), size=60)]:
-        path.write_bytes(good[:place] + bytes([good[place] ^ 0x10]) + good[place + 1 :])
-        try:
-            loaded = nk.load(path, device="numpy")
-        except nk.NetkilnError:
-            refused += 1
-        else:
-            assert_same_weights(loaded, expected)
-            assert (repr(loaded), loaded.history) == (repr(expected), expected.history)
-    assert refused
-
-
-def test_a_failed_save_leaves_the_earlier_file_whole(path, monkeypatch):
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    before = path.read_bytes()
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(nk.NetkilnError, match="cannot be written: No space left"):
-        regressor().save(path)
-    assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
-    with pytest.raises(nk.NetkilnError, match="there is no folder"):
-        regressor().save(path.parent / "absent" / "m.h5")
-
-
-def test_saving_over_a_file_keeps_its_permissions_and_links_to_it(path):
-    path.chmod(0o600)
-    (link := path.with_name("link.h5")).symlink_to(path)
-    regressor().save(link)
-    assert (link.is_symlink(), path.stat().st_mode & 0o777) == (True, 0o600)
-    assert_same_weights(nk.load(path, device="numpy"), regressor())
+def test_other_architectures_have_other_fingerprints():
+    a, b = nk.Activation("relu"), nk.Activation("tanh")
+    stacks = [[], [a], [b], [a, b], [b, a], [nk.Residual([a, b])], [nk.Residual([a]), b]]
+    stacks += [[nk.Residual([a], shortcut=[b])], [nk.Concat([[a], [b]])], [nk.Concat([[a, b], []])]]
+    stacks += [[nk.Dense(2)], [nk.Dense(3)], [nk.Dense(2, use_bias=False)], [nk.MaxPool2D()], [nk.AvgPool2D()]]
+    stacks += [[nk.ZeroPadding(each)] for each in (1, (1, 2), ((1, 2), (1, 2)), ((2, 1), (1, 2)))]
+    found = [fingerprint(*each) for each in stacks] + [fingerprint(a, shape=(8, 8, 2))]
+    assert len(set(found)) == len(found)

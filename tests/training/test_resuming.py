@@ -11,7 +11,6 @@ import pytest
 import netkiln as nk
 from layers.random_models import assert_close, normal
 from netkiln.training import feed
-from netkiln.training.callbacks import AtStep
 from processes import in_a_fresh_process
 from training.small_problems import LABELS, X, classifier, passing_through
 from training.test_callbacks import bias, walk
@@ -90,7 +89,7 @@ def test_a_run_goes_on_with_the_same_bits_here_and_in_a_new_process(tmp_path):
         whole = outcome(go_on(None, name))
         cuts = {
             "epochs": go_on(None, name, epochs=1),
-            "steps": go_on(None, name, AtStep(3 if name == "recurrent" else 8, stop=True)),
+            "steps": go_on(None, name, nk.AtStep(3 if name == "recurrent" else 8, stop=True)),
         }
         for cut, model in cuts.items():
             model.save(f"{name} {cut}")
@@ -111,7 +110,7 @@ print(json.dumps({{path: outcome(go_on(load(path), path.split()[0])) for path in
 def test_a_run_may_be_cut_after_every_step(name):
     whole, model, cuts = go_on(None, name, epochs=2), go_on(None, name, epochs=0), 0
     while len(model.history.get("loss", ())) < 2:
-        go_on(model, name, AtStep(1, stop=True), epochs=2).save("m.h5")
+        go_on(model, name, nk.AtStep(1, stop=True), epochs=2).save("m.h5")
         model, cuts = nk.load("m.h5", device="numpy"), cuts + 1
     assert cuts == {"dense": 2 * 7, "truncated": 2 * 2 * 3}[name]
     assert outcome(model) == outcome(whole)
@@ -135,7 +134,7 @@ def test_a_cut_right_after_any_compiled_call_loses_nothing(name, interrupted, mo
     monkeypatch.setattr(model._state, "run", cut)
     while len(model.history.get("loss", ())) < 2:
         with contextlib.suppress(KeyboardInterrupt):
-            go_on(model, name, AtStep(2), epochs=2)
+            go_on(model, name, nk.AtStep(2), epochs=2)
     assert len(paths) > 4
     assert outcome(model) == whole
     for path in [] if interrupted else paths:
@@ -159,7 +158,7 @@ def test_files_saved_during_a_run_all_lead_to_its_end():
 
 
 def test_a_stopped_run_goes_on_from_its_file_on_any_device(device):
-    go_on(None, "compiled", AtStep(10, stop=True)).save("m.h5")
+    go_on(None, "compiled", nk.AtStep(10, stop=True)).save("m.h5")
     whole, moved = go_on(None, "compiled"), go_on(nk.load("m.h5", device=device), "compiled")
     moved.save("back.h5")
     assert_close(nk.load("back.h5", device="numpy").get_weights(), whole.get_weights())
@@ -173,7 +172,7 @@ def test_after_a_change_the_unfinished_epoch_starts_again(change):
             self.steps = progress.steps
 
     model, count = classifier(), Count()
-    model.fit(X, LABELS, batch_size=10, callbacks=[AtStep(2, stop=True)], progress=False)
+    model.fit(X, LABELS, batch_size=10, callbacks=[nk.AtStep(2, stop=True)], progress=False)
     if change == "weights":
         model.set_weights(classifier().get_weights())
     x, batch = X + (change == "data"), 5 if change == "batch_size" else 10
@@ -183,7 +182,7 @@ def test_after_a_change_the_unfinished_epoch_starts_again(change):
 
 def test_the_rate_changes_at_an_exact_step():
     model = passing_through(1)  # each step adds the rate to its bias
-    steps = [AtStep(0, learning_rate=2), AtStep(3, learning_rate=10), AtStep(7, stop=True)]
+    steps = [nk.AtStep(0, learning_rate=2), nk.AtStep(3, learning_rate=10), nk.AtStep(7, stop=True)]
     options = {"loss": "mae", "optimizer": nk.SGD(1), "batch_size": 1, "epochs": 9, "progress": False}
     assert len(model.fit([0] * 5, [100] * 5, callbacks=steps, **options)["loss"]) == 1
     assert bias(model) == 3 * 2 + 4 * 10

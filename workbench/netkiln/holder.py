@@ -46,7 +46,7 @@ def checked_path(path: Any) -> Path:
 
 
 class Holder:
-    """The half of `Sequential` that needs no data."""
+    """The part of `Sequential` that needs no data."""
 
     @advising
     def __init__(

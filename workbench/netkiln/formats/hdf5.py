@@ -28,13 +28,11 @@ def text(value: Any) -> NDArray[Any]:
     return np.array([json.dumps(value, allow_nan=False).encode("ascii")])
 
 
-def _excess(size: int, encoded: bytes = b"") -> str:
+def _excess(size: int, encoded: bytes = b"", most: int = MOST_TEXT_CONTAINERS) -> str:
     if size > MOST_TEXT_BYTES:
         return f"has {size:,} bytes, and the limit is {MOST_TEXT_BYTES:,}"
     count = encoded.count(b"[") + encoded.count(b"{")
-    return f"has {count:,} lists and objects, and the limit is {MOST_TEXT_CONTAINERS:,}" * (
-        count > MOST_TEXT_CONTAINERS
-    )
+    return f"has {count:,} lists and objects, and the limit is {most:,}" if count > most else ""
 
 
 def write(path: str | os.PathLike[str], attributes: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -108,9 +106,9 @@ class Reader:
             raise self.damaged(f"the file does not hold all of {name}.")
         return found
 
-    def json(self, name: str) -> Any:
+    def json(self, name: str, most_containers: int = MOST_TEXT_CONTAINERS) -> Any:
         found = self.dataset(name, "S", (1,))
-        if excess := _excess(found.nbytes) or _excess(0, encoded := found[0]):
+        if excess := _excess(found.nbytes) or _excess(0, encoded := found[0], most_containers):
             raise self.damaged(f"its {name} {excess}.")
         try:
             return json.loads(encoded)

@@ -141,7 +141,7 @@ def describe(path: str | os.PathLike[str]) -> Description:
 
 def _description(file: hdf5.Reader) -> Description:
     _check_tag(file)
-    architecture, training = ({**file.json(name)} for name in ("architecture", "training"))
+    architecture, training = {**file.json("architecture", 50 * MOST_LAYERS)}, {**file.json("training")}
     notes = {} if file.find("notes") is None else {**file.json("notes")}
     scores = dict.fromkeys(training["history"])
     epochs = (file.dataset("history/loss", "f").size,) if scores else ()
@@ -195,8 +195,7 @@ def _contents(file: hdf5.Reader, about: Description) -> Contents:
 
 
 def _network(architecture: dict[str, Any]) -> Network:
-    # Counted before any is made. A cell in an RNN counts here, though it is not a layer of the stack.
-    if (count := _layer_count(architecture["layers"])) > 3 * MOST_LAYERS:
+    if (count := _layer_count(architecture["layers"])) > 3 * MOST_LAYERS:  # the exact limit is met as they are built
         raise TooLargeError(f"There are {count:,} layers, and the limit is {MOST_LAYERS:,}.")
     layers = checked_layers([from_config(each, LAYERS) for each in architecture["layers"]])
     return Network(checked_shape(architecture["input_shape"]), DTYPE.normal_form(architecture["dtype"])).extend(layers)

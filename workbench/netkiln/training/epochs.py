@@ -75,7 +75,7 @@ class Epochs(Pass):
 
     def _chunks_left(self, order: NDArray[Any] | None, seed: int) -> Iterator[Chunk]:
         first = self.rows_done
-        for arrays, batches, sizes in self.feed.chunks(self.batch, order, seed):
+        for arrays, batches, sizes in self.feed.chunks(self.batch, order, seed, min(first, self.count - 1)):
             yield arrays | self.records.arrays, range(max(batches.start, first), batches.stop, batches.step), sizes
 
     def train(self, order: NDArray[Any] | None, seed: int, allowed: Allowance) -> Iterator[Call]:
