@@ -5,7 +5,7 @@ import os
 import secrets
 import socket
 import threading
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from typing import Any, cast
 
 import distributed
@@ -32,7 +32,13 @@ class ClusterWorkers:
 
     def room(self) -> int:
         """One trial more than the threads, so that a cluster that grows with its queue has one to see."""
-        return sum(self._client.nthreads().values()) + 1
+        try:
+            return sum(self._client.nthreads().values()) + 1
+        except Exception as error:
+            raise StateError(
+                f"The cluster cannot be reached, and its client is {self._client.status}. The trials that ended are "
+                "kept: run the same sweep again to go on."
+            ) from error
 
     def submit(self, order: Order) -> "Future[bytes | str]":
         return self._executor.submit(netkiln_trial, self._name, order)
@@ -40,7 +46,7 @@ class ClusterWorkers:
     def explain(self, error: BaseException) -> str:
         if isinstance(error, distributed.KilledWorker):
             return "Each worker that ran it died, as one does that runs out of memory."
-        return in_words(error)
+        return "The cluster cancelled it." if isinstance(error, CancelledError) else in_words(error)
 
     def close(self) -> None:
         with contextlib.suppress(Exception):  # the cluster may be gone, and the results are worth more than the news

@@ -7,6 +7,7 @@ import signal
 import tempfile
 import threading
 import time
+import weakref
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ _THREAD_LIMITS = (
     "NETKILN_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS",
 )  # fmt: skip
 _ALIGNMENT = 64
+_open: "weakref.WeakSet[LocalWorkers]" = weakref.WeakSet()
 
 
 class LocalWorkers:
@@ -38,6 +40,7 @@ class LocalWorkers:
         self._environment = dict.fromkeys(_THREAD_LIMITS, str(threads))
         self._environment["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"  # a larger model is no leak
         self._latest: dict[Any, Future[bytes | str]] = {}  # of each executor
+        _open.add(self)
 
     def room(self) -> int:
         """How many trials may be under way."""
@@ -53,15 +56,22 @@ class LocalWorkers:
             begin = {"initializer": _begin, "initargs": (os.getpid(), self._folder.name)}
             executor = loky.ProcessPoolExecutor(1, env=self._environment, **begin)
         self._latest[executor] = executor.submit(_run, self._path, tuple(self._spans), order)
+        _close_at_exit()
         return self._latest[executor]
 
     def explain(self, error: BaseException) -> str:
         return "Its process died, as one does that runs out of memory. Fewer workers= need less."
 
     def close(self) -> None:
-        for executor in self._latest:
+        for executor in list(self._latest):
             executor.shutdown(kill_workers=True)
         self._folder.cleanup()
+
+
+@functools.cache
+def _close_at_exit() -> None:
+    """Python would wait for trials whose results nobody takes. This comes before that wait, and `atexit` after it."""
+    threading._register_atexit(lambda: [each.close() for each in list(_open)])  # type: ignore[attr-defined]
 
 
 def _begin(parent: int, folder: str) -> None:
