@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import netkiln as nk
-from layers.random_models import assert_close, assert_same_weights, random_model
+from layers.random_models import assert_close, assert_same_weights, normal, random_model
 from processes import in_a_fresh_process
 from training.small_problems import LABELS, NUMBERS, X, classifier, regressor
 
@@ -62,6 +62,12 @@ def test_the_manuals_reader_predicts_without_netkiln(tmp_path, monkeypatch):
     model.save(tmp_path / "m.h5")
     exec(code.partition("\nprint(")[0], reader := {})
     assert_close(reader["predict"](tmp_path / "m.h5", frame)[:, 0], model.predict(frame)["y"])
+    convolutions = [nk.Conv2D(3, (2, 3), activation="relu"), nk.BatchNorm(), nk.MaxPool2D(), nk.Flatten()]
+    cells = [nk.LSTM(3, return_sequences=True), nk.Dropout(0.5), nk.Dense(2, enabled=False), nk.LSTM(2)]
+    for layers, shape in ((convolutions, (6, 7, 2)), (cells, (5, 2))):
+        model, x = random_model([*layers, nk.Dense(3, activation="softmax")], shape), normal(4, *shape)
+        model.save(tmp_path / "m.h5")
+        assert_close(reader["predict"](tmp_path / "m.h5", x), model.predict(x))
 
 
 @pytest.mark.parametrize("name", [".", "..", "a/b", "größe 1", "%2F"])

@@ -150,6 +150,8 @@ def _check_start(stream: BinaryIO, path: Path) -> None:
         raise FormatError(f"{path} is only Git LFS's pointer to a file. Fetch the file itself with `git lfs pull`.")
     if not _SIGNATURE.startswith(start[:8]):
         raise FormatError(f"{path} is not an HDF5 file, so it is not a saved model.")
+    if start[8:9] in (b"\x00", b"\x01"):  # a format without checksums, damage to which can crash the library
+        raise FormatError(f"{path} is an HDF5 file, but not a netkiln model.")
     whole = int.from_bytes(start[28:36], "little") if start[8:10] == b"\x03\x08" else 0
     if len(start) < 48 or size < whole:
         share = f"{size:,} of its {whole:,} bytes" if len(start) == 48 else f"only {size} bytes"

@@ -78,13 +78,19 @@ class Run:
     def _may_go(self) -> bool:
         return self._stopped or self._steps > 0 or not self._paused
 
+    def _next_order(self) -> float:
+        with self._orders:
+            if not self._may_go():
+                return 0
+            self._steps = max(self._steps - 1, 0)
+            return 1 if self._paused else math.inf
+
     def _between_calls(self) -> float:
         """Waits out a pause, and returns how many steps the next call may take."""
-        if not self._may_go():
+        while not (most := self._next_order()):
             self._announce("paused")
-        with self._orders:
-            self._orders.wait_for(self._may_go)
-            most, self._steps = 1 if self._paused else math.inf, max(self._steps - 1, 0)
+            with self._orders:
+                self._orders.wait_for(self._may_go)
         if self._stopped:
             self._session.model.stop_training = True
         else:

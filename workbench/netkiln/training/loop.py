@@ -77,11 +77,12 @@ class Session:
             self.state.marking = self._bookmark
             logs = self._epochs(training, validation, guard)
         except DivergenceError:  # the weights have gone back
-            self.state.marking = self.state.bookmark = None
+            self.state.marking = None
             raise
         finally:
             with self.state.locked():
-                self.state.bookmark, self.state.marking = self.state.marked(), None
+                marking, self.state.marking = self.state.marking, None
+                self.state.bookmark = marking() if marking else None
         self.warnings = guard.warnings()
         if self.learner and self.learner.blow_ups:
             self.warnings.append(blow_up_warning(self.learner.blow_ups))
