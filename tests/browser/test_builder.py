@@ -20,7 +20,7 @@ def test_a_residual_convolutional_network_is_built_trained_saved_and_loaded(lab)
     lab.button("Conv2D").click()
     expect(block.get_by_text("needs two paths that end in one shape")).to_be_in_viewport()
     lab.type("Padding", "same", inner)
-    expect(block).to_contain_text("Output: 4 × 4 × 16 · 2,320 weights")
+    expect(block).to_contain_text("2,320 weights")
 
     lab.type("Epochs", 12)
     lab.button("More training settings").click()

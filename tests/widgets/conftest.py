@@ -2,12 +2,13 @@ import pytest
 
 
 @pytest.fixture
-def show(tmp_path, monkeypatch):
+def show(tmp_path, tmp_path_factory, monkeypatch):
     """Opens a workbench in an empty folder and returns it with its screen, as displaying it would."""
     pytest.importorskip("anywidget")
     from netkiln_widgets import Workbench
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path_factory.mktemp("jupyter")))  # where checkpoints go
     benches = []
 
     def show(**sources):

@@ -14,6 +14,11 @@ def visible(widget):
     return widget.layout.display != "none"
 
 
+def facts(card):
+    """Its output and its weights."""
+    return " · ".join(filter(None, [text(card.output), text(card.facts).partition(" · ")[0]]))
+
+
 def field(form, name):
     return next(widget for option, widget in form._fields.items() if option.name == name)
 

@@ -9,7 +9,7 @@ import pytest
 import netkiln as nk
 from netkiln.layers import LAYERS
 from netkiln.options import Declared, option
-from widgets.screen_driver import add_layer, field, text, train, type_into, visible
+from widgets.screen_driver import add_layer, facts, field, text, train, type_into, visible
 
 pd = pytest.importorskip("pandas")
 
@@ -27,9 +27,9 @@ def types(bench):
 def test_a_card_shows_its_output_and_weights_as_it_is_edited(show):
     bench, screen = show()
     type_into(screen.stack.cards[0].form, "units", "5")
-    assert [text(card.facts) for card in screen.stack.cards[:2]] == [
-        "Output: 5 · 15 weights",
-        "Output: 8 · 48 weights",
+    assert [facts(card) for card in screen.stack.cards[:2]] == [
+        "→ features 5 · 15 weights",
+        "→ features 8 · 48 weights",
     ]
     assert bench.model.get_weights()[0].shape == (2, 5)
 
@@ -157,7 +157,7 @@ def test_a_saved_model_opens_with_its_own_target_and_trains_on(show, frame):
 
     bench, screen = show(model="kind.h5")
     model = bench.model
-    assert text(screen.stack.cards[-1].facts) == "Output: 2 · 66 weights"
+    assert facts(screen.stack.cards[-1]) == "→ features 2 · 66 weights"
     screen.data.path.value = "rows.csv"
     screen.data.open.click()
     train(screen, 3)
@@ -175,7 +175,7 @@ def test_a_model_made_in_code_is_trained_in_place(show, frame):
 
 def test_a_block_that_nests_layers_gets_a_card_and_survives_an_edit(show, frame):
     bench, screen = show(data=frame, model=nk.Sequential([nk.Dense(4), nk.Residual([nk.Dense(4)]), nk.Dense(1)]))
-    assert text(screen.stack.cards[1].facts) == "Output: 4 · 20 weights"
+    assert facts(screen.stack.cards[1]) == "→ features 4 · 20 weights"
     type_into(screen.stack.cards[0].form, "activation", "tanh")
     train(screen, 2)
     assert types(bench) == ["Dense", "Residual", "Dense"]

@@ -5,7 +5,7 @@ import pytest
 
 import netkiln as nk
 from netkiln.layers import LAYERS
-from widgets.screen_driver import add_layer, field, text, train, type_into, visible
+from widgets.screen_driver import add_layer, facts, field, text, train, type_into, visible
 
 
 def paths(card):
@@ -40,8 +40,8 @@ def test_layers_are_added_edited_moved_and_removed_inside_a_block(show):
     main.list.cards[2].remove.click()
     expected = nk.Residual([nk.Dense(32, activation="relu"), nk.LayerNorm()], shortcut=[nk.Dense(32)])
     assert bench.model.layers[2].to_config() == expected.to_config()
-    assert [text(card.facts) for card in (*main.list.cards, *shortcut.list.cards, screen.stack.cards[2])] == [
-        f"Output: 32 · {count} weights" for count in (288, 64, 288, 640)
+    assert [facts(card) for card in (*main.list.cards, *shortcut.list.cards, screen.stack.cards[2])] == [
+        f"→ features 32 · {count} weights" for count in (288, 64, 288, 640)
     ]
 
 
@@ -51,11 +51,11 @@ def test_branches_are_added_and_removed_but_the_last_stays(show):
     card = screen.stack.cards[2]
     card.add_branch[0].click()
     add_layer(screen, "Dense", paths(card)[1])
-    assert text(card.facts) == "Output: 48 · 288 weights"
+    assert facts(card) == "→ features 48 · 288 weights"
     paths(card)[0].remove.click()
     assert [len(branch) for branch in bench.model.layers[2].branches] == [1, 0]
     paths(card)[1].remove.click()
-    assert text(card.facts) == "Output: 32 · 288 weights"
+    assert facts(card) == "→ features 32 · 288 weights"
     assert paths(card)[0].remove.disabled
 
 
@@ -72,17 +72,7 @@ def test_an_error_is_on_the_card_at_fault_and_nowhere_else(nested):
     branch.list.cards[1].remove.click()
     type_into(branch.list.cards[0].form, "units", "2")
     assert "a vector of 5 and a vector of 4" in text(residual.error)
-    assert text(concat.facts) == "Output: 5 · 30 weights"
-
-
-def test_an_edit_deep_in_a_block_starts_every_layer_from_new_weights(nested):
-    bench, screen = nested
-    train(screen)
-    concat = paths(screen.stack.cards[1])[0].list.cards[1]
-    type_into(paths(concat)[0].list.cards[0].form, "activation", "tanh")
-    fresh = nk.Sequential([each.replace() for each in bench.model.layers], input_shape=(2,), seed=0)
-    np.testing.assert_equal(bench.model.get_weights(), fresh.get_weights())
-    assert not any(array.any() for name, array in bench.model.named_weights().items() if name.endswith("bias"))
+    assert facts(concat) == "→ features 5 · 30 weights"
 
 
 def test_freezing_keeps_the_trained_model_and_holds_that_layer_still(nested):
@@ -91,7 +81,7 @@ def test_freezing_keeps_the_trained_model_and_holds_that_layer_still(nested):
     model, before = bench.model, bench.model.named_weights()
     card = paths(screen.stack.cards[1])[0].list.cards[0]
     card.freeze.click()
-    assert text(card.facts) == "Output: 5 · 25 frozen weights"
+    assert facts(card) == "→ features 5 · 25 frozen weights"
     assert not visible(screen.notices.offer)
     train(screen)
     assert bench.model is model
@@ -104,7 +94,7 @@ def test_freezing_in_a_broken_network_leaves_the_one_set_aside_alone(show):
     train(screen)
     add_layer(screen, "Conv2D")
     screen.stack.cards[0].freeze.click()
-    assert "frozen" in text(screen.stack.cards[0].facts)
+    assert "frozen" in facts(screen.stack.cards[0])
     screen.notices.undo.click()
     assert bench.model.layers[0].trainable
 
@@ -115,7 +105,7 @@ def test_a_layer_is_named_and_switched_off_on_its_card(show):
     first.name.value = "eyes"
     second.switch.click()
     assert list(bench.model.named_weights()) == ["eyes/kernel", "eyes/bias", "dense_3/kernel", "dense_3/bias"]
-    assert text(second.facts) == "Switched off"
+    assert facts(second) == "Switched off"
     second.name.value = "eyes"
     assert "both named 'eyes'" in text(second.error)
 

@@ -61,7 +61,7 @@ def test_the_learner_trains_as_fit_does_and_costs_what_a_stream_says(sunspots):
     twin = nk.Sequential([each.replace() for each in bench.model.layers], input_shape=(12, 1), seed=0)
     assert cost(screen) == f"For a batch of 4 rows: {twin.stream(method='rtrl', streams=4).cost}."
     train(screen, 1)
-    twin.fit(bench.data, batch_size=4, method="rtrl", optimizer=nk.Adam(), progress=False)
+    twin.fit(bench.data, batch_size=4, method="rtrl", optimizer=nk.Adam(0.01), progress=False)
     np.testing.assert_equal(bench.model.get_weights(), twin.get_weights())
 
 

@@ -115,7 +115,7 @@ def test_online_plots_what_a_stream_forecasts_and_leaves_the_network_alone(forec
 
     bench.model.fit(bench.data, epochs=0, progress=False)
     with pytest.warns(nk.errors.NetkilnWarning):
-        made = bench.model.stream(method=learner).observe(rows)
+        made = bench.model.stream(method=learner, optimizer=nk.Adam(0.01)).observe(rows)
     ahead = f"+{horizon}" * (horizon > 1)
     days, levels = DAYS[sent(screen, "target", "step").astype(int) - 1], rows.set_index("day")["level"]
     target, prediction = levels.reindex(days), made.set_index(f"day{ahead}")[f"level{ahead}"][days]

@@ -25,10 +25,11 @@ def test_the_folded_settings_train_exactly_as_fit_does(penguins):
     type_into(settings.optimizer_form, "clipvalue", "0.01")
     type_into(settings.loss_form, "loss", "mse")
     type_into(settings.balance_form, "balance_classes", True)
-    assert text(settings.in_force) == "Also set: schedule, loss, balance classes, clipvalue."
+    assert text(settings.in_force) == "Also set: schedule, loss, balance classes, patience 50, clipvalue 0.01."
     train(screen, 4)
     optimizer = nk.Adam(nk.ExponentialDecay(0.02, 10, 0.5), clipvalue=0.01)
-    twin.fit(bench.data, epochs=4, optimizer=optimizer, loss="mse", class_weight="balanced", progress=False)
+    options = {"loss": "mse", "class_weight": "balanced", "callbacks": [nk.EarlyStopping(patience=50)]}
+    twin.fit(bench.data, epochs=4, optimizer=optimizer, progress=False, **options)
     np.testing.assert_equal(bench.model.get_weights(), twin.get_weights())
 
 

@@ -71,8 +71,8 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def shape_words(shape: tuple[int | None, ...] | None) -> str:
-    return "?" if shape is None else " × ".join("any" if size is None else f"{size:,}" for size in shape)
+def shape_words(shape: tuple[int | None, ...]) -> str:
+    return " × ".join("any" if size is None else f"{size:,}" for size in shape)
 
 
 def set_class(widget: ipw.DOMWidget, name: str, present: object) -> None:

@@ -1,25 +1,26 @@
 """All that the screen shows and can change, without a widget in it. Panes only draw this and call it."""
 
-import dataclasses
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import netkiln as nk
-from netkiln.data import Dataset
 from netkiln.data.series_dataset import SeriesDataset
 from netkiln.devices import choose
 from netkiln.errors import NetkilnError, StateError
-from netkiln.layers import Layer, outline
-from netkiln.training.optimizers import Optimizer
+from netkiln.options import Declared
 from netkiln_widgets.caught import caught_warnings
-from netkiln_widgets.nesting import every_outline
+from netkiln_widgets.history import History, Moment
+from netkiln_widgets.journal import Journal, frozen_in
+from netkiln_widgets.nesting import Tree, every_layer
 from netkiln_widgets.online import Online
 from netkiln_widgets.opening import source_of
 from netkiln_widgets.run_options import RunOptions
-from netkiln_widgets.sources import Sample, Source
-from netkiln_widgets.starters import starter_for
+from netkiln_widgets.setup import Setup as Setup
+from netkiln_widgets.setup import mismatch
+from netkiln_widgets.sources import Source
+from netkiln_widgets.templates import Template, template_for
 from netkiln_widgets.training import Training
 
 
@@ -28,56 +29,24 @@ def explain(error: BaseException) -> str:
     return str(error) if isinstance(error, NetkilnError | OSError) else f"Unexpected {type(error).__name__}: {error}"
 
 
-@dataclass
-class Setup:
-    """Data, a network, and what has been learned. An edit makes a new one, so that Undo can bring back the old."""
-
-    source: Source | None = None
-    data: Dataset | None = None
-    layers: list[Layer] = field(default_factory=list)
-    edited: bool = False  # the layers are the user's own, so new data does not replace them
-    sample: str | None = None
-    model: nk.Sequential | None = None
-    given: bool = False  # the model came from outside, and may be trained without having a history
-    training: Training | None = None
-    online: Online | None = None  # until the next press of Train
-    data_problem: str = ""
-    faulty_layer: str = ""  # the name of the one whose card shows an error
-    network_problem: str = ""  # no layer is at fault, yet the model could not be made
-    output_problem: str = ""  # it was made, but does not suit the data
-
-    @property
-    def input_shape(self) -> Any:
-        return (self.model and self.model.input_shape) or (self.data and self.data.input_shape)
-
-    @property
-    def trained(self) -> bool:
-        return self.model is not None and bool(self.given or self.training or self.model.history.get("loss"))
-
-    @property
-    def obstacle(self) -> str:
-        """Why training cannot start, or nothing."""
-        if self.data is None:
-            return "Choose data to train on."
-        if self.model is None or self.output_problem:
-            return f"Fix {self.faulty_layer or 'the network'} before training."
-        return ""
-
-
 class Experiment:
-    """The state behind a workbench. Whatever changes it runs inside `attempt`."""
+    """The state behind a workbench. Whatever changes it runs inside `attempt`, and can then be undone."""
 
     def __init__(self) -> None:
         self.setup = Setup()
-        self.set_aside: Setup | None = None  # trained, and displaced by an edit
-        self.optimizer: Optimizer = nk.Adam()
-        self.run_options = RunOptions(epochs=starter_for(None).epochs)
+        self.optimizer: nk.Optimizer = nk.Adam()
+        self.run_options = RunOptions()
+        self.history = History()
         self.device = "auto"
         self.error = ""
-        self.observer: Callable[[], None] | None = None
+        self.observer: Callable[[bool], None] | None = None  # told whether only a run has moved
+        # Each is given a set-up whose run has reached a point worth keeping, on one of the run's threads.
+        self.on_milestone: list[Callable[[Moment, Training], None]] = []
+        self._suggested = self.optimizer, self.run_options  # the settings that the user has not chosen
         # Widget handlers, cells and the thread that follows a run all get here.
         self._lock = threading.RLock()
         self._publishing = False
+        self._before: Moment | None = None
 
     @property
     def busy(self) -> bool:
@@ -88,80 +57,156 @@ class Experiment:
         run = self.setup.online or (self.setup.training.run if self.setup.training else None)
         return run is not None and run.state == "paused"
 
+    @property
+    def now(self) -> Moment:
+        return Moment(self.setup, frozen_in(self.setup.stack), self.optimizer, self.run_options)
+
+    @property
+    def set_aside(self) -> Setup | None:
+        """The trained set-up that the edits since the last run have displaced."""
+        earlier = (each.setup for each in reversed(self.history.past) if each.setup.trained)
+        return None if self.setup.trained else next(earlier, None)
+
     def attempt(self, action: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
         """Does what a user asked for, turns a failure into words, and redraws."""
         with self._lock:
             if self._publishing:  # a pane is writing to its own widgets, which call back as if edited
                 return
-            self.error = ""
+            self.error, self._before = "", self.now
             try:
                 action(*args, **kwargs)
             except Exception as error:  # from a widget's handler it would reach only Jupyter's log
                 self.error = explain(error)
+            if self._before and self._before.differs_from(self.now):
+                self.history.record(self._before)
+            self._before = None
             self.publish()
 
-    def publish(self) -> None:
+    def publish(self, *, progress: bool = False) -> None:
         with self._lock:
             self._publishing = True
             try:
                 if self.observer:
-                    self.observer()
+                    self.observer(progress)
             finally:
                 self._publishing = False
+
+    def undo(self) -> None:
+        if self.history.past:
+            self._go_to(self.history.back(self.now))
+
+    def redo(self) -> None:
+        if self.history.future:
+            self._go_to(self.history.forward(self.now))
+
+    def return_to_trained(self) -> None:
+        moment = self.now
+        while self.set_aside and not moment.setup.trained:
+            moment = self.history.back(moment)
+        self._go_to(moment)
 
     def open(self, value: Any, name: str = "", beside: Mapping[str, Any] | None = None) -> None:
         """Uses a path or a notebook's variable as the data. The arguments are those of `source_of`."""
         self.use_source(source_of(value, self.setup.model.preprocessing if self.setup.model else None, name, beside))
 
-    def use_source(self, source: Source) -> None:
-        """A source that fails stays open, because another of its options is the usual way out."""
-        new = Setup(source, sample=source.name if isinstance(source, Sample) else None)
-        try:
-            with caught_warnings():  # each is also a line of the data's report, which the screen shows
-                new.data = source.load()
-        except NetkilnError as error:
-            new.data_problem = str(error)
-        self._change_data(new)
+    def use_source(self, source: Source, template: Template | None = None) -> None:
+        """Until the layers are edited they follow the data, and so does each setting. A `template` replaces both."""
+        old, new = self.setup, loaded(source)
+        new.layers, new.edited, new.template = old.stack, old.edited and not template, old.template
+        if new.data and (template or old.template or not old.edited):
+            usual = template_for(new.data, new.sample)
+            alike = old.data and template_for(old.data, old.sample) is usual  # so that a chosen one stays
+            stays = old.template if alike and old.template and old.template.fits(new.data, new.sample) else None
+            new.template = template or stays or usual
+            self._suggest(new.template.optimizer, new.template.run_options(new.data), insist=bool(template))
+            new.layers = new.layers if new.edited else new.template.layers(new.data)
+        # A model that was handed in is there to be trained on. One trained here may have seen the new test rows.
+        handed_in, legacy = old.given and not old.training and not template, old.legacy
+        if handed_in and old.model and not mismatch(old.model, new.data):
+            new.model, new.given, new.restored, new.beginning = old.model, True, old.restored, old.beginning
+            if old.restored:
+                new.beginning = new.beginning.doubting("its data was chosen again after the run was restored")
+        elif not template and legacy and legacy.donor.given and not legacy.donor.training:
+            new.heritage = legacy
+        self.replace_setup(new)
 
-    def use_model(self, model: nk.Sequential) -> None:
-        self.setup = Setup(layers=list(model.layers), edited=True, model=model, given=True)
+    def open_model(self, path: Path) -> None:
+        with caught_warnings() as remarks:  # such as of a Keras optimizer that netkiln lacks
+            model = nk.load(path, device=self.device)
+        self.use_model(model, path)
+        self.setup.remark = "\n".join(remarks)
+
+    def use_model(self, model: nk.Sequential, path: Path | None = None) -> None:
+        """It is trained in place, on the present data. `path` is the file that it came from."""
+        old = self.setup
+        new = Setup(old.source, old.data, data_problem=old.data_problem)
+        new.layers, new.edited, new.model, new.given = list(model.layers), True, model, True
+        new.beginning = Journal.of_file(model, path.expanduser().absolute()) if path else Journal.of_given(model)
+        new.output_problem = mismatch(model, new.data)
+        if new.output_problem and new.sample:  # which only happened to be on the screen
+            new.source, new.data, new.output_problem = None, None, ""
+        self.replace_setup(new)
         self.device = model.device
         self.run_options, optimizer = self.run_options.taken_from(model)
         self.optimizer = optimizer or self.optimizer
 
-    def set_layers(self, layers: list[Layer]) -> None:
+    def set_layers(self, tree: Tree, *, always: bool = False) -> None:
+        """Makes a new model, which keeps the trained weights that still fit."""
+        old, (layers, origins) = self.setup, tree.made()
+        if always or [each.to_config() for each in layers] != [each.to_config() for each in old.stack]:
+            new = Setup(old.source, old.data, layers, old.template, old.edited or not always)
+            new.heritage, new.data_problem = old.legacy and old.legacy._replace(origins=origins), old.data_problem
+            self.replace_setup(new)
+
+    def reset(self) -> None:
+        """Goes back to the first weights."""
         old = self.setup
-        if [each.to_config() for each in layers] != [each.to_config() for each in old.layers]:
-            new = Setup(old.source, old.data, layers, edited=True, sample=old.sample, data_problem=old.data_problem)
-            self._replace(self._built(new))
+        new = Setup(old.source, old.data, old.stack, old.template, old.edited, data_problem=old.data_problem)
+        new.heritage = old.legacy and old.legacy._replace(origins={})  # only for the shape of the input
+        self.replace_setup(new)
+
+    def set_run_options(self, options: RunOptions) -> None:
+        old, self.run_options = self.run_options, options
+        if (old.seed, old.dtype) != (options.seed, options.dtype):
+            self.set_layers(self.setup.tree(), always=True)
+
+    def set_optimizer(self, optimizer: nk.Optimizer) -> None:
+        """A run that is under way takes its learning rate."""
+        self.optimizer = optimizer
+        if self.busy and (run := self.setup.online or self.setup.training):
+            run.set_rate(optimizer.learning_rate)
 
     def set_device(self, name: str) -> None:
         if self.busy:
             raise StateError("Stop the training before changing the device.")
         if self.setup.model:
             self.setup.model.to(name)
-            self.device = name
-        else:
-            self.device = name
-            self.setup = self._built(dataclasses.replace(self.setup))
+        self.device = name
+        if not self.setup.trained:
+            self.setup.model = None
+            self.setup.build(name, self.run_options)
 
-    def undo(self) -> None:
-        """Brings back the trained network that an edit displaced, with its data."""
-        restored, self.set_aside = self.set_aside, None
-        if restored and restored.model:
-            self._replace(restored)
-            if choose(self.device).name != restored.model.device:
-                self.device = restored.model.device
-
-    def train(self) -> None:
+    def train(self, *, paused: bool = False) -> None:
         setup = self.setup
         if self.busy:  # the second half of a double click
             return
         if setup.obstacle or setup.model is None or setup.data is None:
             raise StateError(setup.obstacle)
-        settings = (self.optimizer, self.run_options)
-        setup.training = Training(setup.model, setup.data, self.publish, *settings, earlier=setup.training)
-        self.set_aside = setup.online = None
+        moment = self.now
+
+        def on_milestone(training: Training) -> None:
+            for each in self.on_milestone:
+                each(moment, training)
+
+        settings = self.optimizer, self.run_options, setup.training, setup.journal
+        setup.training = Training(setup.model, setup.data, self._moved, on_milestone, *settings, paused=paused)
+        setup.online = setup.heritage = None
+
+    def step(self) -> None:
+        """One update of the weights, after which the run is paused. It starts a run if there is none."""
+        self.train(paused=True)
+        if self.setup.training and not self.setup.online:
+            self.setup.training.run.step()
 
     def learn_online(self) -> None:
         setup, options = self.setup, self.run_options
@@ -171,7 +216,7 @@ class Experiment:
             raise StateError(setup.obstacle or "Online learning needs a series. Set Task to forecast.")
         settings = {"loss": options.loss, "optimizer": options.scheduled(self.optimizer).replace()}
         settings |= options.learning(setup.layers)
-        setup.online = Online(setup.model, setup.data, setup.trained, self.publish, **settings)
+        setup.online = Online(setup.model, setup.data, setup.trained or bool(setup.kept), self._moved, **settings)
 
     def pause_or_resume(self) -> None:
         if self.setup.online:
@@ -186,52 +231,47 @@ class Experiment:
         if self.setup.training:
             self.setup.training.run.stop()
 
-    def _change_data(self, new: Setup) -> None:
-        old = self.setup
-        new.edited = old.edited
-        starter = starter_for(new.sample)
-        new.layers = starter.layers(new.data) if new.data and not old.edited else old.layers
-        if self.run_options.epochs == starter_for(old.sample).epochs:
-            self.run_options = self.run_options.replace(epochs=starter.epochs)
-        if old.given and old.model and not old.training and not _mismatch(old.model, new.data):
-            # A model that was handed in is there to be trained on, so it stays for any data that suits it.
-            new.model, new.given = old.model, True
-            self.stop()
-            self.setup = new
-        else:
-            self._replace(self._built(new))
-
-    def _built(self, setup: Setup) -> Setup:
-        """`setup` with a fresh model, or with the reason why there is none."""
-        setup.network_problem = ""
-        if setup.data is None:
-            return setup
-        setup.faulty_layer = next(
-            (each.name for each in every_outline(outline(setup.layers, setup.data.input_shape)) if each.error), ""
-        )
-        if setup.faulty_layer:
-            return setup
-        try:
-            layers = [layer.replace() for layer in setup.layers]  # without the weights of an earlier model
-            setup.model = nk.Sequential(layers, input_shape=setup.data.input_shape, device=self.device, seed=0)
-        except NetkilnError as error:
-            setup.network_problem = str(error)
-        else:
-            setup.layers = list(setup.model.layers)  # the model's own copies, which a cell can freeze
-            setup.output_problem = _mismatch(setup.model, setup.data)
-        return setup
-
-    def _replace(self, new: Setup) -> None:
+    def replace_setup(self, new: Setup) -> None:
+        if new is self.setup:
+            return
         self.stop()
-        if self.setup.trained:
-            self.set_aside = self.setup
+        if new.heritage and (training := new.heritage.donor.training):
+            training.run.wait()  # its weights are about to be copied
+        if new.model is None:
+            new.build(self.device, self.run_options)
+        self.setup.shelve()
         self.setup = new
 
+    def _moved(self) -> None:
+        self.publish(progress=True)
 
-def _mismatch(model: nk.Sequential, data: Dataset | None) -> str:
+    def _suggest(self, optimizer: nk.Optimizer, options: RunOptions, *, insist: bool) -> None:
+        options = options.replace(seed=self.run_options.seed, dtype=self.run_options.dtype)
+        earlier_optimizer, earlier_options = self._suggested
+        if insist or self.optimizer.to_config() == earlier_optimizer.to_config():
+            self.optimizer = optimizer.replace()
+        self.run_options = options.replace(**({} if insist else _changes(self.run_options, earlier_options)))
+        self._suggested = optimizer, options
+
+    def _go_to(self, moment: Moment) -> None:
+        self._before = None  # moving through the history is no change to be added to it
+        self.optimizer, self.run_options = moment.optimizer, moment.run_options
+        self.replace_setup(moment.setup)
+        for (_, layer), frozen in zip(every_layer(self.setup.stack), moment.frozen, strict=False):
+            if layer.trainable == frozen:
+                layer.trainable = not frozen
+        if self.setup.model and choose(self.device).name != self.setup.model.device:
+            self.device = self.setup.model.device
+
+
+def loaded(source: Source) -> Setup:
+    """A source that fails stays open, because another of its options is the usual way out."""
     try:
-        if data is not None:
-            model.check(data)
+        with caught_warnings():  # each is also a line of the data's report, which the screen shows
+            return Setup(source, source.dataset())
     except NetkilnError as error:
-        return str(error)
-    return ""
+        return Setup(source, data_problem=str(error))
+
+
+def _changes(declared: Declared, earlier: Declared) -> dict[str, Any]:
+    return {name: each for name, each in declared.options().items() if each != getattr(earlier, name)}

@@ -80,11 +80,18 @@ class Form:
         for option, field in self._fields.items():
             set_visible(field, option.name not in names)
 
-    def show(self, declared: Declared, *, disabled: bool = False, offer: Mapping[str, Choices] | None = None) -> None:
-        """`offer` replaces the declared choices of some options."""
+    def show(
+        self,
+        declared: Declared,
+        *,
+        disabled: bool = False,
+        live: Collection[str] = (),
+        offer: Mapping[str, Choices] | None = None,
+    ) -> None:
+        """The `live` options are never disabled. `offer` replaces the declared choices of some."""
         for option, field in self._fields.items():
             value = getattr(declared, option.name)
-            field.disabled = disabled
+            field.disabled = disabled and option.name not in live
             if isinstance(field, ipw.Dropdown):
                 choices: Choices = [(self._blank, None)] * option.optional
                 choices += [("yes", True), ("no", False)] * (option.kind == "flag")

@@ -1,13 +1,16 @@
 """What a user can do to the layers, at any depth."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from netkiln import LSTM, Bidirectional
+from netkiln.errors import OptionError
 from netkiln.layers import Layer, outline
 from netkiln_widgets.experiment import Experiment
 from netkiln_widgets.forms import edited, starting_values
-from netkiln_widgets.nesting import Address, PathKey, layers_at, paths_of, with_layers_at
-from netkiln_widgets.recurrence import is_recurrent, sequence_ender, with_every_step
+from netkiln_widgets.nesting import Address, Node, PathKey, Tree, is_within, layers_at, paths_of
+from netkiln_widgets.recurrence import is_recurrent, with_every_step
 
 
 class LayerEdits:
@@ -21,13 +24,12 @@ class LayerEdits:
 
     @property
     def layers(self) -> list[Layer]:
-        return layers_at(self._stack, self.address)
+        return layers_at(self.experiment.setup.stack, self.address)
 
     def change(self, index: int, name: str, value: Any) -> str:
         """Returns why the value was refused, or nothing."""
-        layers = self.layers
-        layers[index], refusal = edited(layers[index], name, value)
-        self._set(layers)
+        with self._editing() as (_, nodes):
+            nodes[index].layer, refusal = edited(nodes[index].layer, name, value)
         return refusal
 
     def freeze_or_unfreeze(self, index: int) -> None:
@@ -36,19 +38,43 @@ class LayerEdits:
             self.change(index, "trainable", not layer.trainable)
         else:
             layer.trainable = not layer.trainable
-            setup.layers, setup.edited = self._stack, True
+            setup.layers, setup.edited = setup.stack, True
 
     def switch(self, index: int) -> None:
         self.change(index, "enabled", not self.layers[index].enabled)
 
     def move(self, index: int, step: int) -> None:
-        layers = self.layers
-        if 0 <= index + step < len(layers):
-            layers.insert(index + step, layers.pop(index))
-            self._set(layers)
+        """Past a neighbour; or from the end of a block's path, out of the block."""
+        if 0 <= index + step < len(self.layers):
+            self.move_to(index, self.address, index + step + (step > 0))
+        elif self.address:
+            self.move_to(index, self.address[:-1], self.address[-1][0] + (step > 0))
+
+    def move_to(self, index: int, address: Address, before: int | None = None) -> None:
+        """To that path, before the layer that now has that index there, or to its end.
+
+        An output layer that suits the data stays last.
+        """
+        if is_within(address, (self.address, index)):
+            raise OptionError("A block cannot move into itself.")
+        with self._editing() as (tree, nodes):
+            target = tree.at(address)
+            stays_last = not address and target is not nodes and not self.experiment.setup.obstacle and len(target) > 1
+            before = len(target) - stays_last if before is None else before
+            target.insert(before - (target is nodes and before > index), nodes.pop(index))
+
+    def duplicate(self, index: int) -> None:
+        with self._editing() as (_, nodes):
+            copy = Node.of(nodes[index].layer)
+            for each in copy.every_node():
+                each.layer = each.layer.replace(name=None)
+            nodes.insert(index + 1, Node.of(copy.made()))
+            if is_recurrent([copy.layer]):  # which has to pass a sequence on to its copy
+                nodes[index].give(with_every_step(nodes[index].layer))
 
     def remove(self, index: int) -> None:
-        self._set(self.layers[:index] + self.layers[index + 1 :])
+        with self._editing() as (_, nodes):
+            del nodes[index]
 
     def add(self, cls: type[Layer]) -> int:
         """Returns the new layer's index."""
@@ -56,23 +82,17 @@ class LayerEdits:
         if cls is Bidirectional:
             new = new.replace(layer=LSTM(**starting_values(LSTM)))
         index = len(layers) if self.address else self._place_for(new)
-        layers.insert(index, with_every_step(new) if is_recurrent(layers[index:]) else new)
-        self._set(layers)
+        with self._editing() as (_, nodes):
+            nodes.insert(index, Node.of(with_every_step(new) if is_recurrent(layers[index:]) else new))
         return index
 
-    def keep_sequence_for(self, index: int) -> None:
-        """Turns Return sequences on for the layer that leaves this one without a sequence."""
-        layers = self.layers
-        if (ender := sequence_ender(layers[:index])) is not None:
-            layers[ender] = with_every_step(layers[ender])
-            self._set(layers)
-
     def add_branch(self, index: int, option: str) -> None:
-        self.change(index, option, [*getattr(self.layers[index], option), ()])
+        with self._editing() as (_, nodes):
+            nodes[index].paths[option].append([])
 
     def remove_branch(self, index: int, key: PathKey) -> None:
-        branches = getattr(self.layers[index], key.option)
-        self.change(index, key.option, [each for number, each in enumerate(branches) if number != key.branch])
+        with self._editing() as (_, nodes):
+            del nodes[index].paths[key.option][key.branch or 0]
 
     def _place_for(self, new: Layer) -> int:
         """As late as it can be built, so a convolution lands before Flatten. An output that suits stays last."""
@@ -86,11 +106,8 @@ class LayerEdits:
                 return index
         return last
 
-    @property
-    def _stack(self) -> list[Layer]:
-        # A model that came without an input shape makes its own copies at its first run.
-        setup = self.experiment.setup
-        return list(setup.model.layers if setup.model else setup.layers)
-
-    def _set(self, layers: list[Layer]) -> None:
-        self.experiment.set_layers(with_layers_at(self._stack, self.address, layers))
+    @contextlib.contextmanager
+    def _editing(self) -> Iterator[tuple[Tree, list[Node]]]:
+        tree = self.experiment.setup.tree()
+        yield tree, tree.at(self.address)
+        self.experiment.set_layers(tree)

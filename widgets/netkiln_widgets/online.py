@@ -14,6 +14,7 @@ from netkiln.data.report import Report
 from netkiln.data.series_dataset import SeriesDataset
 from netkiln.data.timeline import Timeline, filled_forwards
 from netkiln.errors import StateError
+from netkiln.training.schedules import Schedule
 from netkiln_widgets.caught import caught_warnings
 from netkiln_widgets.training import UPDATE_SECONDS
 
@@ -69,6 +70,13 @@ class Online:
 
     def pause_or_resume(self) -> None:
         self._going.clear() if self._going.is_set() and not self._stopped else self._going.set()
+
+    def set_rate(self, rate: float) -> None:
+        optimizer = self.stream.optimizer
+        schedule = optimizer.learning_rate
+        optimizer.learning_rate = (
+            schedule.replace(initial_learning_rate=rate) if isinstance(schedule, Schedule) else rate
+        )
 
     def stop(self) -> None:
         self._stopped = True

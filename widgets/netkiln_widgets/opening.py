@@ -13,14 +13,16 @@ import numpy as np
 import pandas as pd
 
 from netkiln.data import Dataset, Preprocessing
+from netkiln.data.autoencoding_dataset import AutoencodingDataset, AutoencodingPreprocessing
 from netkiln.data.idx import IMAGES_NAME
 from netkiln.data.series_dataset import SeriesDataset
 from netkiln.data.series_preprocessing import SeriesPreprocessing
 from netkiln.data.stored import ArrayFile
 from netkiln.data.table_dataset import TableDataset
 from netkiln.data.table_preprocessing import TablePreprocessing
+from netkiln.data.text_dataset import TextPreprocessing
 from netkiln.errors import NetkilnError, OptionError
-from netkiln_widgets.sources import Arrays, Forecasting, Images, Ready, Sample, Source
+from netkiln_widgets.sources import Arrays, Forecasting, Images, Ready, Sample, Source, Text, TextOptions
 from netkiln_widgets.table_source import Table
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5", ".hdf")
@@ -50,10 +52,13 @@ def source_of(
     value: Any, known: Preprocessing | None, name: str = "", beside: Mapping[str, Any] | None = None
 ) -> Source:
     """`known` is the present model's preprocessing, and `beside` has the variables that could be an array's target."""
+    if isinstance(known, AutoencodingPreprocessing) and not isinstance(value, AutoencodingDataset):
+        return source_of(value, known.inner, name, beside).replace(autoencode=True)
     if isinstance(value, Dataset):
-        return Ready(name or value.name, value)
+        return Ready(name or value.name, value, name)
     if isinstance(value, pd.DataFrame):
-        return _table(name or "DataFrame", value.copy(), known)  # a later cell may change the original
+        # A copy, since a later cell may change the original.
+        return _table(name or "DataFrame", value.copy(), known).replace(variable=name)
     if isinstance(value, str | os.PathLike):
         return _of_path(Path(value).expanduser().absolute(), known)
     if isinstance(value, pd.Series):
@@ -67,17 +72,19 @@ def source_of(
     fitting = {key: each for key, each in others.items() if _could_be_targets(each.shape, len(value))}
     if not fitting and value.ndim == 2:
         return _table(name or "array", pd.DataFrame(value).rename(columns=lambda i: f"column_{i + 1}"), known)
-    return _arrays(name or "array", value, fitting)
+    return _arrays(name or "array", value, fitting).replace(in_notebook=bool(name))
 
 
 def as_table(source: Source, data: Dataset | None) -> Source:
     """A sample's table as one of the user's own, whose columns can be given other roles. Any other source as it is."""
     if isinstance(source, Sample) and isinstance(data, SeriesDataset):
-        return _series(source.name, data.frame, data.preprocessing).replace(inputs=None, splitting=source.splitting)
+        series = _series(source.name, data.frame, data.preprocessing)
+        return series.replace(inputs=None, splitting=source.splitting, sample=source.name)
     if not (isinstance(source, Sample) and isinstance(data, TableDataset)):
         return source
     targets = tuple(data.preprocessing.target_names)
-    return Table(source.name, data.frame, targets=targets, splitting=source.splitting).read()
+    options: dict[str, Any] = {"splitting": source.splitting, "autoencode": source.autoencode, "sample": source.name}
+    return Table(source.name, data.frame, targets=targets, **options).read()
 
 
 def as_targets_of(source: Source | None, path: Path) -> Source | None:
@@ -94,6 +101,8 @@ def as_targets_of(source: Source | None, path: Path) -> Source | None:
 def _of_path(path: Path, known: Preprocessing | None) -> Source:
     if IMAGES_NAME.search(path.name) and path.is_file():
         path = path.parent
+    if isinstance(known, TextPreprocessing) and path.suffix.lower() == ".txt":
+        return Text(path.name, path, TextOptions(window=known.window, encoding=known.encoding))
     if path.is_dir():
         return Images(path.resolve().name, path)
     if path.suffix.lower() not in ARRAY_SUFFIXES:

@@ -13,18 +13,18 @@ from netkiln_widgets.elements import button, on_change, styled
 from netkiln_widgets.opening import ARRAY_SUFFIXES
 from netkiln_widgets.upload import Upload
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".data", ".gz", ".xlsx", ".parquet", *ARRAY_SUFFIXES)
+SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".data", ".gz", ".xlsx", ".parquet", ".keras", ".nk.json", *ARRAY_SUFFIXES)
 MOST_SUGGESTIONS = 50
 
 
 class PathBox:
     """Calls `on_path`, inside `attempt`, with each path that is typed or uploaded."""
 
-    def __init__(self, label: str, on_path: Callable[[Path], Any], attempt: Callable[..., Any]) -> None:
+    def __init__(self, label: str, on_path: Callable[[Path], Any], attempt: Callable[..., Any], takes: str) -> None:
         self._label, self._on_path = label, on_path
         self.path = ipw.Combobox(
             description=label,
-            placeholder="a table, arrays or a folder of images",
+            placeholder=takes,
             tooltip="A path, from the notebook's folder. Enter opens it.",
             options=suggest_paths(""),
         )

@@ -43,7 +43,7 @@ class RunOptions(Declared):
 
     _: KW_ONLY
     batch_size: int = option(default=32, help="How many rows each update of the weights learns from", minimum=1)
-    epochs: int = option(help="How many passes over the training rows one press of Train makes", minimum=1)
+    epochs: int = option(default=50, help="How many passes over the training rows one press of Train makes", minimum=1)
     learner: Literal["bptt", "rtrl", "trace"] = option(
         "bptt", "BPTT goes back through the steps. RTRL carries the exact gradient forwards, and traces a cheap one"
     )
@@ -60,6 +60,8 @@ class RunOptions(Declared):
     stop_at: float | None = option(None, "Stop once the watched score is this good")
     checkpoint_file: str | None = option(None, "Save the model here after each epoch; {epoch} stands for its number")
     best_only: bool = option(False, "Write the checkpoint only when the watched score is the best of the run")
+    seed: int = option(default=0, help="Decides the first weights, the order of the rows and dropout", minimum=0)
+    dtype: Literal["float32", "float64"] = option("float32", "The precision of the weights and of the maths")
 
     def suited_to(self, data: Dataset | None) -> Self:
         """Without what is for the other kind of task."""
@@ -79,7 +81,8 @@ class RunOptions(Declared):
             optimizer = optimizer.replace(learning_rate=schedule.initial_learning_rate)
         batch_size, metrics = model.batch_size or self.batch_size, [name for name in METRICS if name in model.history]
         loss = None if model.preprocessing and model.loss == _usual_loss(model, model.preprocessing) else model.loss
-        return self.replace(batch_size=batch_size, loss=loss, metrics=metrics, schedule=schedule), optimizer
+        own = self.replace(batch_size=batch_size, loss=loss, metrics=metrics, schedule=schedule)
+        return own.replace(seed=model.seed, dtype=model.dtype), optimizer and optimizer.replace()
 
     def learning(self, layers: Sequence[Layer]) -> dict[str, Any]:
         """The learner as arguments of `start` or `stream`. There are none for plain back-propagation."""

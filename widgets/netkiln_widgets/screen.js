@@ -1,7 +1,26 @@
 // A notebook takes plain keys as commands even from a dropdown or a button: "r" for relu would turn the cell into
 // raw text and remove the screen. JupyterLab listens on the document, so they are stopped just below it.
-function keepPlainKeys(event) {
-  if (!event.ctrlKey && !event.metaKey && event.target.closest(".nk-workbench")) event.stopPropagation();
+function onKey(event) {
+  const screen = event.target.closest(".nk-workbench");
+  if (!screen) return;
+  const key = event.key?.toLowerCase();
+  if (!event.ctrlKey && !event.metaKey) event.stopPropagation();
+  else if ((key === "z" || key === "y") && !event.target.matches("input[type=text], textarea")) {
+    event.preventDefault();
+    event.stopImmediatePropagation(); // each view has this listener
+    screen.querySelector(key === "y" || event.shiftKey ? ".nk-redo" : ".nk-undo").click();
+  }
+}
+
+// A button that is removed or disabled by its own click would drop the focus, and the keys with it, into the notebook.
+function holdFocus(event) {
+  const screen = event.target.closest?.(".nk-workbench");
+  if (!screen) return;
+  screen.tabIndex = -1;
+  setTimeout(function check(left = 20) {
+    if (event.target.isConnected && !event.target.disabled && left) setTimeout(check, 100, left - 1);
+    else if (document.activeElement === document.body || document.activeElement.disabled) screen.focus({ preventScroll: true });
+  });
 }
 
 // The stack scrolls, so a new card or an error may appear out of sight.
@@ -9,11 +28,69 @@ function reveal(event) {
   if (event.animationName === "nk-reveal") event.target.scrollIntoView({ block: "nearest" });
 }
 
-function render() {
-  document.body.addEventListener("animationstart", reveal); // added once, however many views there are
-  const listener = (event) => keepPlainKeys(event); // one for each view, so that closing one leaves the others theirs
-  document.body.addEventListener("keydown", listener);
-  return () => document.body.removeEventListener("keydown", listener);
+// By selecting, since the clipboard's own interface is missing on a server without HTTPS.
+function copy(event) {
+  if (!event.target.matches(".nk-copy")) return;
+  getSelection().selectAllChildren(event.target.nextElementSibling);
+  event.target.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl+C";
+  setTimeout(() => (event.target.textContent = "Copy"), 2000);
+}
+
+const idOf = (element) => [...element.classList].find((name) => name.startsWith("nk-id-")).slice(6);
+
+// The path under the pointer, and the index of the card that a drop there would come before.
+function placeAt({ clientX, clientY }, card) {
+  const under = document.elementFromPoint(clientX, clientY);
+  if (!under || card.contains(under) || under.closest(".nk-stack") !== card.closest(".nk-stack")) return null;
+  const list = under.closest(".nk-block-path, .nk-stack").querySelector(".nk-list");
+  const middles = [...list.children].map((each) => each.getBoundingClientRect()).map((box) => box.top + box.height / 2);
+  return { list, before: middles.filter((middle) => middle < clientY).length };
+}
+
+// With pointer events, which work by touch too, and which JupyterLab does not take for a drag of the cell.
+function drag(start, send) {
+  const grip = start.target.closest(".nk-grip");
+  const card = grip.closest(".nk-card");
+  const scroller = card.closest(".nk-cards");
+  const over = new AbortController();
+  let place = null;
+  let marked = null;
+  const unmark = () => marked?.classList.remove("nk-drop-before", "nk-drop-last");
+  const move = (event) => {
+    const { top, bottom } = scroller.getBoundingClientRect();
+    scroller.scrollTop += event.clientY < top + 20 ? -12 : event.clientY > bottom - 20 ? 12 : 0;
+    unmark();
+    place = placeAt(event, card);
+    marked = place && (place.list.children[place.before] ?? place.list);
+    marked?.classList.add(marked === place.list ? "nk-drop-last" : "nk-drop-before");
+  };
+  const end = (event) => {
+    over.abort();
+    unmark();
+    card.classList.remove("nk-dragged");
+    if (place && event.type === "pointerup") send({ card: idOf(card), path: idOf(place.list), before: place.before });
+  };
+  start.preventDefault();
+  card.classList.add("nk-dragged");
+  grip.setPointerCapture(start.pointerId);
+  grip.addEventListener("pointermove", move, { signal: over.signal });
+  for (const type of ["pointerup", "pointercancel"]) grip.addEventListener(type, end, { signal: over.signal });
+}
+
+function render({ model, el }) {
+  // These are added once, however many views there are.
+  document.body.addEventListener("animationstart", reveal);
+  document.body.addEventListener("click", copy);
+  document.body.addEventListener("click", holdFocus);
+  // And these for each view, so that closing one leaves the others theirs.
+  const closed = new AbortController();
+  const onPointer = (event) => {
+    const ours = event.target.closest(".nk-workbench")?.contains(el);
+    if (ours && event.button === 0 && event.target.closest(".nk-grip")) drag(event, (drop) => model.send(drop));
+  };
+  document.body.addEventListener("keydown", (event) => onKey(event), { signal: closed.signal });
+  document.body.addEventListener("pointerdown", onPointer, { signal: closed.signal });
+  return () => closed.abort();
 }
 
 export default { render };

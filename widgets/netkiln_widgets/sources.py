@@ -10,6 +10,7 @@ from typing import Any, Self
 import netkiln as nk
 from netkiln.data import Dataset
 from netkiln.data.augmentation import Augmentation
+from netkiln.data.autoencoding_dataset import can_be_autoencoded
 from netkiln.data.dataset import Task
 from netkiln.data.image_dataset import ImageDataset, checked_size
 from netkiln.data.series_dataset import SeriesDataset
@@ -17,7 +18,22 @@ from netkiln.data.series_preprocessing import SeriesPreprocessing
 from netkiln.data.splits import DEFAULT_SPLIT
 from netkiln.data.table_dataset import TableDataset
 from netkiln.errors import DataError, OptionError
-from netkiln.options import Declared, option
+from netkiln.formats.script import Call, Raw
+from netkiln.options import Declared, option, options_of
+
+# Beside classes and numbers, the tasks that take the data in another way.
+FORECAST, RECORDINGS, TEXT, AUTOENCODE = "forecast", "recordings", "text", "autoencode"
+UPLOADS = "netkiln-upload-"  # how the temporary folders of uploaded files begin
+
+
+def is_upload(path: Path) -> bool:
+    return any(each.startswith(UPLOADS) for each in path.parts)
+
+
+def chosen(declared: Declared) -> dict[str, Any]:
+    """The options that differ from their defaults."""
+    values = {each: getattr(declared, each.name) for each in options_of(type(declared))}
+    return {each.name: value for each, value in values.items() if value != each.default}
 
 
 class Splitting(Declared):
@@ -37,6 +53,10 @@ class Splitting(Declared):
             "seed": self.split_seed,
         }
 
+    def chosen(self) -> dict[str, Any]:
+        """The arguments that differ from a loader's own."""
+        return {name: each for name, each in self.arguments().items() if each not in (DEFAULT_SPLIT, 0)}
+
 
 class Forecasting(Declared):
     """How a table is taken as a series."""
@@ -48,6 +68,18 @@ class Forecasting(Declared):
     @classmethod
     def of(cls, series: SeriesPreprocessing) -> Self:
         return cls(window=series.window, horizon=series.horizon, time=series.clock.name or None)
+
+
+class Recording(Declared):
+    """How a table's rows make up recordings."""
+
+    id: str | None = option(default=None, help="The name of the column that says which recording a row belongs to")
+    time: str | None = option(default=None, help="The name of the column that orders a recording's steps")
+
+
+class TextOptions(Declared):
+    window: int = option(default=64, help="How many characters the network sees", minimum=1)
+    encoding: str = option(default="utf-8-sig", help="The text encoding, such as cp1252")
 
 
 class Sizing(Declared):
@@ -66,10 +98,26 @@ class Source(ABC):
     _: dataclasses.KW_ONLY
     splitting: Splitting = field(default_factory=Splitting)
     task: Task | None = None
+    autoencode: bool = False
 
     @abstractmethod
     def load(self) -> Dataset:
         """One call of a loader in `nk.data`."""
+
+    @abstractmethod
+    def call(self) -> Call | Raw:
+        """`load`, for a script."""
+
+    def needs(self) -> list[str]:
+        """What that script cannot find by itself."""
+        return []
+
+    def dataset(self) -> Dataset:
+        return nk.data.autoencoding(self.load()) if self.autoencode else self.load()
+
+    def tasks(self, data: Dataset | None) -> list[str]:
+        """Those that it can be given."""
+        return [data.task, AUTOENCODE] if data and can_be_autoencoded(data.preprocessing) else []
 
     def forms(self) -> dict[str, Declared]:
         """The fields that hold options for the user to edit."""
@@ -82,7 +130,7 @@ class Source(ABC):
         raise OptionError(f"The target of {self.name} cannot be changed here.")
 
     def with_task(self, task: str) -> "Source":
-        return self.replace(task=task)
+        return self.replace(autoencode=task == AUTOENCODE)
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
@@ -93,9 +141,16 @@ class Ready(Source):
     """A dataset that was made in code."""
 
     data: Dataset
+    variable: str = ""
 
     def load(self) -> Dataset:
         return self.data
+
+    def call(self) -> Raw:
+        return Raw(self.variable or "your_data")
+
+    def needs(self) -> list[str]:
+        return [from_notebook(self.call(), "a dataset")]
 
     def forms(self) -> dict[str, Declared]:
         return {}
@@ -105,8 +160,14 @@ class Sample(Source):
     def load(self) -> Dataset:
         return nk.data.sample(self.name, **self.splitting.arguments())
 
+    def call(self) -> Call:
+        return Call("nk.data.sample", self.name, **self.splitting.chosen())
+
     def target_choices(self, data: Dataset | None) -> list[str]:
         return list(data.frame.columns) if isinstance(data, TableDataset | SeriesDataset) else []
+
+    def tasks(self, data: Dataset | None) -> list[str]:
+        return ["classes", "numbers", FORECAST, AUTOENCODE] if self.target_choices(data) else super().tasks(data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +184,34 @@ class Images(Source):
         data: ImageDataset = self._latest["data"]
         return dataclasses.replace(data, augmentation=self.augmentation)
 
+    def call(self) -> Call:
+        options = chosen(self.sizing) | self.splitting.chosen() | chosen(self.augmentation)
+        return Call("nk.data.images", self.folder, **options)
+
+
+@dataclass(frozen=True, eq=False)
+class Text(Source):
+    origin: Path
+    text: TextOptions = field(default_factory=TextOptions)
+
+    def load(self) -> Dataset:
+        return nk.data.text(self.origin, split=self.splitting.arguments()["split"], **self.text.options())
+
+    def call(self) -> Call:
+        split = self.splitting.replace(split_seed=0).chosen()
+        return Call("nk.data.text", in_script(self.origin), **chosen(self.text), **split)
+
+    def needs(self) -> list[str]:
+        return uploaded(self.origin)
+
+    def tasks(self, data: Dataset | None) -> list[str]:
+        return ["classes", "numbers", TEXT]
+
+    def with_task(self, task: str) -> Source:
+        from netkiln_widgets.table_source import Table  # which makes a Text in turn
+
+        return self if task == TEXT else Table(self.name, self.origin).read().with_task(task)
+
 
 @dataclass(frozen=True, eq=False)
 class Arrays(Source):
@@ -130,6 +219,7 @@ class Arrays(Source):
     candidates: Mapping[str, Any]  # for the target: arrays, paths, or None for an array in the file of `x`
     target: str | None = None
     options: ArrayOptions = field(default_factory=ArrayOptions)
+    in_notebook: bool = False  # its name and its target's are those of variables
 
     @property
     def lacks_targets(self) -> bool:
@@ -143,8 +233,46 @@ class Arrays(Source):
         data = nk.data.arrays(self.x, y, target=None if isinstance(y, Path) else self.target, **options)
         return dataclasses.replace(data, name=self.name)
 
+    def call(self) -> Call:
+        given = zip(self._given(), (self.name, self.target), ("x", "y"), strict=False)
+        arrays = [in_script(each) if isinstance(each, Path) else self._variable(*names) for each, *names in given]
+        options = {"target": None if isinstance(self._given()[-1], Path) and len(arrays) > 1 else self.target}
+        options = {name: each for name, each in {**options, "task": self.task}.items() if each}
+        return Call("nk.data.arrays", *arrays, **options, **chosen(self.options), **self.splitting.chosen())
+
+    def needs(self) -> list[str]:
+        variables = [from_notebook(each, "an array") for each in self.call().arguments if isinstance(each, Raw)]
+        return variables + uploaded(*self._given())
+
+    def _given(self) -> list[Any]:
+        y = self.candidates[self.target] if self.target else None
+        return [self.x] if y is None else [self.x, y]
+
+    def _variable(self, name: str | None, otherwise: str) -> Raw:
+        return Raw(name if name and self.in_notebook else otherwise)
+
+    def tasks(self, data: Dataset | None) -> list[str]:
+        return ["classes", "numbers", AUTOENCODE]
+
     def target_choices(self, data: Dataset | None) -> list[str]:
         return list(self.candidates)
 
+    def with_task(self, task: str) -> Source:
+        return self.replace(task=None if task == AUTOENCODE else task, autoencode=task == AUTOENCODE)
+
     def with_target(self, name: str) -> Self:
         return self.replace(target=name, task=None)
+
+
+def in_script(path: Path) -> Path | str:
+    """An upload's folder is temporary."""
+    return path.name if is_upload(path) else path
+
+
+def uploaded(*origins: Any) -> list[str]:
+    uploads = [each for each in origins if isinstance(each, Path) and is_upload(each)]
+    return [f"It needs {each.name}, which was uploaded, in its working folder." for each in uploads]
+
+
+def from_notebook(variable: Raw, kind: str) -> str:
+    return f"It needs {variable.text}, {kind} from the notebook: run it there, or add the lines that make it."

@@ -1,47 +1,11 @@
-"""The networks and settings that the screen starts from."""
+"""The parts that templates are made of, each fitted to the data."""
 
-from typing import NamedTuple
+import math
+from typing import Any
 
-from netkiln import LSTM, Conv2D, Dense, Embedding, Flatten, MaxPool2D
+from netkiln import Conv2D, Dense, Flatten, MaxPool2D
 from netkiln.data import Dataset
-from netkiln.data.text_dataset import TextDataset
-from netkiln.layers import Layer, outline
-
-FIRST_SAMPLE = "two-spirals"
-
-
-class Starter(NamedTuple):
-    """Two hidden layers, convolutions for images or an LSTM for sequences, and how long to train them."""
-
-    units: int = 32
-    activation: str = "relu"
-    epochs: int = 50
-
-    def layers(self, data: Dataset) -> list[Layer]:
-        if len(data.input_shape) == 3:
-            return [*_convolutions(min(data.input_shape[:2])), Flatten(), output_layer(data)]
-        if isinstance(data, TextDataset):
-            return [Embedding(data.preprocessing.outputs, 16), LSTM(2 * self.units), output_layer(data)]
-        if len(data.input_shape) == 2:
-            return [LSTM(self.units), output_layer(data)]
-        hidden = [Dense(self.units, activation=self.activation) for _ in range(2)]
-        return [*_flattened([], data), *hidden, output_layer(data)]
-
-
-def _convolutions(side: int) -> list[Layer]:
-    """A convolution and a pooling for each halving that it takes to bring an image's side below 8."""
-    layers: list[Layer] = []
-    while side >= 8 or not layers:
-        layers.append(Conv2D(32 if layers else 16, 3, padding="same", activation="relu"))
-        if side >= 8:
-            layers.append(MaxPool2D(2))
-        side //= 2
-    return layers
-
-
-def starter_for(sample: str | None) -> Starter:
-    # The usual network solves the spirals between two frames. A smaller one struggles for long enough to be watched.
-    return Starter(8, "tanh", 3000) if sample == FIRST_SAMPLE else Starter()
+from netkiln.layers import Layer
 
 
 def output_layer(data: Dataset) -> Layer:
@@ -50,14 +14,33 @@ def output_layer(data: Dataset) -> Layer:
     return Dense(outputs, activation="softmax") if data.task == "classes" else Dense(outputs)
 
 
-def with_output_layer(layers: list[Layer], data: Dataset) -> list[Layer]:
-    """`layers`, ending as `data` needs. A last layer that was meant as the output is replaced; any other is kept."""
-    last = layers[-1] if layers else None
-    was_output = isinstance(last, Dense) and last.activation in ("linear", "softmax", "sigmoid")
-    return [*_flattened(layers[:-1] if was_output else layers, data), output_layer(data)]
+def dense_layers(data: Dataset, *units: int, activation: str = "relu") -> list[Layer]:
+    hidden = [Dense(each, activation=activation) for each in units]
+    return [*[Flatten()] * (len(data.input_shape) > 1), *hidden, output_layer(data)]
 
 
-def _flattened(layers: list[Layer], data: Dataset) -> list[Layer]:
-    """`layers`, followed by Flatten unless they already give a vector."""
-    shape = outline(layers, data.input_shape)[-1].output_shape if layers else data.input_shape
-    return [*layers, Flatten()] if shape and len(shape) > 1 else layers
+def convolutional_layers(data: Dataset) -> list[Layer]:
+    """A convolution and a pooling for each halving that it takes to bring an image's side below 8."""
+    layers: list[Layer] = []
+    side = min(data.input_shape[:2])
+    while side >= 8 or not layers:
+        layers.append(Conv2D(32 if layers else 16, 3, padding="same", activation="relu"))
+        if side >= 8:
+            layers.append(MaxPool2D(2))
+        side //= 2
+    return [*layers, Flatten(), output_layer(data)]
+
+
+def autoencoder_layers(data: Dataset) -> list[Layer]:
+    """Through a code that is narrower than the input, or it could just be copied."""
+    size = data.preprocessing.outputs
+    wide = min(max(size, 32), 256)
+    layers = dense_layers(data, wide, wide)
+    layers.insert(-2, Dense(min(math.isqrt(size), 32), name="code"))
+    return layers
+
+
+def until_no_gain(data: Dataset) -> dict[str, Any]:
+    """Early stopping that waits for about 500 updates, which is many epochs of a small table and few of a large one."""
+    patience = min(max(round(500 / math.ceil(len(data.train) / 32)), 3), 50)
+    return {"epochs": 10 * patience, "patience": patience}

@@ -11,13 +11,15 @@ import netkiln as nk
 from netkiln.data import Dataset
 from netkiln.data.reading import Reading
 from netkiln.data.roles import Column, kind_of
+from netkiln.data.sequence_dataset import SequenceDataset
 from netkiln.data.series_dataset import SeriesDataset, prepare_series
 from netkiln.data.series_preprocessing import with_time_column
 from netkiln.data.table_dataset import OpenTable, TableDataset
 from netkiln.errors import DataError, FileError, NetkilnError, OptionError
-from netkiln_widgets.sources import Forecasting, Source
+from netkiln.formats.script import Call, Raw
+from netkiln_widgets import sources
+from netkiln_widgets.sources import AUTOENCODE, FORECAST, RECORDINGS, TEXT, Forecasting, Recording, Source, Text
 
-FORECAST = "forecast"  # the task that takes a table as a series
 ROLES = ("input", "target", "group", "left out")
 
 
@@ -29,6 +31,9 @@ class Table(Source):
     inputs: tuple[str, ...] | None = None  # None until the user chooses
     group: str | None = None
     forecasting: Forecasting | None = None
+    recording: Recording | None = None
+    sample: str | None = None  # the one whose frame it is
+    variable: str = ""  # of the notebook, if it is a DataFrame there
     opened: OpenTable | None = None  # kept, so that only a reading option makes the file be read again
     failure: str = ""  # why it is not open
 
@@ -62,27 +67,65 @@ class Table(Source):
             raise OptionError("No column is an input. Give one that role.")
         roles: dict[str, Any] = {"inputs": self.inputs, "group": self.group, "task": self.task}
         roles["target"] = self.targets[0] if len(self.targets) == 1 else self.targets
-        if isinstance(self.origin, Path):
+        if self.recording:
+            if self.recording.id is None:
+                raise OptionError("Name the column that tells the recordings apart: Id, in Data details.")
+            options = {**self.recording.options(), **self.splitting.arguments(), **self.reading.options()}
+            data: Dataset = nk.data.sequences(self.origin, **roles, **options)
+        elif isinstance(self.origin, Path):
             data = self.opened.prepare(**roles, **self.splitting.arguments())
         else:  # how a DataFrame's text is read depends on the target
             data = nk.data.table(self.origin, **roles, **self.splitting.arguments(), **self.reading.options())
         return dataclasses.replace(data, name=self.name)
 
-    def _series(self, opened: OpenTable, forecasting: Forecasting) -> Dataset:
+    def call(self) -> Call:
+        options: dict[str, Any] = {"target": self.targets[0] if len(self.targets) == 1 else self.targets}
+        if self.forecasting:
+            options |= {"inputs": self._series_inputs(self.forecasting), **sources.chosen(self.forecasting)}
+            options |= self.splitting.replace(split_seed=0).chosen()
+        else:
+            options |= self.recording.options() if self.recording else {}
+            options |= {"inputs": self.inputs, "group": self.group, "task": self.task, **self.splitting.chosen()}
+        options = {name: each for name, each in options.items() if each is not None} | sources.chosen(self.reading)
+        loader = "series" if self.forecasting else "sequences" if self.recording else "table"
+        return Call(f"nk.data.{loader}", self._in_script(), **options)
+
+    def needs(self) -> list[str]:
+        if self.sample or isinstance(self.origin, Path):
+            return sources.uploaded(self.origin)
+        return [sources.from_notebook(self._in_script(), "a DataFrame")]
+
+    def _in_script(self) -> Any:
+        if isinstance(self.origin, Path):
+            return sources.in_script(self.origin)
+        return Raw(f'nk.data.sample("{self.sample}").frame' if self.sample else self.variable or "frame")
+
+    def _series_inputs(self, forecasting: Forecasting) -> list[str] | None:
         """The targets' own past is always an input, unless it is the answer."""
-        inputs = None if self.inputs is None else [*(self.targets if forecasting.horizon else ()), *self.inputs]
-        split = self.splitting.arguments()["split"]
+        return None if self.inputs is None else [*(self.targets if forecasting.horizon else ()), *self.inputs]
+
+    def _series(self, opened: OpenTable, forecasting: Forecasting) -> Dataset:
+        inputs, split = self._series_inputs(forecasting), self.splitting.arguments()["split"]
         data = prepare_series(opened, target=self.targets, inputs=inputs, split=split, **forecasting.options())
         return dataclasses.replace(data, name=self.name)
 
     def _with_times(self) -> Any:
         return with_time_column(self.origin, None)
 
-    def with_task(self, task: str) -> Self:
+    def tasks(self, data: Dataset | None) -> list[str]:
+        plain_text = isinstance(self.origin, Path) and self.origin.suffix.lower() in (".txt", ".md", ".gz", "")
+        return ["classes", "numbers", FORECAST, RECORDINGS, *[TEXT] * plain_text, AUTOENCODE]
+
+    def with_task(self, task: str) -> Source:
+        if task == TEXT and isinstance(self.origin, Path):
+            return Text(self.name, self.origin)
+        table = self.replace(forecasting=None, recording=None, task=None, autoencode=task == AUTOENCODE)
         if task == FORECAST:
-            table = self.replace(forecasting=Forecasting(), task=None, group=None)
-        else:
-            table = self.replace(forecasting=None, task=task)
+            table = table.replace(forecasting=Forecasting(), group=None)
+        elif task == RECORDINGS:
+            table = table.replace(recording=Recording(id=self._likely_id()), inputs=None)
+        elif task != AUTOENCODE:
+            table = table.replace(task=task)
         # Only a series has a DataFrame's index of times among its columns.
         return table if isinstance(self.origin, Path) or not (self.forecasting or table.forecasting) else table.read()
 
@@ -126,7 +169,7 @@ class Table(Source):
 
     def columns(self, data: Dataset | None) -> list[Column]:
         """What became of each column; or while the table makes no dataset, what was asked for it."""
-        if isinstance(data, TableDataset | SeriesDataset):
+        if isinstance(data, TableDataset | SeriesDataset | SequenceDataset):
             return data.columns
         columns = []
         for name, values in self.opened.frame.items() if self.opened else ():
@@ -135,6 +178,17 @@ class Table(Source):
             role: Any = "target" if name in self.targets else "input" if used else "left out"
             columns.append(Column(str(name), role, kind, int(values.isna().sum())))
         return columns
+
+    def _likely_id(self) -> str | None:
+        """The column with the most values that each have several rows, all with the same target."""
+        frame = self.opened.frame.head(100_000) if self.opened else pd.DataFrame()
+        counts = {str(name): frame[name].nunique() for name in frame.columns if name not in self.targets}
+        for name in sorted(counts, key=lambda name: -counts[name]):
+            if 1 < counts[name] <= len(frame) / 2:
+                answers = frame.groupby(name, observed=True)[list(self.targets)].nunique()
+                if (answers <= 1).all(axis=None):
+                    return name
+        return None
 
     def _in_order(self, names: set[str]) -> tuple[str, ...]:
         return tuple(name for name in self.target_choices() if name in names)

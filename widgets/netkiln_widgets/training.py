@@ -5,39 +5,53 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from netkiln import EarlyStopping, Optimizer, Sequential
+from netkiln import AtStep, EarlyStopping, Optimizer, Sequential
 from netkiln.data import Dataset
+from netkiln.training.background import Run
+from netkiln_widgets.journal import Journal, digest, frozen_in
 from netkiln_widgets.run_options import RunOptions, metrics_for
 
 UPDATE_SECONDS = 0.1
+MILESTONE_SECONDS = 30.0
 ACTIVE = ("preparing", "running", "paused")
 
 
 class Training:
-    """Starts a run, calls `on_update` as it moves, and scores the test part at the end."""
+    """Starts a run, calls `on_update` as it moves, and scores the test part at the end.
+
+    `on_milestone` is called at the end, and now and then before it, while the weights stand still.
+    """
 
     def __init__(
         self,
         model: Sequential,
         data: Dataset,
         on_update: Callable[[], None],
+        on_milestone: Callable[["Training"], None],
         optimizer: Optimizer,
         options: RunOptions,
         earlier: "Training | None",
+        journal: Journal,
+        *,
+        paused: bool = False,
     ) -> None:
-        self.options = options.suited_to(data)
+        self.model, self.options = model, options.suited_to(data)
         if earlier is None or earlier.options.checkpoint_file != options.checkpoint_file:
             options.refuse_to_replace_files()  # a model may write over its own checkpoints, and nothing else
-        settings = self.options.arguments(model, data, optimizer)
+        settings = self._settings = self.options.arguments(model, data, optimizer)
         self._stopper = next((each for each in settings["callbacks"] if isinstance(each, EarlyStopping)), None)
         self.epochs_before = len(model.history.get("loss", ()))
         self.active = True  # until the scores are in, a little longer than the run itself
         self.scores: dict[str, Any] = {}
         self.error: BaseException | None = None
-        # The listener runs on the training thread thousands of times a second, so it only raises a flag.
+        self._before, self._weights, self._refrozen = journal.caught_up(model), "", False
+        self._rates: list[float] = []  # all that were asked for
+        self._rates_seen, self._changes = 0, list[AtStep]()
+        self._on_milestone, self._milestone_due = on_milestone, time.monotonic() + MILESTONE_SECONDS
         self._moved = threading.Event()
-        self.run = model.start(data, listener=lambda _: self._moved.set(), **settings)
-        threading.Thread(target=self._follow, args=(model, data, on_update), name="netkiln-screen", daemon=True).start()
+        own = {"optimizer": settings["optimizer"].replace()}  # whose rate may change
+        self.run = model.start(data, listener=self._between_calls, paused=paused, **settings | own)
+        threading.Thread(target=self._follow, args=(data, on_update), name="netkiln-screen", daemon=True).start()
 
     @property
     def kept_epoch(self) -> int | None:
@@ -46,17 +60,50 @@ class Training:
             return None
         return self.epochs_before + self._stopper.best_epoch + 1
 
-    def _follow(self, model: Sequential, data: Dataset, on_update: Callable[[], None]) -> None:
+    @property
+    def journal(self) -> Journal:
+        """With this run as far as it has come."""
+        state, steps = self.run.state, self.run.progress.steps
+        stop = [] if state in ("finished", "failed") else [AtStep(steps, stop=True)]
+        arguments = {**self._settings, "callbacks": [*self._settings["callbacks"], *self._changes, *stop]}
+        journal = self._before.fitted(arguments, self._weights, fails=state == "failed")
+        if state == "failed":
+            journal = journal.doubting("a run failed, and how far its weights went back depends on timing")
+        if state in ACTIVE and self._stopper:
+            journal = journal.doubting("a run was still under way, and stopping it goes back to its best weights")
+        return journal.doubting("a layer was frozen or unfrozen during a run") if self._refrozen else journal
+
+    def set_rate(self, rate: float) -> None:
+        self._rates.append(rate)
+
+    def _between_calls(self, run: Run) -> None:
+        """On the training thread, up to thousands of times a second. Only here is it known which step comes next."""
+        if run.state == "running" and self._rates_seen < (asked := len(self._rates)):
+            change = AtStep(run.progress.steps, learning_rate=self._rates[asked - 1])
+            change.model, self._rates_seen = self.model, asked
+            change._before_call(change.step)
+            self._changes.append(change)
+        if run.state not in ACTIVE:
+            self._weights = digest(self.model)
+        elif (began := time.monotonic()) > self._milestone_due:
+            self._on_milestone(self)
+            self._milestone_due = began + max(MILESTONE_SECONDS, 100 * (time.monotonic() - began))
+        self._moved.set()
+
+    def _follow(self, data: Dataset, on_update: Callable[[], None]) -> None:
         while self.run.state in ACTIVE:
+            self._refrozen |= frozen_in(self.model.layers) != self._before.frozen
             on_update()
             time.sleep(UPDATE_SECONDS)
             self._moved.wait()
             self._moved.clear()
+        self.run.wait()
         self.error = self.run.error
-        if self.error is None and len(data.test):
-            try:
-                self.scores = model.evaluate(data, metrics=[metrics_for(data)[0], *self.options.metrics])
-            except Exception as error:  # shown on the screen, as the run's own would be
-                self.error = error
+        try:
+            if self.error is None and len(data.test):
+                self.scores = self.model.evaluate(data, metrics=[metrics_for(data)[0], *self.options.metrics])
+            self._on_milestone(self)
+        except Exception as error:  # shown on the screen, as the run's own would be
+            self.error = self.error or error
         self.active = False
         on_update()

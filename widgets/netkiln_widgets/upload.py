@@ -7,6 +7,8 @@ from typing import Any
 
 import anywidget
 
+from netkiln_widgets.sources import UPLOADS
+
 
 class Upload(anywidget.AnyWidget):
     """Calls `on_file` with the path of each finished upload, and `attempt` with all work that can fail."""
@@ -16,7 +18,7 @@ class Upload(anywidget.AnyWidget):
     def __init__(self, on_file: Callable[[Path], Any], attempt: Callable[..., Any]) -> None:
         super().__init__()
         self._on_file = on_file
-        self._folder = tempfile.TemporaryDirectory(prefix="netkiln-upload-")
+        self._folder = tempfile.TemporaryDirectory(prefix=UPLOADS)
         self._path = Path()
         self.on_msg(lambda _, piece, buffers: attempt(self._receive, piece, buffers[0]))
 

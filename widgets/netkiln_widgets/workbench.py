@@ -1,6 +1,8 @@
 """The workbench as a notebook sees it."""
 
 import os
+import warnings
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -9,20 +11,22 @@ from numpy.typing import NDArray
 
 import netkiln as nk
 from netkiln.data import Dataset
-from netkiln.errors import OptionError
+from netkiln.errors import NetkilnWarning, OptionError
+from netkiln_widgets import setup_file
 from netkiln_widgets.experiment import Experiment
-from netkiln_widgets.opening import is_model_file
+from netkiln_widgets.opening import is_model_file, usable_variables
 from netkiln_widgets.screen import Screen
+from netkiln_widgets.scripting import script_of
 from netkiln_widgets.sources import Sample
-from netkiln_widgets.starters import FIRST_SAMPLE
+from netkiln_widgets.templates import FIRST_SAMPLE
 
 
 class Workbench:
     """A screen on which to build a network, train it and save it. Display it in a notebook.
 
     `data` is a dataset, a DataFrame, an array, a pair of arrays (x, y), or the path of a table, of arrays or of a
-    folder of images. `model` is a model or a model file's path, and is trained in place. With neither, the screen
-    opens on a sample.
+    folder of images. `model` is a model or a model file's path, and is trained in place. The first argument may
+    also be the path of a model file or of a set-up. With neither, the screen opens on a sample.
     """
 
     def __init__(
@@ -32,17 +36,24 @@ class Workbench:
     ) -> None:
         self._experiment = Experiment()
         self._screen: Screen | None = None
-        if model is None and isinstance(data, str | os.PathLike) and is_model_file(data):
-            data, model = None, data
+        path = Path(data) if isinstance(data, str | os.PathLike) else None
+        if path and path.name.lower().endswith(setup_file.SUFFIX):
+            if model is not None:
+                raise OptionError("A set-up has layers of its own. Give the set-up or the model, not both.")
+            setup_file.open_file(self._experiment, path)
+            return
+        if path and model is None and is_model_file(path):
+            data, model = None, path
         if isinstance(model, str | os.PathLike):
-            model = nk.load(model)
-        if isinstance(model, nk.Sequential):
+            self._experiment.open_model(Path(model))
+        elif isinstance(model, nk.Sequential):
             self._experiment.use_model(model)
         elif model is not None:
             raise OptionError(f"model must be a Sequential or a model file's path, but is a {type(model).__name__}.")
 
         if data is not None:
-            self._experiment.open(data)
+            variables = usable_variables(getattr(get_ipython(), "user_ns", {}))
+            self._experiment.open(data, next((name for name in variables if variables[name] is data), ""))
         elif model is None:
             self._experiment.use_source(Sample(FIRST_SAMPLE))
 
@@ -55,6 +66,15 @@ class Workbench:
     def data(self) -> Dataset | None:
         """The data on the screen, or None while there is none."""
         return self._experiment.setup.data
+
+    def code(self) -> str:
+        """The script under Code: it does again what was done on the screen."""
+        return script_of(self._experiment).text
+
+    def save_setup(self, path: str | os.PathLike[str]) -> None:
+        """Writes the data's place and options, the layers and the settings to a file named NAME.nk.json."""
+        if remark := setup_file.write(Path(path), self._experiment.now):
+            warnings.warn(remark, NetkilnWarning, stacklevel=2)
 
     def close(self) -> None:
         """Stops any training and removes the screen. `model` and `data` stay usable."""
@@ -69,8 +89,9 @@ class Workbench:
         setup = self._experiment.setup
         if self._experiment.busy:
             return "Training is still running."
-        saved = self._screen and self._screen.save._saved
-        return "The trained model has not been saved." if setup.training and not saved else ""
+        setup = self._experiment.set_aside or setup
+        unsaved = setup.restored or setup.saved is not setup.training
+        return "The trained model has not been saved." if unsaved else ""
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         shell = get_ipython()

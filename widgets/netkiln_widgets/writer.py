@@ -3,19 +3,26 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import ipywidgets as ipw
 
 from netkiln.errors import OptionError
+from netkiln_widgets.code_block import CodeBlock
 from netkiln_widgets.elements import Words, button, column, on_change, row, set_visible, styled
 from netkiln_widgets.experiment import Experiment
 
 
+class Written(NamedTuple):
+    words: str
+    code: str = ""  # that uses the file
+
+
 class Writer:
-    """`write` does the work, and returns the words that tell of it."""
+    """`write` does the work, and tells of it."""
 
     def __init__(
-        self, label: str, verb: str, tooltip: str, write: Callable[[Path], str], experiment: Experiment
+        self, label: str, verb: str, tooltip: str, write: Callable[[Path], Written], experiment: Experiment
     ) -> None:
         self._label, self._write = label, write
         self.path = ipw.Text(description=label, tooltip="Where to write, from the notebook's folder")
@@ -23,10 +30,13 @@ class Writer:
         self.replace = button("Replace", "Write over the file", partial(experiment.attempt, self._replace))
         self.cancel = button("Cancel", "Leave the file as it is", partial(experiment.attempt, self.forget))
         self.asking = Words()
-        self.result = Words("", "success")
+        self.result, self.code = Words(), CodeBlock()
+        dismiss = button("", "Close this note", partial(experiment.attempt, self.forget), "icon", icon="times")
+        self._done = column([row([self.result, dismiss], "spread"), self.code], "success")
+        set_visible(self._done, False)
         on_change(self.path, partial(experiment.attempt, self.forget))
         self._buttons = row([self.asking, self.replace, self.cancel], "notice", "spread")
-        self.question = column([self._buttons, self.result], "notices")
+        self.question = column([self._buttons, self._done], "notices")
         self.widget = row([styled(self.path, "field", "inline", "path"), self.save], "save")
         self._proposed = ""
         self._existing: Path | None = None
@@ -41,7 +51,7 @@ class Writer:
 
     def forget(self, _typed: str = "") -> None:
         self._existing = None
-        self.result.show("")
+        self._tell(Written(""))
 
     def _ask(self) -> None:
         self.forget()
@@ -51,9 +61,14 @@ class Writer:
         if path.expanduser().is_file():
             self._existing = path
         else:
-            self.result.show(self._write(path))
+            self._tell(self._write(path))
 
     def _replace(self) -> None:
         path, self._existing = self._existing, None
         if path:
-            self.result.show(self._write(path))
+            self._tell(self._write(path))
+
+    def _tell(self, written: Written) -> None:
+        self.result.show(written.words)
+        self.code.show(written.code)
+        set_visible(self._done, written.words)

@@ -1,6 +1,6 @@
 """A layer's card, and a list of cards. A block's card holds a list for each of its paths."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,25 +13,26 @@ from netkiln_widgets.elements import (
     Words,
     button,
     column,
-    counted,
     on_change,
     row,
     set_children,
+    set_choices,
     set_class,
     set_visible,
-    shape_words,
     styled,
 )
+from netkiln_widgets.fixes import Fix, fix_for
 from netkiln_widgets.forms import Form, label_of, summary_of
 from netkiln_widgets.layer_edits import LayerEdits
-from netkiln_widgets.nesting import PathKey, every_outline, paths_of
-from netkiln_widgets.recurrence import is_recurrent, sequence_ender
+from netkiln_widgets.nesting import Address, PathKey, is_within, paths_of
+from netkiln_widgets.panes.facts import labelled, size_words
 
 
 class Surroundings(NamedTuple):
     """What a card takes from the stack and the blocks around it."""
 
     input_shape: InputShape | None
+    costs: Mapping[str, int]  # each layer's multiply-adds, by its name
     frozen: bool = False
     off: bool = False
 
@@ -45,7 +46,7 @@ class CardList:
         self.shapes: list[InputShape] = []  # the known ones that pass along this path
         self.title = "the network"
         self.added: int | None = None  # the index of a layer that was added last, whose card is pointed out
-        self.widget = column([], "list")
+        self.widget = _identified(column([], "list"))
 
     def show(self, layers: Sequence[Layer], outlines: Iterator[Outline], around: Surroundings) -> None:
         # A card keeps its place, and with it the keyboard's focus, as long as its layer's type does.
@@ -58,12 +59,6 @@ class CardList:
         for card, layer in zip(self.cards, layers, strict=True):
             facts = next(outlines, None) or Outline(layer.name or snake_case(type(layer).__name__), None, 0)
             card.show(layer, facts, around._replace(input_shape=shapes[-1]))
-            starved = (
-                is_recurrent([layer])
-                and len(shapes[-1] or ()) == 1
-                and any(each.error for each in every_outline([facts]))
-            )
-            set_visible(card.fix, starved and sequence_ender(layers[: card.index]) is not None)
             set_class(card.widget, "added", card.index == self.added)
             shapes.append(facts.output_shape)
         self.shapes = [shape for shape in shapes if shape is not None]
@@ -85,31 +80,39 @@ class Card:
         self.form = Form(cls, partial(edits.experiment.attempt, self._edit), omit=("name", "trainable", "enabled"))
         self.name = ipw.Text(description="Name", tooltip="The layer's name. Type to change it", continuous_update=False)
         on_change(self.name, lambda name: edits.experiment.attempt(self._edit, "name", name.strip() or None))
-        self.facts = Words("", "quiet", "facts")
+        self.output, self.facts, self.kept = Words("", "shape"), Words("", "quiet"), Words("", "kept")
+        self.facts.tooltip = "Multiply-adds are those of the matrix products and convolutions that predict one row"
         self.error = Words("", "error")
-        tooltip = "Make the recurrent layer before this one give its output at every step"
-        self.fix = button("Turn on Return sequences above", tooltip, act(edits.keep_sequence_for), "fix")
+        self.fix = button(
+            "", "Make this change", partial(edits.experiment.attempt, self._apply_fix), "fix", icon="wrench"
+        )
+        self._fix: tuple[object, Fix | None] = (None, None)  # with the set-up that it was found for
         self.freeze = button("", "", act(edits.freeze_or_unfreeze), "icon", icon="snowflake")
         self.switch = button("", "", act(edits.switch), "icon")
-        self.more = button("", "More options", self.form.fold_or_unfold, "icon", icon="sliders")
+        self.more = button("", "More options", self._fold, "icon", icon="sliders")
         self.up = button("", "Move up", act(edits.move, -1), "icon", icon="arrow-up")
         self.down = button("", "Move down", act(edits.move, 1), "icon", icon="arrow-down")
         self.remove = button("", "Remove this layer", act(edits.remove), "icon", icon="times")
-        set_visible(self.more, self.form.advanced.children)
+        self.duplicate = button("", "Duplicate this layer", act(edits.duplicate), "icon", icon="clone")
+        self.move_to = ipw.Dropdown(description="Move to", tooltip="Move this layer to the end of another path")
+        on_change(self.move_to, act(edits.move_to))
+        self._moving = row([styled(self.move_to, "field", "inline")], "moving")
+        set_visible(self._moving, False)
         self.add_branch = [
             button("Add branch", "Add an empty branch", act(edits.add_branch, each.name), "small", icon="plus")
             for each in options_of(cls)
             if each.kind == "stacks"
         ]
         self._paths = column([], "paths")
-        heading = Words(cls.__name__, "heading")
-        heading.tooltip = summary_of(cls)
-        header = row([heading, styled(self.name, "name"), self.more, self.up, self.down, self.remove], "header")
-        footer = row([self.facts, self.freeze, self.switch], "footer")
-        body = [self.form.basic, self.form.advanced, self.error, self.fix, self._paths, *self.add_branch]
-        self.widget = column([header, *body, footer], "card")
+        heading = Words(cls.__name__, "heading", "grip")
+        heading.tooltip = f"{summary_of(cls)}\nDrag it to move the layer."
+        buttons = [self.more, self.duplicate, self.up, self.down, self.remove]
+        header = row([heading, styled(self.name, "name"), *buttons], "header")
+        footer = row([row([self.output, self.facts, self.kept], "facts"), self.freeze, self.switch], "footer")
+        body = [self.form.basic, self.form.advanced, self._moving, self.error, self.fix, self._paths, *self.add_branch]
+        self.widget = _identified(column([header, *body, footer], "card"))
 
-    def handler(self, action: Callable[..., Any], *args: Any) -> Callable[[], None]:
+    def handler(self, action: Callable[..., Any], *args: Any) -> Callable[..., None]:
         """`action` on this card's layer, made safe to call from a widget."""
         return partial(self.owner.edits.experiment.attempt, action, self.index, *args)
 
@@ -117,31 +120,65 @@ class Card:
         frozen, off = around.frozen or not layer.trainable, around.off or not layer.enabled
         self.form.show(layer)
         self.name.value, self.name.placeholder = layer.name or "", outline.name
-        facts = f"Output: {shape_words(outline.output_shape)}"
-        if outline.weights:
-            facts += f" · {counted(outline.weights, 'frozen weight' if frozen else 'weight')}"
-        self.facts.show("Switched off" if off else facts)
+        setup, place = self.owner.edits.experiment.setup, (self.owner.edits.address, self.index)
+        last = self.index == len(self.owner.cards) - 1
+        ends = last and not place[0] and setup.data is not None and not setup.obstacle
+        axis = ["classes" if setup.data and setup.data.task == "classes" else "targets"] * ends
+        self.output.show("Switched off" if off else f"→ {labelled(outline.output_shape, *axis)}")
+        cost, open_length = around.costs.get(outline.name, 0), None in (setup.input_shape or ())
+        self.facts.show(size_words(outline.weights, cost, frozen=frozen, open_length=open_length))
+        self.kept.show("trained weights kept" if outline.name in setup.kept and not setup.trained else "")
         self.error.show(self.refusal or outline.error or "")
+        if self._fix[0] is not setup:
+            self._fix = (
+                setup,
+                fix_for(setup, place, around.input_shape) if outline.error and around.input_shape else None,
+            )
+        self.fix.description = fix.label if (fix := self._fix[1]) else ""
+        set_visible(self.fix, fix and not self.refusal)
         self.freeze.tooltip = "Freeze the weights" if layer.trainable else "Unfreeze the weights"
         self.switch.tooltip = "Switch this layer off" if layer.enabled else "Switch this layer on"
         set_visible(self.freeze, outline.weights or not layer.trainable)
         set_class(self.freeze, "pressed", not layer.trainable)
         self.switch.icon = "toggle-on" if layer.enabled else "toggle-off"
         set_class(self.widget, "off", not layer.enabled)
-        self.up.disabled = self.index == 0
-        self.down.disabled = last = self.index == len(self.owner.cards) - 1
-        unsuited = last and not self.owner.edits.address and self.owner.edits.experiment.setup.output_problem
+        self.up.disabled, self.down.disabled = self.index == 0 and not place[0], last and not place[0]
+        self.up.tooltip = "Move up, out of the block" if self.index == 0 and place[0] else "Move up"
+        self.down.tooltip = "Move down, out of the block" if last and place[0] else "Move down"
+        unsuited = last and not place[0] and setup.output_problem
         set_class(self.widget, "faulty", outline.error or unsuited)
 
         paths, inner = paths_of(layer), iter(outline.inner)
         self.paths = {key: self.paths.get(key) or Path(self, key) for key in paths}
         for key, path in self.paths.items():
             path.list.title = f"{outline.name}: {path.label.lower()}"
-            path.list.show(paths[key], inner, Surroundings(around.input_shape, frozen, off))
+            path.list.show(paths[key], inner, around._replace(frozen=frozen, off=off))
             twin = key.option == "backward_layer"
             path.hint.show("" if paths[key] else "a twin of the forward one" if twin else "passes its input on")
             path.remove.disabled = sum(each.option == key.option for each in paths) == 1
         set_children(self._paths, [path.widget for path in self.paths.values()])
+
+    def offer_paths(self, lists: Sequence[CardList]) -> None:
+        here = self.owner.edits.address
+        paths: list[tuple[str, Address | None]] = [
+            (each.title, each.edits.address)
+            for each in lists
+            if each is not self.owner and not is_within(each.edits.address, (here, self.index))
+        ]
+        set_choices(self.move_to, [(f"{self.owner.title} (here)", None), *paths], None)
+        set_visible(self.move_to, paths)
+        set_visible(self.more, paths or self.form.advanced.children)
+
+    def _fold(self) -> None:
+        self.form.fold_or_unfold()
+        set_visible(self._moving, self.form.unfolded)
+        set_class(self.more, "pressed", self.form.unfolded)
+
+    def _apply_fix(self) -> None:
+        experiment, (setup, fix) = self.owner.edits.experiment, self._fix
+        if fix and setup is experiment.setup:
+            self._fix = None, None
+            experiment.set_layers(fix.tree)
 
     def _edit(self, name: str, value: Any) -> None:
         self.refusal = self.owner.edits.change(self.index, name, value)
@@ -160,3 +197,8 @@ class Path:
         set_visible(self.remove, key.branch is not None)
         header = row([Words(self.label), self.hint, self.add, self.remove], "path-title")
         self.widget = column([header, self.list.widget], "block-path")
+
+
+def _identified(box: ipw.Box) -> ipw.Box:
+    """So that screen.js can say what was dragged where."""
+    return styled(box, f"id-{box.model_id}")

@@ -1,4 +1,4 @@
-"""Train, Online, Pause and Stop."""
+"""Train, Online, Pause, Step, Stop and Reset."""
 
 from netkiln.data.series_dataset import SeriesDataset
 from netkiln_widgets.elements import button, row, set_visible
@@ -15,11 +15,18 @@ class ControlsPane(Pane):
         self.online = button("Online", tooltip, self.handler(experiment.learn_online), icon="forward")
         self.pause = button("Pause", "Hold the run, or let it go on", self.handler(experiment.pause_or_resume))
         self.stop = button("Stop", "End the run and keep its weights", self.handler(experiment.stop), icon="stop")
-        self.widget = row([self.train, self.online, self.pause, self.stop], "controls")
+        self.step = button(
+            "Step", "Learn from one batch, and pause", self.handler(experiment.step), icon="step-forward"
+        )
+        tooltip = "Start again from new weights. Undo brings back the trained ones"
+        self.reset = button("Reset", tooltip, self.handler(experiment.reset), icon="sync-alt")
+        self.widget = row([self.train, self.online, self.pause, self.step, self.stop, self.reset], "controls")
 
     def refresh(self) -> None:
         setup, busy, paused = self.experiment.setup, self.experiment.busy, self.experiment.paused
         set_visible(self.online, isinstance(setup.data, SeriesDataset))
         self.train.disabled = self.online.disabled = busy or bool(setup.obstacle)
         self.pause.disabled = self.stop.disabled = not busy
+        self.step.disabled = bool(setup.obstacle or (busy and setup.online))
+        self.reset.disabled = not (setup.trained or setup.kept or setup.online)
         self.pause.description, self.pause.icon = ("Resume", "play") if paused else ("Pause", "pause")

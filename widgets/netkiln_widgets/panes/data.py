@@ -10,14 +10,22 @@ import ipywidgets as ipw
 from netkiln.data import SAMPLES
 from netkiln.data.series_dataset import SeriesDataset
 from netkiln.errors import StateError
+from netkiln_widgets import setup_file
 from netkiln_widgets.elements import Words, counted, on_change, row, set_choices, styled
 from netkiln_widgets.experiment import Experiment, Setup
-from netkiln_widgets.opening import as_table, as_targets_of, usable_variables
+from netkiln_widgets.opening import as_table, as_targets_of, is_model_file, usable_variables
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.path_box import PathBox
-from netkiln_widgets.sources import Arrays, Sample, Source
-from netkiln_widgets.table_source import FORECAST, Table
+from netkiln_widgets.sources import AUTOENCODE, FORECAST, RECORDINGS, TEXT, Arrays, Sample, Source, Text
+from netkiln_widgets.table_source import Table
 from netkiln_widgets.wording import on_screen
+
+_TASKS = """What the network is to learn
+classes, numbers: the target of each row
+forecast: the rows are a series, and the target's next values are wanted
+recordings: the rows that share an id are one recording, with one target
+text: the next character
+autoencode: each row is its own target"""
 
 
 class DataPane(Pane):
@@ -27,14 +35,12 @@ class DataPane(Pane):
         samples = "\n".join(f"{name}: {SAMPLES[name].description}" for name in SAMPLES)
         tooltip = f"The data in use, the samples, and the notebook's DataFrames, arrays and datasets.\n{samples}"
         self.source = ipw.Dropdown(description="Data", tooltip=tooltip)
-        box = PathBox("File", self._open, experiment.attempt)
+        box = PathBox("File", self._open, experiment.attempt, "data, a model or a set-up")
         self.path, self.open, self.upload = box.path, box.open, box.upload
         self.target = ipw.Dropdown(
             description="Target", tooltip="What to predict. For several, set the columns' roles."
         )
-        self.task = ipw.Dropdown(
-            description="Task", tooltip="Whether the target is classes, numbers, or a series to forecast"
-        )
+        self.task = ipw.Dropdown(description="Task", tooltip=_TASKS)
         self.summary = Words("", "quiet", "summary")
         self.problem = Words("", "error")
         on_change(self.source, self.handler(self._choose))
@@ -46,7 +52,7 @@ class DataPane(Pane):
 
     def refresh(self) -> None:
         setup = self.experiment.setup
-        data, source = setup.data, setup.source
+        data, source = setup.plain_data, setup.source
         own = [] if setup.sample else [(source.name if source else "none yet", None)]
         variables = [(f"{name} (notebook)", ("variable", name)) for name in usable_variables(self._namespace)]
         set_choices(self.source, [*own, *((f"{name} (sample)", name) for name in SAMPLES), *variables], setup.sample)
@@ -58,11 +64,9 @@ class DataPane(Pane):
         choices = source.target_choices(data) if source else []
         unlisted = [] if target in choices else [(target, None)]
         set_choices(self.target, [*unlisted, *((name, name) for name in choices)], None if unlisted else target)
-        series = isinstance(data, SeriesDataset) or (isinstance(source, Table) and source.forecasting is not None)
-        task = FORECAST if series else data.task if data else source.task if source else None
-        tasks = ["classes", "numbers", *[FORECAST] * (series or not isinstance(source, Arrays))]
-        set_choices(self.task, [*[("", None)] * (task is None), *((name, name) for name in tasks)], task)
-        self.target.disabled = self.task.disabled = not choices
+        task, tasks = _task(setup), source.tasks(data) if source else []
+        set_choices(self.task, [(name or "", name) for name in [task] * (task not in tasks) + [*tasks]], task)
+        self.target.disabled, self.task.disabled = not choices, not tasks
         self.summary.show(_summary(setup))
         self.problem.show(on_screen(setup.data_problem))
 
@@ -82,7 +86,7 @@ class DataPane(Pane):
         if setup.source is None:
             raise StateError("Choose data first.")
         with self.working(f"Preparing {setup.source.name}"):
-            self.experiment.use_source(change(as_table(setup.source, setup.data) if columns else setup.source))
+            self.experiment.use_source(change(as_table(setup.source, setup.plain_data) if columns else setup.source))
 
     def _choose(self, choice: str | tuple[str, str]) -> None:
         if isinstance(choice, str):
@@ -96,7 +100,11 @@ class DataPane(Pane):
 
     def _open(self, path: Path) -> None:
         with self.working(f"Reading {path.name or path}"):
-            if paired := as_targets_of(self.experiment.setup.source, path):
+            if path.name.lower().endswith(setup_file.SUFFIX):
+                setup_file.open_file(self.experiment, path)
+            elif is_model_file(path):
+                self.experiment.open_model(path)
+            elif paired := as_targets_of(self.experiment.setup.source, path):
                 self.experiment.use_source(paired)
             else:
                 self.experiment.open(path)
@@ -106,6 +114,17 @@ class DataPane(Pane):
 
     def _choose_task(self, task: str) -> None:
         self.edit(lambda source: source.with_task(task), columns=True)
+
+
+def _task(setup: Setup) -> str | None:
+    data, source = setup.data, setup.source
+    if source and source.autoencode:
+        return AUTOENCODE
+    if isinstance(data, SeriesDataset) or (isinstance(source, Table) and source.forecasting):
+        return FORECAST
+    if isinstance(source, Table) and source.recording:
+        return RECORDINGS
+    return TEXT if isinstance(source, Text) else data.task if data else source.task if source else None
 
 
 def _summary(setup: Setup) -> str:

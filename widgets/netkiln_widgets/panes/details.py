@@ -26,13 +26,25 @@ from netkiln_widgets.forms import Form, edited
 from netkiln_widgets.grid import ROWS, Grid
 from netkiln_widgets.panes.data import DataPane
 from netkiln_widgets.panes.pane import Pane
-from netkiln_widgets.sources import ArrayOptions, Forecasting, Ready, Sample, Sizing, Source, Splitting
+from netkiln_widgets.sources import (
+    ArrayOptions,
+    Forecasting,
+    Ready,
+    Recording,
+    Sample,
+    Sizing,
+    Source,
+    Splitting,
+    TextOptions,
+)
 from netkiln_widgets.table_source import Table
 from netkiln_widgets.wording import on_screen
 
 # By the field of a source that holds the options.
 SECTIONS = {
     "forecasting": ("Forecast", Forecasting),
+    "recording": ("Recordings", Recording),
+    "text": ("Text", TextOptions),
     "reading": ("Reading", Reading),
     "options": ("Arrays", ArrayOptions),
     "sizing": ("Images", Sizing),
@@ -68,11 +80,11 @@ class DetailsPane(Pane):
 
     def refresh(self) -> None:
         setup = self.experiment.setup
-        source, data = setup.source, setup.data
+        source, data = setup.source, setup.plain_data
         options = source.forms() if source else {}
         if isinstance(source, Sample) and isinstance(data, SeriesDataset):
             options["forecasting"] = Forecasting.of(data.preprocessing)
-        self.forms["splitting"].hide(*["split_seed"] * ("forecasting" in options))
+        self.forms["splitting"].hide(*["split_seed"] * ("forecasting" in options or "text" in options))
         for name, form in self.forms.items():
             set_visible(self._sections[name], name in options)
             if name in options:
@@ -107,7 +119,7 @@ class DetailsPane(Pane):
         set_visible(self.mend, marks)
 
     def _show_rows(self, setup: Setup) -> None:
-        source, data = setup.source, setup.data
+        source, data = setup.source, setup.plain_data
         if isinstance(data, TableDataset | SeriesDataset | SequenceDataset):
             frame, columns = data.frame, data.columns
         elif isinstance(source, Table) and source.opened:
@@ -120,7 +132,7 @@ class DetailsPane(Pane):
         self.grid.show(frame, headings, editable=not isinstance(source, Ready))
 
     def _edit_column(self, name: str, what: str, value: str) -> None:
-        data = self.experiment.setup.data
+        data = self.experiment.setup.plain_data
         if what == "kind":
             self._bar.edit(lambda table: table.with_kind(name, value), columns=True)
         else:

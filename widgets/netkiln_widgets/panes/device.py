@@ -21,6 +21,7 @@ from netkiln_widgets.elements import (
 )
 from netkiln_widgets.experiment import Experiment, explain
 from netkiln_widgets.panes.pane import Pane
+from netkiln_widgets.panes.speeds import SpeedsPane
 
 
 class DevicePane(Pane):
@@ -30,9 +31,10 @@ class DevicePane(Pane):
         super().__init__(experiment)
         self.picker = styled(ipw.Dropdown(description="Device", tooltip="Where the network runs"), "field")
         self.more = button("", "About the devices", self.handler(self._fold), "icon", icon="info-circle")
+        self.speeds = SpeedsPane(experiment, self._choose)
         self.note = Words("", "quiet", "device-note")
         self.report = column([], "folded", "devices")
-        self.widget = row([self.picker, self.more, self.note], "form", "device")
+        self.widget = row([self.note, self.picker, self.speeds.start, self.more], "form", "device")
         on_change(self.picker, self.handler(self._choose))
         self._auto = choose("auto").name
         self._devices: list[DeviceInfo] = []
@@ -52,8 +54,9 @@ class DevicePane(Pane):
         self.picker.disabled = self.experiment.busy
         if in_use != self._described:
             device, self._described = choose(in_use), in_use
-            self.note.show(f"{amount(device.memory)} of memory")
-            self.note.tooltip = device.description
+            self.picker.tooltip = f"Where the network runs: {device.description}, {amount(device.memory)} of memory"
+        self.note.show("")
+        self.speeds.refresh()
 
         if self._lines is not self._drawn:
             lines = self._drawn = self._lines
@@ -63,7 +66,6 @@ class DevicePane(Pane):
 
     def _choose(self, name: str) -> None:
         self.note.show(f"Testing {name}…")
-        self._described = ""
         choose(name)  # refuses an unavailable one even while there is no model to move
         self.experiment.set_device(name)
 

@@ -1,24 +1,60 @@
-"""What went wrong, what the run warns of, and the offer to undo."""
+"""What went wrong, what the run warns of, what became of trained weights, and the offer of an earlier run."""
 
-from netkiln_widgets.elements import Words, button, column, row, set_visible
-from netkiln_widgets.experiment import Experiment, explain
+import time
+
+from netkiln_widgets.elements import Words, button, column, counted, row, set_visible
+from netkiln_widgets.experiment import Experiment, Setup, explain
+from netkiln_widgets.nesting import every_layer
 from netkiln_widgets.panes.pane import Pane
+from netkiln_widgets.recovery import Recovery
 
-SET_ASIDE = "This change starts from new weights. The trained network is kept until you press Train."
+MOST_NAMES = 6
 
 
 class NoticesPane(Pane):
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, recovery: Recovery) -> None:
         super().__init__(experiment)
+        self._recovery = recovery
         self.error = Words("", "error")
         self.warnings = Words("", "notice")
-        self.undo = button("Undo", "Go back to the trained network and its data", self.handler(experiment.undo))
-        self.offer = row([Words(SET_ASIDE), self.undo], "notice", "spread")
-        self.widget = column([self.error, self.warnings, self.offer], "notices")
+        self.weights = Words()
+        tooltip = "Undo all the changes since the network was last trained"
+        self.undo = button("Back to trained", tooltip, self.handler(experiment.return_to_trained))
+        self.offer = row([self.weights, self.undo], "notice", "spread")
+        self.left = Words()
+        self.restore = button("Restore", "Bring back its data, network and weights", self.handler(recovery.restore))
+        self.discard = button("Discard", "Delete its checkpoint", self.handler(recovery.discard))
+        self.recovery = row([self.left, self.restore, self.discard], "notice", "spread")
+        self.widget = column([self.error, self.warnings, self.offer, self.recovery], "notices")
 
     def refresh(self) -> None:
-        training, online = self.experiment.setup.training, self.experiment.setup.online
+        setup = self.experiment.setup
+        training, online = setup.training, setup.online
         latest = online or training
         self.error.show(self.experiment.error or (explain(latest.error) if latest and latest.error else ""))
-        self.warnings.show(online.warning if online else "\n".join(training.run.warnings) if training else "")
-        set_visible(self.offer, self.experiment.set_aside)
+        warnings = [online.warning] if online else training.run.warnings if training else [setup.remark]
+        self.warnings.show("\n".join(filter(None, [*warnings, self._recovery.problem])))
+        set_visible(self.offer, aside := self.experiment.set_aside)
+        self.weights.show(_weights(setup) if aside else "")
+        # Once this screen has a run of its own, the offer waits for the next one that opens.
+        set_visible(self.recovery, (left := self._recovery.offer) and not latest and not aside)
+        if left:
+            when = time.strftime("%d %b at %H:%M", time.localtime(left.written))
+            self.left.show(f"A run on {left.name} was left unsaved after {counted(left.epochs, 'epoch')}, on {when}.")
+
+
+def _weights(setup: Setup) -> str:
+    if setup.model is None:
+        keeps = setup.heritage and setup.heritage.origins
+        return "The trained weights wait until the network can be built." if keeps else "The trained network is kept."
+    if not setup.kept:
+        return "This network starts from new weights."
+    named = [layer._built for _, layer in every_layer(setup.stack)]
+    new = [each.name for each in named if each.weights and each.name not in setup.kept]
+    if not new:
+        return "Every layer keeps its trained weights."
+    return f"Trained weights are kept in {_listed([*setup.kept])}. New weights in {_listed(new)}."
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:MOST_NAMES]) + f" and {len(names) - MOST_NAMES} more" * (len(names) > MOST_NAMES)

@@ -20,7 +20,7 @@ class Pane(ABC):
 
     @abstractmethod
     def refresh(self) -> None:
-        """Brings the widgets up to date. Called ten times a second during training; equal values send nothing."""
+        """Brings the widgets up to date. Equal values send nothing."""
 
     def handler(self, action: Callable[..., Any], *args: Any) -> Callable[..., None]:
         """`action`, made safe to call from a widget."""

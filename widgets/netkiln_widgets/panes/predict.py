@@ -17,7 +17,7 @@ from netkiln_widgets.grid import ROWS, Grid
 from netkiln_widgets.panes.data import DataPane
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.path_box import PathBox
-from netkiln_widgets.writer import Writer
+from netkiln_widgets.writer import Writer, Written
 
 UNTRAINED = "Train the network first. It can then predict the rows of another file."
 
@@ -26,7 +26,7 @@ class PredictPane(Pane):
     def __init__(self, experiment: Experiment, bar: DataPane) -> None:
         super().__init__(experiment)
         self._bar = bar
-        self.box = PathBox("Rows to predict", self._open, experiment.attempt)
+        self.box = PathBox("Rows to predict", self._open, experiment.attempt, "a table, arrays or a folder of images")
         self.probabilities = ipw.Checkbox(
             description="Probabilities", indent=False, tooltip="Add a column for each class's probability"
         )
@@ -81,8 +81,9 @@ class PredictPane(Pane):
         self._forget()
         rows: Any = path.expanduser().absolute()
         with self._bar.working(f"Reading {path.name}"), caught_warnings() as caught:
-            if model and isinstance(model.preprocessing, TablePreprocessing | SeriesPreprocessing):
-                rows = model.preprocessing.read(rows)
+            known = model and getattr(model.preprocessing, "inner", model.preprocessing)  # an autoencoder's
+            if isinstance(known, TablePreprocessing | SeriesPreprocessing):
+                rows = known.read(rows)
                 self.keep.options = list(rows.columns)
                 self.keep.value = [name for name in kept if name in rows.columns]
         self._rows, self._reading_warnings = rows, caught
@@ -113,10 +114,10 @@ class PredictPane(Pane):
         self.grid.show(shown if frame.index.name in (None, *frame.columns) else shown.reset_index())
         return frame
 
-    def _write(self, destination: Path) -> str:
+    def _write(self, destination: Path) -> Written:
         if self._path is None:
             raise StateError("Open or upload the rows to predict first.")
         frame = self._predict(self._path)
         with self._bar.working(f"Writing {destination.name}"):
             write_csv(frame, destination)
-        return f"Wrote {counted(len(frame), 'row')} to {destination}."
+        return Written(f"Wrote {counted(len(frame), 'row')} to {destination}.")

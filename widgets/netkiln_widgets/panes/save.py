@@ -1,33 +1,62 @@
-"""Saving the model."""
+"""Saving the model, and the lines that use its file."""
 
 import re
 from pathlib import Path
 
+from netkiln import Sequential
+from netkiln.data.image_preprocessing import ImagePreprocessing
+from netkiln.data.sequence_preprocessing import SequencePreprocessing
+from netkiln.data.series_preprocessing import SeriesPreprocessing
+from netkiln.data.table_preprocessing import TablePreprocessing
+from netkiln.data.text_dataset import TextPreprocessing
 from netkiln.errors import StateError
-from netkiln_widgets.experiment import Experiment
+from netkiln.formats.script import Call, statement
+from netkiln_widgets.experiment import Experiment, Setup
 from netkiln_widgets.panes.pane import Pane
-from netkiln_widgets.writer import Writer
+from netkiln_widgets.recovery import Recovery
+from netkiln_widgets.writer import Writer, Written
+
+_USES = {
+    TablePreprocessing: 'predictions = model.predict("new-rows.csv")',
+    SequencePreprocessing: 'predictions = model.predict("new-recordings.csv")',
+    SeriesPreprocessing: 'forecast = model.forecast("latest-rows.csv")',
+    ImagePreprocessing: 'predictions = model.predict("folder-of-images")',
+    TextPreprocessing: "text = model.generate(model.preprocessing.lead, length=200)",
+}
+
+
+def file_stem(setup: Setup) -> str:
+    return re.sub(r"[^\w.-]+", "-", Path(setup.data.name).stem) if setup.data else "model"
+
+
+def usage(model: Sequential, path: Path) -> str:
+    known = getattr(model.preprocessing, "inner", model.preprocessing)
+    use = next((line for cls, line in _USES.items() if isinstance(known, cls)), "predictions = model.predict(x)")
+    return f"import netkiln as nk\n{statement(Call('nk.load', path), 'model = ')}\n{use}"
 
 
 class SavePane(Writer, Pane):
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, recovery: Recovery) -> None:
         Pane.__init__(self, experiment)
         tooltip = "Write the model and its preprocessing to this file"
         Writer.__init__(self, "Model file", "Save", tooltip, self._save, experiment)
+        self._recovery = recovery
         self._saved: tuple[object, ...] = ()
 
     def refresh(self) -> None:
         setup = self.experiment.setup
-        name = re.sub(r"[^\w.-]+", "-", Path(setup.data.name).stem) if setup.data else "model"
-        self.show(f"{name}.nk.h5", setup.trained)
-        if self._saved != (setup.model, setup.training):
+        self.show(f"{file_stem(setup)}.nk.h5", setup.trained)
+        if self._saved and self._saved != (setup.model, setup.training):
             self._saved = ()
-            self.result.show("")
+            self.forget()
 
-    def _save(self, path: Path) -> str:
-        setup = self.experiment.setup
+    def _save(self, path: Path) -> Written:
+        setup, busy = self.experiment.setup, self.experiment.busy
         if setup.model is None:
             raise StateError("There is no network to save.")
         setup.model.save(path.expanduser())
         self._saved = (setup.model, setup.training)
-        return f"Saved. A script opens it with nk.load({str(path)!r})."
+        if not busy:
+            self._recovery.saved()
+            setup.saved, setup.restored = setup.training, False
+        return Written("Saved. A script uses it so:", usage(setup.model, path))

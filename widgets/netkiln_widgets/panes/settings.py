@@ -38,12 +38,16 @@ class SettingsPane(Pane):
         on_change(self.optimizer, self.handler(self._choose_optimizer))
         self._basic, self._advanced = row([]), row([], "grow")
         self._make_optimizer_form()
+        self.rate = ipw.FloatLogSlider(min=-5, max=0, step=0.25, readout=False, continuous_update=False)
+        self.rate.description, self.rate.tooltip = "Learning rate slider", "The learning rate, also during a run"
+        on_change(self.rate, lambda rate: self.handler(self._edit_optimizer)("learning_rate", float(f"{rate:.2g}")))
         self.run_form = self._form(*EVERYDAY)
         self.learner = LearnerPane(experiment, self.handler(self._edit_run_options))
         self.schedule_form = self._form("schedule")
         self.loss_form = self._form("loss")
         self.balance_form = self._form("balance_classes")
         self.stopping_form = self._form("watch", "patience", "stop_at", "checkpoint_file", "best_only")
+        self.start_form = self._form("seed", "dtype")
         self.metrics: dict[str, ipw.Checkbox] = {}
         self._metrics = row([], "form")
 
@@ -52,6 +56,7 @@ class SettingsPane(Pane):
             "Scores": [self.loss_form.basic, self.balance_form.basic, self._metrics],
             "Stopping": [self.stopping_form.basic],
             "Updates": [self.schedule_form.basic, self._advanced],
+            "Weights": [self.start_form.basic],
         }
         rows = [row([Words(title, "heading"), row(parts, "form")], "section") for title, parts in sections.items()]
         # No run option is declared as advanced, but each form's empty row has to be closed with the screen.
@@ -59,9 +64,10 @@ class SettingsPane(Pane):
         set_visible(self.folded, False)
         self.in_force = Words("", "quiet", "in-force")
         self.refusal = Words("", "error")
-        first = row([self.optimizer, self._basic, self.run_form.basic, self.more, self.devices.widget], "form")
-        below = [self.devices.report, self.learner.widget, self.folded]
-        self.widget = column([first, *below, self.in_force, self.refusal], "settings")
+        first = [self.optimizer, self._basic, styled(self.rate, "rate"), self.run_form.basic, self.more]
+        first.append(self.devices.widget)
+        below = [self.devices.speeds.widget, self.devices.report, self.learner.widget, self.folded]
+        self.widget = column([row(first, "form"), *below, self.in_force, self.refusal], "settings")
 
     def refresh(self) -> None:
         experiment, busy = self.experiment, self.experiment.busy
@@ -69,7 +75,8 @@ class SettingsPane(Pane):
             self._make_optimizer_form()
         set_choices(self.optimizer, [(name, name) for name in OPTIMIZERS], type(experiment.optimizer).__name__)
         self.optimizer.disabled = busy
-        self.optimizer_form.show(experiment.optimizer, disabled=busy)
+        self.optimizer_form.show(experiment.optimizer, disabled=busy, live=["learning_rate"])
+        self.rate.value = min(max(experiment.optimizer.learning_rate, 1e-5), 1.0)
 
         data = experiment.setup.data
         options, suited = experiment.run_options.suited_to(data), metrics_for(data)
@@ -93,7 +100,7 @@ class SettingsPane(Pane):
 
     @property
     def _run_forms(self) -> tuple[Form, ...]:
-        return self.run_form, self.schedule_form, self.loss_form, self.balance_form, self.stopping_form
+        return self.run_form, self.schedule_form, self.loss_form, self.balance_form, self.stopping_form, self.start_form
 
     def _form(self, *names: str) -> Form:
         # A schedule starts from the optimizer's own rate.
@@ -119,7 +126,7 @@ class SettingsPane(Pane):
             (options, each) for each in options_of(RunOptions) if each.name not in EVERYDAY + LEARNING
         ]
         hidden += [(optimizer, each) for each in options_of(type(optimizer)) if each.advanced]
-        changed = [label_of(each.name).lower() for owner, each in hidden if getattr(owner, each.name) != each.default]
+        changed = [_setting(each, x) for owner, each in hidden if (x := getattr(owner, each.name)) != each.default]
         return f"Also set: {', '.join(changed)}." if changed else ""
 
     def _fold(self) -> None:
@@ -134,14 +141,19 @@ class SettingsPane(Pane):
         self._edit_run_options("metrics", others + [name] * wanted)
 
     def _edit_optimizer(self, name: str, value: Any) -> None:
-        self.experiment.optimizer = self._edited(self.experiment.optimizer, name, value)
+        self.experiment.set_optimizer(self._edited(self.experiment.optimizer, name, value))
 
     def _edit_run_options(self, name: str, value: Any) -> None:
         shown = self.experiment.run_options.suited_to(self.experiment.setup.data)
-        self.experiment.run_options = self._edited(shown, name, value)
+        self.experiment.set_run_options(self._edited(shown, name, value))
 
     def _edited(self, options: D, name: str, value: Any) -> D:
         """A refusal stays until the next edit, since the click that left the field may well have been on Train."""
         options, refusal = edited(options, name, value)
         self.refusal.show(refusal.removeprefix("RunOptions, option ").replace(f"{name}:", f"{label_of(name)}:", 1))
         return options
+
+
+def _setting(option: Option, value: Any) -> str:
+    plain = isinstance(value, int | float) and not isinstance(value, bool)
+    return label_of(option.name).lower() + f" {value}" * plain

@@ -1,11 +1,13 @@
-"""The tabs that choose what fills the screen: the network, the data in detail, or predicting."""
+"""The tabs that choose what fills the screen: the network, the data in detail, predicting, the code, or exports."""
 
 import ipywidgets as ipw
 
 from netkiln_widgets.elements import button, close_tree, column, counted, row, set_class, set_visible
 from netkiln_widgets.experiment import Experiment
+from netkiln_widgets.panes.code import CodePane
 from netkiln_widgets.panes.data import DataPane
 from netkiln_widgets.panes.details import DetailsPane
+from netkiln_widgets.panes.export import ExportPane
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.panes.predict import PredictPane
 from netkiln_widgets.table_source import Table
@@ -14,7 +16,10 @@ TOOLTIPS = {
     "Network": "Build the network and train it",
     "Data details": "The rows, the columns' roles, the report, and how the data is read and split",
     "Predict": "Predict another file with the trained network",
+    "Code": "A script that does again what was done here",
+    "Export": "Write the set-up, or the network as ONNX",
 }
+PANES = {"Data details": DetailsPane, "Predict": PredictPane, "Code": CodePane, "Export": ExportPane}
 
 
 class ViewsPane(Pane):
@@ -56,5 +61,5 @@ class ViewsPane(Pane):
 
     def _choose(self, name: str) -> None:
         if name not in (*self.panes, "Network"):
-            self.panes[name] = (PredictPane if name == "Predict" else DetailsPane)(self.experiment, self._bar)
+            self.panes[name] = PANES[name](self.experiment, self._bar)
         self._chosen = name

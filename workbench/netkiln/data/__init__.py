@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from netkiln.data import tasks
 from netkiln.data.array_dataset import arrays
+from netkiln.data.autoencoding_dataset import autoencoding
 from netkiln.data.dataset import Dataset
 from netkiln.data.dataset import Part as Part
 from netkiln.data.dataset import Preprocessing as Preprocessing
@@ -21,7 +22,19 @@ if TYPE_CHECKING:
     from netkiln.data.series_dataset import series
     from netkiln.data.table_dataset import table
 
-__all__ = ["Dataset", "arrays", "images", "read_table", "sample", "sequences", "series", "table", "tasks", "text"]
+__all__ = [
+    "Dataset",
+    "arrays",
+    "autoencoding",
+    "images",
+    "read_table",
+    "sample",
+    "sequences",
+    "series",
+    "table",
+    "tasks",
+    "text",
+]
 
 # These need pandas or Pillow, which a script that only predicts from arrays should not wait for.
 _LAZY = {

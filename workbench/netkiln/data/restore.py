@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from netkiln.data.array_dataset import ArrayPreprocessing
+from netkiln.data.autoencoding_dataset import AutoencodingPreprocessing
 from netkiln.data.dataset import Preprocessing
 from netkiln.data.image_preprocessing import ImagePreprocessing
 from netkiln.data.saved import Saved
@@ -25,4 +26,7 @@ _TYPES: dict[str, Callable[[Saved], Preprocessing]] = {
 def preprocessing_from_config(config: Any) -> Preprocessing:
     """The reverse of `Preprocessing.to_config`. Anything else raises `FormatError`."""
     saved = Saved(config)
+    if saved.config.get("type") == "autoencoding":
+        inner = saved.child("of")
+        return AutoencodingPreprocessing(_TYPES[inner.text("type", ("table", "arrays", "images"))](inner))
     return _TYPES[saved.text("type", _TYPES)](saved)

@@ -1,11 +1,15 @@
 """The shapes and sizes of a stack that is still being edited, and so may be wrong."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 from netkiln.errors import NetkilnError
-from netkiln.layers.base import Layer
-from netkiln.layers.network import InputShape, Network, Site, open_shape
+from netkiln.graph import Tensor, windows
+from netkiln.graph.primitives import stored
+from netkiln.graph.sizes import ROWS, Dim, evaluate, product
+from netkiln.graph.tensor import in_order
+from netkiln.layers.base import Context, Layer
+from netkiln.layers.network import InputShape, Network, Site, apply, open_shape
 
 
 @dataclass(frozen=True)
@@ -43,3 +47,39 @@ def _outline(site: Site, error: str | None) -> Outline:
     if error or site.output_shape is None:
         return Outline(site.name, None, 0, None if any(each.output_shape is None for each in inner) else error, inner)
     return Outline(site.name, open_shape(site.output_shape), site.weight_count, None, inner)
+
+
+def multiply_adds(layers: Sequence[Layer], input_shape: InputShape) -> dict[str, int]:
+    """By name, what each layer's matrix products and convolutions take to predict one row, as far as it can be built.
+
+    They are counted in the traced graph, so a user's own layer needs no formula. An open length counts as one step.
+    """
+    network, context = Network(input_shape, "float32"), _Counting()
+    sound = sum(each.output_shape is not None for each in outline(layers, input_shape))
+    apply(network.extend(layers[:sound]).layers, stored("x", (ROWS, *network.row_shape), "float32"), context)
+    # Over many steps, so that what a stride or a window's edge takes away comes out as its share.
+    steps = 10_000 if None in input_shape else 1
+    return {name: round(evaluate(each, {"rows": 1, "time": steps}) / steps) for name, each in context.counts.items()}
+
+
+@dataclass
+class _Counting(Context):
+    counts: dict[str, Dim] = field(default_factory=dict)
+
+    def through(self, layer: Layer, x: Tensor) -> Tensor:
+        y = layer.forward(x, self)
+        self.counts[layer._built.name] = _count(each for each in in_order([y], lambda n: n is not x) if each is not x)
+        return y
+
+
+def _count(nodes: Iterable[Tensor]) -> Dim:
+    count: Dim = 0
+    for node in nodes:
+        if node.op == "matmul":
+            count += node.size * node.inputs[0].shape[-1]
+        elif node.op in windows.CONVOLUTIONS:
+            image, output = windows.shapes(node)
+            count += product((*output, *node.setting.size, image[3] // node.setting.groups))
+        elif node.op == "scan":
+            count += node.setting.length * _count(node.setting.body)
+    return count

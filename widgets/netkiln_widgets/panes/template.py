@@ -1,0 +1,56 @@
+"""The choice of a template, and Undo and Redo."""
+
+import ipywidgets as ipw
+
+from netkiln.data.autoencoding_dataset import can_be_autoencoded
+from netkiln_widgets.elements import button, on_change, row, set_choices, styled
+from netkiln_widgets.experiment import Experiment, Setup
+from netkiln_widgets.opening import as_table
+from netkiln_widgets.panes.pane import Pane
+from netkiln_widgets.sources import AUTOENCODE, Sample
+from netkiln_widgets.templates import TEMPLATES, Template
+
+
+class TemplatePane(Pane):
+    def __init__(self, experiment: Experiment) -> None:
+        super().__init__(experiment)
+        about = "".join(f"\n{each.name}: {each.about}" for each in TEMPLATES)
+        self.picker = ipw.Dropdown(description="Template", tooltip=f"Layers and settings that fit the data{about}")
+        self.undo = button("", "Undo (Ctrl+Z)", self.handler(experiment.undo), "icon", "undo", icon="undo")
+        self.redo = button("", "Redo (Ctrl+Shift+Z)", self.handler(experiment.redo), "icon", "redo", icon="redo")
+        on_change(self.picker, self.handler(self._choose))
+        self.widget = row([styled(self.picker, "field", "inline"), self.undo, self.redo], "toolbar")
+
+    def refresh(self) -> None:
+        experiment, setup = self.experiment, self.experiment.setup
+        own = setup.edited or setup.template is None
+        here = [each for each in TEMPLATES if _takes_present_data(each, setup)]
+        elsewhere = [each for each in TEMPLATES if each not in here and each.sample]
+        choices = [(each.name, each.name) for each in here]
+        choices += [(f"{each.name} (on the sample {each.sample})", each.name) for each in elsewhere]
+        chosen = None if own or setup.template not in here + elsewhere else setup.template.name  # type: ignore[union-attr]
+        set_choices(self.picker, [*[("your own layers", None)] * (chosen is None), *choices], chosen)
+        self.undo.disabled = experiment.busy or not experiment.history.past
+        self.redo.disabled = experiment.busy or not experiment.history.future
+
+    def _choose(self, name: str) -> None:
+        setup, template = self.experiment.setup, next(each for each in TEMPLATES if each.name == name)
+        if setup.source is None or setup.plain_data is None or not _takes_present_data(template, setup):
+            source = Sample(template.sample or "", autoencode=template.task == AUTOENCODE)
+        elif template.fits(setup.plain_data, setup.sample):
+            source = setup.source.replace(autoencode=False)
+        elif template.task == AUTOENCODE:
+            source = setup.source.replace(autoencode=True)
+        else:
+            source = as_table(setup.source, setup.plain_data).with_task(template.task or "")
+        self.experiment.use_source(source, template)
+
+
+def _takes_present_data(template: Template, setup: Setup) -> bool:
+    """As it is, or with another task. No sample is a series in disguise."""
+    if setup.source is None or (data := setup.plain_data) is None:
+        return False
+    if template.task == AUTOENCODE and not can_be_autoencoded(data.preprocessing):
+        return template.fits(data, setup.sample)
+    convertible = template.task in setup.source.tasks(data) and (not setup.sample or template.task == AUTOENCODE)
+    return convertible or template.fits(data, setup.sample)

@@ -1,0 +1,105 @@
+"""`autoencoding`: data whose targets are its own inputs."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from netkiln.data.array_dataset import ArrayPreprocessing
+from netkiln.data.dataset import Dataset, Part, Preprocessing
+from netkiln.data.image_preprocessing import ImagePreprocessing
+from netkiln.data.limits import MAX_COLUMNS, check_fits
+from netkiln.data.report import quoted
+from netkiln.data.scaling import Scaling
+from netkiln.data.splits import PARTS
+from netkiln.data.table_preprocessing import TablePreprocessing
+from netkiln.data.targets import Targets, WithTargets
+from netkiln.errors import DataError, OptionError, TooLargeError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+ERROR = "reconstruction_error"
+
+
+def can_be_autoencoded(preprocessing: Preprocessing) -> bool:
+    return isinstance(preprocessing, TablePreprocessing | ImagePreprocessing | ArrayPreprocessing)
+
+
+class AutoencodingPreprocessing(WithTargets):
+    """The inputs are those of `inner`. The targets are the same numbers in one row, in the network's own scale."""
+
+    def __init__(self, inner: Preprocessing) -> None:
+        if not can_be_autoencoded(inner):
+            raise DataError("An autoencoder takes a table, images or arrays, not a series, recordings or text.")
+        if (size := math.prod(inner.input_shape)) > MAX_COLUMNS:
+            raise TooLargeError(
+                f"A row has {size:,} numbers, but an autoencoder's limit is {MAX_COLUMNS:,}. Make the images smaller."
+            )
+        names = inner.input_names or [f"x{i}" for i in range(size)]
+        super().__init__(Targets(names, [], Scaling(np.zeros(size), np.ones(size))))
+        self.inner, self.input_shape, self.input_names = inner, inner.input_shape, inner.input_names
+
+    def read(self, source: Any) -> Any:
+        return self.inner.read(source)
+
+    def encode_inputs(self, raw: Any) -> NDArray[Any]:
+        return self.inner.encode_inputs(raw)
+
+    def as_part(self, source: Any, y: Any) -> Part:
+        if y is not None:
+            raise OptionError("An autoencoder's targets are its own inputs. Leave y out.")
+        raw = self.read(source)
+        return self.part(self.encode_inputs(raw), raw)
+
+    def part(self, x: Any, raw: Any) -> Part:
+        check_fits(4 * math.prod(x.shape), "An autoencoder's targets", "Use fewer rows.")
+        y = np.asarray(x).reshape(len(x), self.outputs)
+        return Part(x, y, raw)
+
+    def _beside(self, raw: Any) -> "DataFrame | None":
+        return self.inner._beside(raw) if isinstance(self.inner, WithTargets) else None
+
+    def predictions(self, raw: Any, outputs: NDArray[Any], *, probabilities: bool, keep: Sequence[str]) -> "DataFrame":
+        """Each row's root mean square error comes first: a large one marks an unusual row."""
+        frame = super().predictions(raw, outputs, probabilities=probabilities, keep=keep)
+        errors = np.sqrt(np.mean((self.as_part(raw, None).y - outputs) ** 2, axis=1))
+        frame.insert(frame.shape[1] - self.outputs, ERROR, errors, allow_duplicates=True)
+        return frame
+
+    def describe(self) -> list[str]:
+        return [*self.inner.describe()[:-1], f"Predicts its own {self.outputs:,} encoded inputs"]
+
+    def to_config(self) -> dict[str, Any]:
+        return {"type": "autoencoding", "of": self.inner.to_config()}
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class AutoencodingDataset(Dataset):
+    source: Dataset
+
+    def encoded_with(self, preprocessing: Preprocessing) -> Dataset:
+        if self._has(preprocessing):
+            return self
+        if not isinstance(preprocessing, AutoencodingPreprocessing):
+            raise DataError(f"{self.name} is for an autoencoder, but the model is not one. Build a new model.")
+        parts: dict[str, Any] = {name: preprocessing.as_part(getattr(self, name).raw, None) for name in PARTS}
+        return dataclasses.replace(self, preprocessing=preprocessing, **parts)
+
+
+def autoencoding(data: Dataset) -> Dataset:
+    """A table, images or arrays from `nk.data`, with each row as its own target. The target that it had is not used.
+
+    A network for it ends with a unit for each encoded input, and `predict` gives each row's error first.
+    """
+    if not isinstance(data, Dataset):
+        raise OptionError(f"autoencoding takes data from nk.data, such as nk.data.table(...), not {data!r:.80}.")
+    own = AutoencodingPreprocessing(data.preprocessing)
+    train, validation, test = (own.part(each.x, each.raw) for each in (data.train, data.validation, data.test))
+    report = [*data.report, f"Each row is its own target, so {quoted(data.preprocessing.target_names)} is not used."]
+    if data.augments:
+        report.append("The images are not varied in training, since their targets would have to follow.")
+    return AutoencodingDataset(data.name, train, validation, test, own, report, data, doubts=data.doubts)
