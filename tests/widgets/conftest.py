@@ -19,3 +19,15 @@ def show(tmp_path, tmp_path_factory, monkeypatch):
     yield show
     for bench in benches:
         bench.close()
+
+
+@pytest.fixture
+def plain(show):
+    """The same on the numpy device, which has nothing to compile."""
+
+    def plain(**sources):
+        bench, screen = show(**sources)
+        screen.settings.device.value = "numpy"
+        return bench, screen
+
+    return plain

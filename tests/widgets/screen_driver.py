@@ -57,3 +57,25 @@ def sent(screen, source, column):
     packed = screen.plots.panel.frame[source]["data"][column]
     packed = packed[0] if column == "image" else packed
     return np.frombuffer(packed["float32"], "<f4").reshape(packed["shape"])
+
+
+def wait_until(check):
+    deadline = time.monotonic() + 60
+    while not check():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def step(screen, times=1):
+    """Presses Step, and waits for each to be taken."""
+    experiment = screen._experiment
+    for _ in range(times):
+        done = experiment.setup.training.run.progress.steps if experiment.busy else 0
+        screen.controls.step.click()
+        run = experiment.setup.training.run
+        wait_until(lambda run=run, done=done: run.progress.steps > done and run.state == "paused")
+
+
+def stop(screen):
+    screen.controls.stop.click()
+    wait_for_status(screen, "Stopped")

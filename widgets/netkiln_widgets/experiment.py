@@ -153,7 +153,8 @@ class Experiment:
     def set_layers(self, tree: Tree, *, always: bool = False) -> None:
         """Makes a new model, which keeps the trained weights that still fit."""
         old, (layers, origins) = self.setup, tree.made()
-        if always or [each.to_config() for each in layers] != [each.to_config() for each in old.stack]:
+        was, came_from = old.tree().made()
+        if always or origins != came_from or [each.to_config() for each in layers] != [x.to_config() for x in was]:
             new = Setup(old.source, old.data, layers, old.template, old.edited or not always)
             new.heritage, new.data_problem = old.legacy and old.legacy._replace(origins=origins), old.data_problem
             self.replace_setup(new)

@@ -15,7 +15,7 @@ from netkiln.data import Dataset
 from netkiln.data.series_dataset import SeriesDataset
 from netkiln.data.table_dataset import TableDataset
 from netkiln.data.text_dataset import TextDataset
-from netkiln_widgets.plots.loss import thin
+from netkiln_widgets.plots.curves import thin
 
 MOST_POINTS, MOST_COMPARED, BINS, THUMBNAILS, THUMBNAIL_SIDE = 600, 200, 24, 45, 112
 # Okabe and Ito's colours for colour-blind readers, and two more of Paul Tol's. Further classes share the grey.

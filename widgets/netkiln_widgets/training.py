@@ -9,6 +9,7 @@ from netkiln import AtStep, EarlyStopping, Optimizer, Sequential
 from netkiln.data import Dataset
 from netkiln.training.background import Run
 from netkiln_widgets.journal import Journal, digest, frozen_in
+from netkiln_widgets.plots.subject import recorder
 from netkiln_widgets.run_options import RunOptions, metrics_for
 
 UPDATE_SECONDS = 0.1
@@ -49,7 +50,8 @@ class Training:
         self._rates_seen, self._changes = 0, list[AtStep]()
         self._on_milestone, self._milestone_due = on_milestone, time.monotonic() + MILESTONE_SECONDS
         self._moved = threading.Event()
-        own = {"optimizer": settings["optimizer"].replace()}  # whose rate may change
+        # The journal has neither the plots' recorder, nor the optimizer whose rate may change.
+        own = {"optimizer": settings["optimizer"].replace(), "callbacks": [*settings["callbacks"], recorder()]}
         self.run = model.start(data, listener=self._between_calls, paused=paused, **settings | own)
         threading.Thread(target=self._follow, args=(data, on_update), name="netkiln-screen", daemon=True).start()
 

@@ -100,6 +100,8 @@ class Workbench:
             self._succeed(cell, request["header"]["msg_id"])
         if self._screen is None:
             self._screen = Screen(self._experiment, shell)
+        if hasattr(shell, "kernel"):
+            self._screen.plots.leave_still()
         return {**self._screen.widget._repr_mimebundle_(**options), "text/plain": "netkiln workbench"}
 
     def _succeed(self, cell: str, execution: str) -> None:

@@ -156,7 +156,7 @@ def option(default: Any = REQUIRED, help: str = "", **details: Any) -> Any:
 
 
 def options_of(cls: type) -> tuple[Option, ...]:
-    """The options that a `Declared` class declares, its own before those that it inherits."""
+    """The options that a `Declared` class declares, as its constructor takes them; of the named, its own first."""
     return _options_of(cls)
 
 
@@ -164,7 +164,7 @@ def options_of(cls: type) -> tuple[Option, ...]:
 def _options_of(cls: type) -> tuple[Option, ...]:
     hints = typing.get_type_hints(cls)
     depth = {name: i for i, base in enumerate(cls.__mro__) for name in inspect.get_annotations(base)}
-    fields = sorted(dataclasses.fields(cls), key=lambda field: (bool(field.kw_only), depth[field.name]))
+    fields = sorted(dataclasses.fields(cls), key=lambda field: depth[field.name] if field.kw_only else -1)
     return tuple(_option(cls, field, hints[field.name]) for field in fields)
 
 

@@ -125,8 +125,7 @@ class Card:
         ends = last and not place[0] and setup.data is not None and not setup.obstacle
         axis = ["classes" if setup.data and setup.data.task == "classes" else "targets"] * ends
         self.output.show("Switched off" if off else f"→ {labelled(outline.output_shape, *axis)}")
-        cost, open_length = around.costs.get(outline.name, 0), None in (setup.input_shape or ())
-        self.facts.show(size_words(outline.weights, cost, frozen=frozen, open_length=open_length))
+        self.facts.show(size_words(outline.weights, around.costs.get(outline.name, 0), frozen=frozen))
         self.kept.show("trained weights kept" if outline.name in setup.kept and not setup.trained else "")
         self.error.show(self.refusal or outline.error or "")
         if self._fix[0] is not setup:

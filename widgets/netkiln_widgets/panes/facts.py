@@ -21,9 +21,9 @@ def input_words(shape: InputShape | None, data: Dataset | None) -> str:
     return labelled(shape, *["characters"] * isinstance(data, TextDataset))
 
 
-def size_words(weights: int, multiply_adds: int, *, frozen: bool = False, open_length: bool = False) -> str:
+def size_words(weights: int, multiply_adds: int, *, frozen: bool = False) -> str:
     parts = [counted(weights, "frozen weight" if frozen else "weight")] * bool(weights)
-    parts += [f"{_rounded(multiply_adds)} multiply-adds{' a step' * open_length}"] * bool(multiply_adds)
+    parts += [f"{_rounded(multiply_adds)} multiply-adds"] * bool(multiply_adds)
     return " · ".join(parts)
 
 

@@ -43,7 +43,7 @@ class StackPane(Pane):
         self.template.refresh()
         if setup is not self._drawn:
             self._drawn, self._outlines = setup, outline(layers, setup.input_shape)
-            self._costs = multiply_adds(layers, setup.input_shape) if setup.input_shape else {}
+            self._costs = multiply_adds(layers, setup.input_shape, _length(setup)) if setup.input_shape else {}
             self._open_menu(None)  # the path that it was opened for may be gone
             for card in self._every_card():
                 card.refusal = ""
@@ -74,7 +74,8 @@ class StackPane(Pane):
         if not self._outlines or any(each.output_shape is None for each in self._outlines):
             return ""
         cost = sum(self._costs.get(each.name, 0) for each in self._outlines)
-        words = size_words(sum(each.weights for each in self._outlines), cost, open_length=None in setup.input_shape)
+        words = size_words(sum(each.weights for each in self._outlines), cost)
+        words += f" for {_length(setup):,} steps" * bool(cost and None in setup.input_shape)
         sites = (
             [layer._built for _, layer in every_layer(setup.stack)] if setup.model and setup.model.input_shape else []
         )
@@ -104,3 +105,8 @@ class StackPane(Pane):
         for each in self._list.every_list():
             set_class(each.widget, "target", each is target)
         self.add.description, self.add.icon = ("Close the menu", "times") if target else ("Add layer", "plus")
+
+
+def _length(setup: Setup) -> int:
+    """At which to count the cost of sequences of any length: the longest in training."""
+    return setup.data.train.x.shape[1] if setup.data else 100

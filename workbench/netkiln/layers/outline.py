@@ -49,17 +49,15 @@ def _outline(site: Site, error: str | None) -> Outline:
     return Outline(site.name, open_shape(site.output_shape), site.weight_count, None, inner)
 
 
-def multiply_adds(layers: Sequence[Layer], input_shape: InputShape) -> dict[str, int]:
+def multiply_adds(layers: Sequence[Layer], input_shape: InputShape, length: int) -> dict[str, int]:
     """By name, what each layer's matrix products and convolutions take to predict one row, as far as it can be built.
 
-    They are counted in the traced graph, so a user's own layer needs no formula. An open length counts as one step.
+    They are counted in the traced graph, so a user's own layer needs no formula. `length` fills an open axis.
     """
     network, context = Network(input_shape, "float32"), _Counting()
     sound = sum(each.output_shape is not None for each in outline(layers, input_shape))
     apply(network.extend(layers[:sound]).layers, stored("x", (ROWS, *network.row_shape), "float32"), context)
-    # Over many steps, so that what a stride or a window's edge takes away comes out as its share.
-    steps = 10_000 if None in input_shape else 1
-    return {name: round(evaluate(each, {"rows": 1, "time": steps}) / steps) for name, each in context.counts.items()}
+    return {name: evaluate(each, {"rows": 1, "time": length}) for name, each in context.counts.items()}
 
 
 @dataclass
