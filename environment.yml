@@ -19,7 +19,9 @@ dependencies:
   - pillow>=11
   - pip
   - pocl
+  - psutil>=5.9
   - pyarrow>=17
+  - pygments>=2.15
   - pyopencl>=2024.1
   - pip:
       - --editable .
