@@ -20,6 +20,7 @@ class PlotsPane(Pane):
         self._subject: Subject | None = None
         self._made_from: tuple[Any, ...] = ()
         self._stills: list[Still] = []
+        self.panel.observe(self._on_close, "comm")
 
     def leave_still(self) -> None:
         """Adds an output to the running cell, which keeps a picture of the result for a saved notebook."""
@@ -46,12 +47,18 @@ class PlotsPane(Pane):
             for each in self._stills:
                 each.show(subject)
 
+    def _on_close(self, _change: object) -> None:
+        """Closing the screen stops its run, and nothing else would tell the docked panel."""
+        if (subject := self._subject) and subject.live:
+            subject.live, subject.status = False, "Stopped, since its workbench was closed."
+            docked.follow(subject, instead_of=subject)
+
     def _current(self) -> Subject | None:
         setup = self.experiment.setup
         model, data = setup.model, None if setup.obstacle else setup.data
         made_from = (model, data, setup.online, model and model.loss, model and model.batch_size)
         if [*map(id, made_from[:3]), *made_from[3:]] != [*map(id, self._made_from[:3]), *self._made_from[3:]]:
-            self._subject, self._made_from = model and Subject(model, online=setup.online), made_from
+            self._subject, self._made_from = Subject(model, online=setup.online) if model else None, made_from
             if self._subject and data:
                 with caught_warnings():  # the data's report has them
                     self._subject.probe = Probe.of(model, data)

@@ -54,13 +54,13 @@ function applyTheme(doc, host) {
     axis_label_text_color: ink,
     major_label_text_color: ink,
     label_text_color: ink,
-    text_color: ink,
     axis_label_text_font: font,
     major_label_text_font: font,
     label_text_font: font,
   };
   for (const model of doc.all_models) {
-    if (!["Figure", "LinearAxis", "LogAxis", "DatetimeAxis", "Grid", "Legend", "ColorBar", "Text"].includes(model.type)) continue;
+    if (model.type === "Text") model.text_color = ink;
+    if (!["Figure", "LinearAxis", "LogAxis", "DatetimeAxis", "Grid", "Legend", "ColorBar"].includes(model.type)) continue;
     model.setv(Object.fromEntries(Object.entries(theme).filter(([name]) => name in model.properties)));
   }
 }

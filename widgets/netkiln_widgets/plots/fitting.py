@@ -48,7 +48,7 @@ class _Output(Callback):
 
     def begin(self, session: Session, data: Dataset | None) -> None:
         subject, validation = self.subject, session.validation_feed
-        examples = (session.feed.examples, validation and validation.examples)
+        examples = (session.feed.examples, validation.examples if validation else None)
         subject.probe = Probe(
             session.state, *examples, session.feed.aim.objective, session.batch, subject.model.preprocessing, data
         )

@@ -29,13 +29,13 @@ class PlotPanel(FigurePanel):
     views = traitlets.Dict().tag(sync=True)  # the titles of each tab's plots
     settings = traitlets.Dict().tag(sync=True)  # of each control by its name, and each tab's chosen plot
     page = traitlets.Unicode().tag(sync=True)  # the title of the plot that was drawn
-    controls = traitlets.List().tag(sync=True)
+    controls = traitlets.List(traitlets.Dict()).tag(sync=True)
     note = traitlets.Unicode().tag(sync=True)
     scene = traitlets.Int().tag(sync=True)  # counts the models, since a zoom must not outlive its own
     blocked = traitlets.Bool().tag(sync=True)
     spare_figures = traitlets.Dict().tag(sync=True)  # apart from the rest, since they seldom change
     spares = traitlets.Dict().tag(sync=True)
-    hints = traitlets.List().tag(sync=True)
+    hints = traitlets.List(traitlets.Unicode()).tag(sync=True)
     status = traitlets.Unicode().tag(sync=True)
     share_done = traitlets.Float().tag(sync=True)
 
@@ -131,7 +131,11 @@ class PlotPanel(FigurePanel):
                 _STATUS: (partial(self._tell, subject), PUSH_SECONDS / 2, 1.0),
             }
             others = [title for title in self._plots if title != chosen and subject.blocked]
+            others.sort(key=lambda title: self._plots[title].order)
             jobs |= {x: (partial(self._draw_spare, subject, x), interval, SPARE_SHARE / len(others)) for x in others}
+            # Making figures takes a while at first, and a run of a second or two should not pay for those unseen.
+            for number, name in enumerate(each for each in (*others, _HINTS) if each not in self._paces):
+                self._paces[name].due = time.monotonic() + PUSH_SECONDS * (1 + number / 2)
             # One at a time, so that a choice or the end of the run never waits for more than one.
             name = min(jobs, key=lambda each: self._paces[each].due)
             if self._paces[name].due <= time.monotonic():

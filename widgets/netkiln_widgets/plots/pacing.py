@@ -46,7 +46,11 @@ class Painter:
     def _work(self) -> None:
         while True:
             self._wake.clear()
-            due = self._paint()
+            try:
+                due = self._paint()
+            except BaseException:
+                self._running = False  # so that the next run gets a thread again
+                raise
             with self._guard:
                 if due is None and not self._wake.is_set():
                     self._running = False

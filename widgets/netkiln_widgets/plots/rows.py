@@ -38,7 +38,8 @@ def verdict(probe: Probe, outcomes: Outcomes, entry: int, target: int = 0) -> st
 def row_entry(probe: Probe, row: int, text: str) -> dict[str, Any]:
     """For `page.entries`. A row's index is that of its DataFrame, or else its place in its part or its array."""
     place, x = int(probe.shown.rows[row]), probe.shown.arrays["x"][row]
-    raw, details = probe.data and getattr(probe.data, probe.part).raw, f"index {place}"
+    raw: Any = getattr(probe.data, probe.part).raw if probe.data else None
+    details = f"index {place}"
     if probe.series:
         details = f"at {probe.series.steps.times[probe.series.ends[probe.part][place]]}".removesuffix(
             "T00:00:00.000000"
@@ -46,7 +47,7 @@ def row_entry(probe: Probe, row: int, text: str) -> dict[str, Any]:
     elif hasattr(raw, "names"):
         details = raw.names[place]
     elif hasattr(raw, "iloc") and len(raw) == probe.shown.total:
-        values = raw.iloc[place, :MOST_COLUMNS]
+        values = raw.iloc[place, :MOST_COLUMNS].dropna()
         details = ", ".join([f"index {raw.index[place]}", *(f"{name} {value!s:.30}" for name, value in values.items())])
     elif isinstance(probe.preprocessing, TextPreprocessing):
         details = "after " + repr("".join(probe.preprocessing.classes[int(each)] for each in x[-40:]))

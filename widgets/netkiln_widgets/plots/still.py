@@ -17,6 +17,11 @@ from netkiln_widgets.plots.subject import Subject
 MOST_POINTS, MOST_CHARTS, MOST_NAMED = 120, 2, 12
 WIDTH, HEIGHT, LEFT, TOP, BOTTOM = 320, 170, 56, 22, 20
 INK = "#808080"  # reads on light and on dark
+# Without its kernel, the widget after it is only the words "Error displaying widget".
+_HIDE_DEAD_WIDGET = (
+    "<style>.jp-OutputArea-child:has(.nk-still img) + .jp-OutputArea-child"
+    ":has(> .jp-OutputArea-output.jupyter-widgets:not(:has(*))) { display: none }</style>"
+)
 
 
 class Still:
@@ -40,7 +45,7 @@ def bundle(subject: Subject, picture: bool = True) -> dict[str, str]:
     markup = "<br>".join(map(escape, lines))
     if picture and subject.epochs_done:
         source = base64.b64encode(_picture(model.history).encode()).decode()
-        markup += f'<br><img alt="The training curves" src="data:image/svg+xml;base64,{source}">'
+        markup += f'<br><img alt="The training curves" src="data:image/svg+xml;base64,{source}">{_HIDE_DEAD_WIDGET}'
     # The two classes keep a notebook's and nbconvert's MathJax from reading dollar signs in a name.
     return {
         "text/html": f'<div class="nk-still tex2jax_ignore mathjax_ignore">{markup}</div>',

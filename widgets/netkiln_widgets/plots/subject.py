@@ -15,6 +15,8 @@ from netkiln.training.watching.trail import Moment, Recorder, Trail
 if TYPE_CHECKING:
     from netkiln_widgets.online import Online
 
+MOST_TRAILS = 4
+
 _trails: weakref.WeakKeyDictionary[Sequential, Trail] = weakref.WeakKeyDictionary()
 
 
@@ -27,7 +29,15 @@ def trail_of(model: Sequential) -> Trail:
 
 def recorder() -> Recorder:
     """The callback that a run needs for its plots."""
-    return Recorder(trail_of)
+    return Recorder(_trail_to_record)
+
+
+def _trail_to_record(model: Sequential) -> Trail:
+    """A notebook may keep any number of models, so only those that trained last keep their moments."""
+    trail = _trails[model] = _trails.pop(model, None) or trail_of(model)
+    for older in [each for each in _trails.values() if each.moments and each is not trail][: 1 - MOST_TRAILS]:
+        older.moments = []
+    return trail
 
 
 def is_early(progress: Progress) -> bool:

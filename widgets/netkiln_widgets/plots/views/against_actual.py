@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from bokeh.models import ColumnDataSource, HoverTool, Slope
+from bokeh.models import ColumnDataSource, HoverTool
+from bokeh.models.annotations.geometry import Slope
 
 from netkiln_widgets.plots.page import Page, Precise
 from netkiln_widgets.plots.plot import BLUE, GREY, Plot, blank_figure

@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from bokeh.models import ColumnDataSource, HoverTool, Legend, LegendItem, LinearColorMapper, PlainText
+from bokeh.models import ColumnDataSource, HoverTool, LinearColorMapper, PlainText
+from bokeh.models.annotations.legends import Legend, LegendItem
 from bokeh.palettes import interp_palette
 from numpy.typing import NDArray
 

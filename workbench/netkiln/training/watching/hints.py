@@ -1,6 +1,7 @@
 """Says in plain words what seems to be going wrong with training, and what to try."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from netkiln.training.watching.probe import Probe, Step
 from netkiln.training.watching.trail import Moment, Trail
 
 _RISE = 0.15  # of the validation loss over its lowest, that counts as overfitting
+_MOST_EPOCHS = 25  # of a stretch, that are looked at
 _VANISHED = 1e-3  # of the last layer's gradient
 
 
@@ -22,42 +24,44 @@ def present_hints(model: Any, x: Any, y: Any) -> list[str]:
 @np.errstate(all="ignore")
 def hints(probe: Probe, now: Moment, history: History, *, early: bool = False) -> list[str]:
     """Causes come before their symptoms. While a run is `early`, it is not yet held against the baseline."""
-    losses = history.get("loss", [])[:]
+    losses = history.get("loss", [])
     if not now.epoch:
         return []
-    step = probe.step(now)
-    if found := _divergence(losses or [step.loss], probe.untrained_loss):
+    if found := _divergence(probe, now, losses):
         return [found]  # all else follows from it
-    dead = _dead_units(probe, now)
-    overfitting = _overfitting(losses, history.get("val_loss", [])[: len(losses)])
-    return [*filter(None, [dead or _vanishing(step), overfitting, "" if early else _baseline(probe, now)])]
+    stuck = _dead_units(probe, now) or _vanishing(probe.step(now))
+    overfitting = _overfitting(losses, history.get("val_loss", []))
+    return [*filter(None, [stuck, overfitting, "" if early else _baseline(probe, now)])]
 
 
-def _divergence(losses: Sequence[float], untrained: float) -> str:
-    recent = float(np.median(losses[-max(len(losses) // 50, 3) :]))  # a spike that passes is not divergence
-    recovering = losses[-1] < 0.8 * max(losses[-3:])  # as after a rough first epoch
-    if not recent > untrained + abs(untrained) or (recovering and len(losses) <= 3):
+def _divergence(probe: Probe, now: Moment, losses: Sequence[float]) -> str:
+    """Both the epochs and the present weights must show it: a spike passes, and so may a rough first epoch."""
+    untrained = probe.untrained_loss
+    limit = untrained + abs(untrained)
+    if (losses and not statistics.median(losses[-3:]) > limit) or (present := probe.loss(now)) <= limit:
         return ""
     return (
-        f"Training is diverging: the loss is {recent:.3g}, and was {untrained:.3g} before any training. "
+        f"Training is diverging: the loss is {present:.3g}, and an untrained network's is {untrained:.3g}. "
         "Start again with a tenth of the learning rate, or clip the gradients."
     )
 
 
 def _overfitting(training: Sequence[float], validation: Sequence[float]) -> str:
-    width = max(len(validation) // 20, 2)
-    if len(validation) < 3 * width:
-        return ""
-    # Each stretch of epochs counts as its median, so that noise does not look like a trend.
-    ours, theirs = (np.array(x[len(x) % width :], float).reshape(-1, width) for x in (training, validation))
-    ours, theirs = np.median(ours, axis=1), np.median(theirs, axis=1)
-    if not np.isfinite(theirs[-3:]).all():
+    # Stretches of epochs count as their medians, so that noise does not look like a trend. Earlier ones are shorter.
+    stretches: list[slice] = []
+    stop = min(len(training), len(validation))
+    while stop > 0:
+        start = max(stop - max(stop // 10, 2), 0)
+        stretches.insert(0, slice(start, stop, -(-(stop - start) // _MOST_EPOCHS)))
+        stop = start
+    ours, theirs = (np.array([statistics.median(x[each]) for each in stretches]) for x in (training, validation))
+    if len(stretches) < 3 or not np.isfinite(theirs[-3:]).all():
         return ""
     best = int(np.nanargmin(theirs))
     margin = max(_RISE * abs(theirs[best]), 0.05 * abs(np.nanmax(theirs[: best + 1])))
     if theirs[-2:].min() <= theirs[best] + margin or ours[-1] > ours[best] - 0.1 * abs(ours[best]):
         return ""
-    epoch = int(np.nanargmin(validation))
+    epoch = min(range(*stretches[best].indices(len(validation))), key=lambda each: validation[each])
     return (
         f"The network is overfitting: since epoch {epoch + 1:,} the training loss has fallen, but the validation loss "
         f"has risen from {validation[epoch]:.3g} to {validation[-1]:.3g}. "

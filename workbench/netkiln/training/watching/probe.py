@@ -11,6 +11,7 @@ from netkiln.graph.primitives import stored
 from netkiln.graph.program import Program
 from netkiln.graph.sizes import TIME
 from netkiln.layers.base import Context
+from netkiln.layers.initializers import Draw
 from netkiln.layers.network import WEIGHTS, Network, Site
 from netkiln.layers.recurrent import Cell
 from netkiln.training import inside, lags, programs
@@ -73,14 +74,16 @@ class Probe:
 
     @cached_property
     def untrained_loss(self) -> float:
-        """Of the first weights, on the training rows."""
-        flat = np.zeros(self.network.size, self.network.dtype)
-        for weight, value in zip(
-            self.network.weights, self.network.initial_values(self.twin.original.seed), strict=True
-        ):
-            weight.within(flat)[...] = value
-        aim, first = self.training.feed.aim, Moment(0, {WEIGHTS: flat})
-        found = self.twin.run("loss", lambda: programs.scoring(self.network, aim), first, self.training.some(256))
+        """With weights that are freshly drawn."""
+        flat, random = np.zeros(self.network.size, self.network.dtype), np.random.default_rng(self.twin.original.seed)
+        for weight in self.network.weights:
+            weight.within(flat)[...] = weight.initializer(Draw(weight.shape, *weight.fans, random))
+        return self.loss(Moment(0, {WEIGHTS: flat}))
+
+    def loss(self, moment: Moment) -> float:
+        """On some training rows."""
+        aim = self.training.feed.aim
+        found = self.twin.run("loss", lambda: programs.scoring(self.network, aim), moment, self.training.some(256))
         return float(found["loss"].mean(dtype=float))
 
     @property
@@ -118,7 +121,7 @@ class Probe:
             return (guesses[self.shown.rows] if len(guesses) > 1 else guesses).reshape(-1, *guesses.shape[1:] or (1,))
         seen = targets(self.training.arrays, self.objective)[1]
         if self.objective.classes:
-            return np.bincount(seen[np.isfinite(seen)].astype(int)).argmax(keepdims=True)
+            return np.bincount(seen[np.isfinite(seen)].astype(int)).argmax(0, keepdims=True)
         return np.nanmean(seen, axis=0)
 
     def activations(self, moment: Moment, row: int) -> Arrays:
@@ -148,7 +151,7 @@ class Probe:
         with self.twin.at(moment, "lags", lags.ROWS, self.shown.time) as state:
             return lags.gradient_by_lag(state, self.shown.feed.examples, self.objective)
 
-    def dead_units(self, moment: Moment) -> dict[str, NDArray[np.bool_]]:
+    def dead_units(self, moment: Moment) -> dict[str, Any]:
         """For each layer with a ReLU, which of its units give 0 for every one of some training rows."""
         names = [site.name for site in self.sites if site.layer.options().get("activation") == "relu"]
         if not names:

@@ -1,3 +1,0 @@
-from netkiln_widgets.plots.curves import thin
-
-__all__ = ["thin"]
