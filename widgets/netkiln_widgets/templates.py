@@ -105,6 +105,35 @@ TEMPLATES = [
         optimizer=nk.Adam(),
         settings=lambda _: {"epochs": 3000},
     ),
+    Template(
+        name="Unitary RNN",
+        about="recalls ten symbols after a long wait, with a state that only turns",
+        layers=lambda _: [
+            nk.UnitaryRNN(64, return_sequences=True),
+            nk.Slice(-10, axis=1),
+            nk.Dense(8),
+            nk.Flatten(),
+        ],
+        sample="copy-memory",
+        optimizer=nk.Adam(global_clipnorm=1.0),
+        settings=lambda _: {"epochs": 15, "batch_size": 20},
+    ),
+    Template(
+        name="Neural Turing Machine",
+        about="learns to write vectors to a memory and read them back. Look Inside, at the States",
+        layers=lambda _: [nk.NTM(32, memory=(16, 12), return_sequences=True), nk.Dense(8), nk.Flatten()],
+        sample="copy-bits",
+        optimizer=nk.Adam(learning_rate=0.003, global_clipnorm=1.0),
+        settings=lambda _: {"epochs": 20, "batch_size": 16},
+    ),
+    Template(
+        name="Adaptive computation",
+        about="repeats its step on an input until it knows the parity",
+        layers=lambda data: [nk.ACT(nk.SimpleRNN(64), max_steps=6), output_layer(data)],
+        sample="parity",
+        optimizer=nk.Adam(learning_rate=0.003, global_clipnorm=1.0),
+        settings=lambda _: {"epochs": 60, "batch_size": 64},
+    ),
 ]
 
 

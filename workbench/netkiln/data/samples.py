@@ -4,17 +4,19 @@ import dataclasses
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from netkiln.data import tasks
-from netkiln.data.array_dataset import arrays
+from netkiln.data.array_dataset import ArrayPreprocessing, arrays
 from netkiln.data.augmentation import Augmentation
 from netkiln.data.dataset import Dataset
 from netkiln.data.report import Report
+from netkiln.data.scaling import Scaling
 from netkiln.data.splits import DEFAULT_SPLIT, Splitter
+from netkiln.data.targets import Targets
 from netkiln.errors import NetkilnWarning, OptionError, unknown
 
 _FILES = Path(__file__).with_name("sample_files")
@@ -61,6 +63,31 @@ def _adding(split: Sequence[float], seed: int | None) -> Dataset:
     return arrays(*tasks.adding(rows=4000, steps=30), target="sum", split=split, seed=seed)
 
 
+def _recall(x: NDArray[Any], y: NDArray[Any], split: Sequence[float], seed: int | None) -> Dataset:
+    """The targets are the bits of all steps in one row. They stay 0 and 1, so that one Dense layer serves each step."""
+    data = arrays(x, y.reshape(len(y), -1), target="bit", task="numbers", split=split, seed=seed, scale=False)
+    own = cast(ArrayPreprocessing, data.preprocessing)
+    plain = Targets(own.target_names, [], Scaling(np.zeros(own.outputs), np.ones(own.outputs)))
+    unscaled = ArrayPreprocessing(own.input_shape, own.scaling, own.fill, plain, own.key)
+    parts = [data.train, data.validation, data.test]
+    parts = [dataclasses.replace(each, y=(own.decode_numbers(each.y) > 0.5).astype(np.float32)) for each in parts]
+    return dataclasses.replace(data, train=parts[0], validation=parts[1], test=parts[2], preprocessing=unscaled)
+
+
+def _copy_memory(split: Sequence[float], seed: int | None) -> Dataset:
+    x, y = tasks.copy_memory(rows=3000, delay=30)
+    return _recall(x, np.eye(8)[y[:, -10:]], split, seed)
+
+
+def _copy_bits(split: Sequence[float], seed: int | None) -> Dataset:
+    return _recall(*tasks.copy_bits(rows=4000, longest=10)[:2], split, seed)
+
+
+def _parity(split: Sequence[float], seed: int | None) -> Dataset:
+    x, y = tasks.parity(rows=20_000, bits=8)
+    return arrays(x, np.array(["even", "odd"])[y], target="parity", split=split, seed=seed, scale=False)
+
+
 def _series(make: Callable[[], Any], target: str, **options: Any) -> Callable[[Sequence[float], int | None], Dataset]:
     def load(split: Sequence[float], seed: int | None) -> Dataset:
         from netkiln.data.series_dataset import series
@@ -93,6 +120,9 @@ SAMPLES: Mapping[str, Sample] = {
         _series(lambda: _timed(tasks.mackey_glass()), "value", window=40, horizon=12),
     ),
     "adding": Sample("4,000 sequences of 30 values, of which two are marked and must be added", _adding),
+    "copy-memory": Sample("3,000 sequences of ten symbols, to be recalled after a wait of 30 steps", _copy_memory),
+    "copy-bits": Sample("4,000 sequences of 1 to 10 vectors of 8 bits, to be recalled after a delimiter", _copy_bits),
+    "parity": Sample("20,000 single steps with 1 to 8 entries of +1 or −1: is the count of +1 odd?", _parity),
 }
 
 
