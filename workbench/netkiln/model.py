@@ -19,7 +19,6 @@ from netkiln.training.loop import History, Session
 from netkiln.training.online.flow import StreamOptions
 from netkiln.training.optimizers import Optimizer
 from netkiln.training.preparation import FitOptions, prepare
-from netkiln.training.watching.hints import present_hints
 
 
 class Sequential(Predictor):
@@ -130,6 +129,8 @@ class Sequential(Predictor):
 
     def hints(self, x: Any, y: Any = None) -> list[str]:
         """What seems to have gone wrong in training on this data, in plain words. It never looks at the test part."""
+        from netkiln.training.watching.hints import present_hints
+
         return present_hints(self, x, y)
 
     def __repr__(self) -> str:

@@ -3,24 +3,24 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from netkiln.data import tasks
-from netkiln.data.array_dataset import arrays
-from netkiln.data.autoencoding_dataset import autoencoding
 from netkiln.data.dataset import Dataset
 from netkiln.data.dataset import Part as Part
 from netkiln.data.dataset import Preprocessing as Preprocessing
-from netkiln.data.restore import preprocessing_from_config as preprocessing_from_config
-from netkiln.data.samples import SAMPLES as SAMPLES
-from netkiln.data.samples import sample
-from netkiln.data.text_dataset import text
 from netkiln.data.writing import write_csv as write_csv
 
 if TYPE_CHECKING:
+    from netkiln.data import tasks
+    from netkiln.data.array_dataset import arrays
+    from netkiln.data.autoencoding_dataset import autoencoding
     from netkiln.data.image_dataset import images
     from netkiln.data.reader import read_table
+    from netkiln.data.restore import preprocessing_from_config as preprocessing_from_config
+    from netkiln.data.samples import SAMPLES as SAMPLES
+    from netkiln.data.samples import sample
     from netkiln.data.sequence_dataset import sequences
     from netkiln.data.series_dataset import series
     from netkiln.data.table_dataset import table
+    from netkiln.data.text_dataset import text
 
 __all__ = [
     "Dataset",
@@ -36,21 +36,29 @@ __all__ = [
     "text",
 ]
 
-# These need pandas or Pillow, which a script that only predicts from arrays should not wait for.
+# A script that only predicts should not wait for these, some of which need pandas or Pillow.
 _LAZY = {
+    "SAMPLES": "samples",
+    "arrays": "array_dataset",
+    "autoencoding": "autoencoding_dataset",
     "images": "image_dataset",
+    "preprocessing_from_config": "restore",
     "read_table": "reader",
+    "sample": "samples",
     "sequences": "sequence_dataset",
     "series": "series_dataset",
     "table": "table_dataset",
+    "text": "text_dataset",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "tasks":
+        return importlib.import_module(f"{__name__}.tasks")
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LAZY})
+    return sorted({*globals(), *_LAZY, *__all__})

@@ -10,7 +10,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from netkiln.data import Preprocessing, preprocessing_from_config
+from netkiln import data
+from netkiln.data import Preprocessing
 from netkiln.devices import choose
 from netkiln.devices.base import Device
 from netkiln.errors import FormatError, NetkilnError, OptionError, ShapeError, TooLargeError
@@ -187,7 +188,7 @@ def _contents(file: hdf5.Reader, about: Description) -> Contents:
     arrays[COUNTERS] = file.dataset("counters", "i", (4,))[()].astype("int32")
     if arrays[COUNTERS].min() < 0:
         raise file.damaged("a counter is negative.")
-    preprocessing = None if described is None else preprocessing_from_config(described)
+    preprocessing = None if described is None else data.preprocessing_from_config(described)
     if preprocessing and not _suits(preprocessing, network):
         raise file.damaged("its preprocessing does not fit its layers.")
     seed, mark = SEED.check(training["seed"], "Its training"), bookmark_file.read(file, network)

@@ -42,10 +42,10 @@ class Bookmark:
     bests: dict[str, Best]
 
 
-def plan_of(options: Any, *parts: Examples | None) -> int:
+def plan_of(options: Any, *parts: Examples) -> int:
     """A checksum that tells one fit's data and options from another's. It reads only a few rows."""
     checksum = zlib.crc32(repr(options).encode())
-    for examples in filter(None, parts):
+    for examples in parts:
         count = len(examples)
         places = np.linspace(0, count - 1, min(count, _SAMPLED_ROWS)).astype(int)
         rows = places if examples.rows is None else examples.rows[places]

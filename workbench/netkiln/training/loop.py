@@ -59,13 +59,13 @@ class Session:
         self._steps, self._rows_done, self._busy_seconds, self._began = 0, 0.0, 0.0, 0.0
         objective, method = self.feed.aim.objective, self.learner and self.learner.method
         options = self.batch, self.shuffle, objective.loss, objective.metrics, method and (method.name, method.window)
-        self._plan = plan_of(options, self.feed.examples, self.validation_feed and self.validation_feed.examples)
+        self._plan = plan_of(options, *(each.examples for each in (self.feed, self.validation_feed) if each))
         # The model's epoch that is under way, and what knows how far it has come.
         self._under_way: tuple[int, Epochs | Place] = self._epoch(), Place()
 
     def run(self, callbacks: Sequence[Callback]) -> History:
         self._callbacks, training = callbacks, self._training_pass()
-        validation = self.validation_feed and Pass.scoring(self.state, self.validation_feed)
+        validation = Pass.scoring(self.state, self.validation_feed) if self.validation_feed else None
         if validation:
             validation.compiled.executable(self.state)  # now, or compiling would count against the speed that is shown
         guard = Guard(self.state)
@@ -73,16 +73,17 @@ class Session:
             callback.model = self.model
             callback.on_train_begin({})
         self._take_up()
+        diverged = False
         try:
             self.state.marking = self._bookmark
             logs = self._epochs(training, validation, guard)
-        except DivergenceError:  # the weights have gone back
-            self.state.marking = None
+        except DivergenceError:
+            diverged = True  # and the weights have gone back
             raise
         finally:
             with self.state.locked():
-                marking, self.state.marking = self.state.marking, None
-                self.state.bookmark = marking() if marking else None
+                self.state.marking = None
+                self.state.bookmark = None if diverged else self._bookmark()
         self.warnings = guard.warnings()
         if self.learner and self.learner.blow_ups:
             self.warnings.append(blow_up_warning(self.learner.blow_ups))
