@@ -10,7 +10,6 @@ import statistics
 
 import contenders  # noqa: F401  (it finds netkiln, and chooses Keras's backend)
 import netkiln as nk
-from workloads import WORKLOADS
 
 DENSE_EPOCHS, CNN_EPOCHS = 15, 3
 
@@ -23,8 +22,14 @@ def dense(data, seed):
     return model.evaluate(data)["accuracy"]
 
 
+def cnn_layers(library):
+    """For netkiln, or for keras.layers, which has the same names."""
+    pairs = ([library.Conv2D(filters, 3, activation="relu"), library.MaxPool2D(2)] for filters in (32, 64))
+    return [*(each for pair in pairs for each in pair), library.Flatten(), library.Dense(10, activation="softmax")]
+
+
 def cnn(data, seed):
-    model = nk.Sequential(WORKLOADS["cnn"].layers(nk), seed=seed)
+    model = nk.Sequential(cnn_layers(nk), seed=seed)
     model.fit(data, epochs=CNN_EPOCHS, batch_size=128, progress=False)
     return model.evaluate(data)["accuracy"]
 
@@ -33,7 +38,7 @@ def keras_cnn(data, seed):
     import keras
 
     keras.utils.set_random_seed(seed)
-    model = keras.Sequential(WORKLOADS["cnn"].layers(keras.layers))
+    model = keras.Sequential(cnn_layers(keras.layers))
     model.compile(optimizer="adam", loss="sparse_categorical_crossentropy", metrics=["accuracy"])
     model.fit(data.train.x[:], data.train.y, epochs=CNN_EPOCHS, batch_size=128, verbose=0)
     return model.evaluate(data.test.x[:], data.test.y, batch_size=256, verbose=0)[1]

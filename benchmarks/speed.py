@@ -1,82 +1,71 @@
-"""Times a training step beside PyTorch, Keras on JAX and a jax.jit step. Run it on a quiet machine.
+"""Times training, online learning and prediction beside PyTorch, Keras and JAX. Run it on a quiet machine.
 
-    python benchmarks/speed.py [WORKLOAD ...] [--device cuda] [--peers PyTorch]
-
-Each library has a process of its own, and they take turns epoch by epoch, so that a slow spell of the machine falls
-on all alike. Before any timing, all must reach the same loss from the same weights.
+python benchmarks/speed.py [WORKLOAD ...] [--peers PEER ...]
+python benchmarks/speed.py --device cuda --peers PyTorch jax.jit
+python benchmarks/speed.py --random 24
 """
 
 import argparse
-import math
-import multiprocessing
 import statistics
-import time
 
-from contenders import CONTENDERS, contenders_for
-from workloads import WORKLOADS
+from contenders import ONLINE, PREDICTING, TRAINING
+from gemm import machine_rate
+from turns import measure, predicting, print_row
+from workloads import WORKLOADS, random_workloads
 
-CHECKED_STEPS = 8
-
-
-def serve(name, workload, device, pipe):
-    epoch = contenders_for(workload)[name](workload, device)
-    x, y = workload.data()
-    rows = CHECKED_STEPS * workload.batch
-    loss = epoch(x[:rows], y[:rows], False)
-    epoch(x, y, True)
-    pipe.send(loss)
-    while pipe.recv():
-        began = time.perf_counter()
-        epoch(x, y, True)
-        pipe.send((time.perf_counter() - began) / workload.steps * 1000)
+RIVALS = ("PyTorch", "Keras", "jax.jit")  # the ratio is to the fastest of these; the rest are shown beside them
+PREDICTED = ("tiny", "lstm")
 
 
-def measure(workload, names, device, rounds):
-    """Each contender's milliseconds a step, round by round."""
-    context, pipes, losses = multiprocessing.get_context("spawn"), {}, {}
+def training_table(names, peers, device, rounds):
+    rate, columns = machine_rate(), ["netkiln", *peers]
+    shares = "share of the GEMM rate", "peak MB", "PyTorch's"
+    print_row("workload", *(f"{each}, ms" for each in columns), "times the fastest peer's speed", *shares, heading=True)
     for name in names:
-        pipes[name], theirs = context.Pipe()
-        context.Process(target=serve, args=(name, workload, device, theirs), daemon=True).start()
-        theirs.close()
-        losses[name] = pipes[name].recv()
-    if not all(math.isclose(each, losses["netkiln"], rel_tol=1e-3) for each in losses.values()):
-        raise SystemExit(f"The contenders do not compute the same thing: {losses}")
-    times = {name: [] for name in names}
-    for _ in range(rounds):
-        for name, pipe in pipes.items():
-            time.sleep(0.3)  # the last one's threads may still be spinning
-            pipe.send(True)
-            times[name].append(pipe.recv())
-    for pipe in pipes.values():
-        pipe.send(False)
-    return times
+        workload = WORKLOADS[name]
+        able = ONLINE if workload.online else TRAINING
+        found = measure(workload, {each: able[each] for each in columns if each in able}, device, rounds)
+        ours, rivals = found["netkiln"], [found[each] for each in RIVALS if each in found]
+        share = 2 * workload.multiply_adds() / ours.median / 1e6 / rate
+        print_row(
+            name,
+            *(found[each].median if each in found else "" for each in columns),
+            ours.beside(min(rivals, key=lambda each: each.median)) if rivals else "",
+            f"{share:.0%}" if device == "cpu" else "",
+            *(f"{found[each].megabytes:,.0f}" if each in found else "" for each in ("netkiln", "PyTorch")),
+        )
+    print(f"\nThe GEMM rate is NumPy's on large matrices, {rate:.0f} GFLOP/s.\n")
+
+
+def beside_pytorch(title, workloads, places, **options):
+    print_row(title, "netkiln, ms", "PyTorch, ms", "times its speed", "peak MB", "PyTorch's", heading=True)
+    ratios = []
+    for name, workload in workloads.items():
+        ours, theirs = measure(workload, {each: places[each] for each in PREDICTING}, **options).values()
+        print_row(name, ours.median, theirs.median, ours.beside(theirs), round(ours.megabytes), round(theirs.megabytes))
+        ratios.append(theirs.median / ours.median)
+    return ratios
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--peers", nargs="+", default=list(CONTENDERS)[1:], choices=list(CONTENDERS)[1:])
+    parser.add_argument("--peers", nargs="*", default=list(TRAINING)[1:], choices=list(TRAINING)[1:])
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--random", type=int, metavar="COUNT", help="time so many random models instead")
+    parser.add_argument("--seed", type=int, default=0, help="of the random models")
     arguments = parser.parse_args()
-    names = ["netkiln", *arguments.peers]
-    print("| workload |", " | ".join(f"{name}, ms" for name in names), "| times the fastest peer's speed (range) |")
-    print("|---" * (len(names) + 2) + "|")
-    for name in arguments.workloads:
-        able = [each for each in names if each in contenders_for(WORKLOADS[name])]
-        if len(able) == 1:
-            continue
-        times = measure(WORKLOADS[name], able, arguments.device, arguments.rounds)
-        medians = {each: statistics.median(times[each]) for each in able}
-        fastest = min(able[1:], key=medians.get)
-        ratios = [theirs / ours for theirs, ours in zip(times[fastest], times["netkiln"], strict=True)]
-        ratio = f"{medians[fastest] / medians['netkiln']:.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        print(
-            f"| {name} |",
-            " | ".join(f"{medians[each]:.3g}" if each in able else "" for each in names),
-            f"| {ratio} |",
-            flush=True,
-        )
+    options = {"device": arguments.device, "rounds": arguments.rounds}
+    if arguments.random:
+        models = random_workloads(arguments.random, arguments.seed)
+        ratios = beside_pytorch("batch × input: layers", models, TRAINING, **options)
+        print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}.")
+        return
+    training_table(arguments.workloads, arguments.peers, **options)
+    predicted = {name: WORKLOADS[name] for name in PREDICTED if name in arguments.workloads}
+    if predicted and "PyTorch" in arguments.peers:
+        beside_pytorch("predict, one row", predicted, PREDICTING, job=predicting, **options)
 
 
 if __name__ == "__main__":

@@ -1,65 +1,152 @@
 """The models that are timed, as plain descriptions that each library builds in its own way."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 
+class Dense(NamedTuple):
+    units: int
+    activation: str = "relu"
+
+
+class Conv(NamedTuple):
+    """With `norm`, BatchNorm takes the place of the bias."""
+
+    filters: int
+    size: int = 3
+    stride: int = 1
+    padding: int = 0
+    norm: bool = False
+    activation: str = "relu"
+
+
+class Cell(NamedTuple):
+    kind: str  # "LSTM" or "GRU"
+    units: int
+    sequences: bool = False
+
+
+class Block(NamedTuple):
+    """relu(path(x) + shortcut(x))"""
+
+    path: tuple
+    shortcut: tuple = ()
+
+
+POOL, MEAN, FLATTEN = "MaxPool2D", "GlobalAvgPool2D", "Flatten"
+
+
 class Workload(NamedTuple):
-    """3 × 3 convolutions, each with ReLU and 2 × 2 max pooling; or a recurrent layer; then dense layers."""
+    """A classifier: the layers, and then a dense one with a softmax. If `online`, its rows are one stream's steps."""
 
     input_shape: tuple
-    filters: tuple
-    units: tuple
+    hidden: tuple
+    classes: int
     batch: int
     steps: int  # in one timed epoch
-    cell: str = ""  # "LSTM" or "GRU", with the first of the units
+    online: bool = False
+
+    @property
+    def layers(self):
+        return (*self.hidden, Dense(self.classes, "softmax"))
 
     def data(self):
         random, rows = np.random.default_rng(0), self.batch * self.steps
         x = random.standard_normal((rows, *self.input_shape), dtype="float32")
         flat = x.reshape(rows, -1)
-        return x, (flat @ random.standard_normal((flat.shape[1], self.units[-1]), "float32")).argmax(1).astype("int32")
+        return x, (flat @ random.standard_normal((flat.shape[1], self.classes), "float32")).argmax(1).astype("int32")
 
-    def weights(self):
-        """The same first weights for every library, in Keras's order and layout."""
-        random, shapes, size = np.random.default_rng(1), [], self.input_shape
-        for filters in self.filters:
-            shapes.append((3, 3, size[2], filters))
-            size = ((size[0] - 2) // 2, (size[1] - 2) // 2, filters)
-        if self.cell:
-            n, gates = self.units[0], {"LSTM": 4, "GRU": 3}[self.cell]
-            shapes = [
-                (size[-1], gates * n),
-                (n, gates * n),
-                (2,) * (gates == 3) + (gates * n,),
-                self.units,
-                self.units[1:],
-            ]
-            return [random.standard_normal(each, "float32") / n**0.5 for each in shapes]
-        for units in self.units:
-            shapes.append((int(np.prod(size)), units))
-            size = (units,)
-        kernels = [random.standard_normal(each, "float32") / float(np.sqrt(np.prod(each[:-1]))) for each in shapes]
-        return [each for kernel in kernels for each in (kernel, np.zeros(kernel.shape[-1], "float32"))]
+    def multiply_adds(self):
+        """In the products of one training step. The first layer's input needs no gradient."""
+        if self.online:  # J M, without the half of it that is diagonal
+            (inputs,), units = self.input_shape, self.hidden[0].units
+            return 2 * units**2 * 4 * units * (inputs + units + 1)
+        counts = _products(self.layers, self.input_shape)[0]
+        return self.batch * (3 * sum(counts) - counts[0])
 
-    def layers(self, library):
-        """For netkiln, or for keras.layers, which has the same names."""
-        if self.cell:
-            return [getattr(library, self.cell)(self.units[0]), library.Dense(self.units[1], activation="softmax")]
-        layers = []
-        for filters in self.filters:
-            layers += [library.Conv2D(filters, 3, activation="relu"), library.MaxPool2D(2)]
-        layers += [library.Flatten()] * bool(self.filters)
-        layers += [library.Dense(units, activation="relu") for units in self.units[:-1]]
-        return [*layers, library.Dense(self.units[-1], activation="softmax")]
+
+def _products(layers, shape):
+    """The multiply-adds of each product for one row, and the shape that the layers end in."""
+    counts = []
+    for layer in layers:
+        match layer:
+            case Dense(units):
+                counts, shape = [*counts, shape[0] * units], (units,)
+            case Conv(filters, size, stride, padding):
+                sides = [(side + 2 * padding - size) // stride + 1 for side in shape[:2]]
+                counts, shape = [*counts, math.prod(sides) * size**2 * shape[2] * filters], (*sides, filters)
+            case Cell(kind, units, sequences):
+                each = shape[0] * units * (4 if kind == "LSTM" else 3)
+                counts, shape = [*counts, each * shape[1], each * units], (shape[0], units)[not sequences :]
+            case Block(path, shortcut):
+                (main, after), (beside, _) = _products(path, shape), _products(shortcut, shape)
+                counts, shape = counts + main + beside, after
+            case _:
+                pooled = (*(side // 2 for side in shape[:2]), shape[-1])
+                shape = {POOL: pooled, MEAN: shape[-1:], FLATTEN: (math.prod(shape),)}[layer]
+    return counts, shape
+
+
+def _block(filters, stride):
+    path = Conv(filters, 3, stride, 1, True), Conv(filters, 3, 1, 1, True, "linear")
+    return Block(path, (Conv(filters, 1, stride, 0, True, "linear"),) * (stride > 1))
 
 
 WORKLOADS = {
-    "tiny": Workload((16,), (), (64, 64, 3), 32, 2000),
-    "mlp": Workload((784,), (), (512, 512, 10), 128, 200),
-    "cnn": Workload((28, 28, 1), (32, 64), (10,), 128, 20),
-    "lstm": Workload((50, 8), (), (64, 4), 32, 150, "LSTM"),
-    "gru": Workload((50, 8), (), (64, 4), 32, 150, "GRU"),
-    "rtrl": Workload((8,), (), (32, 4), 1, 1000, "LSTM"),  # one stream, with an update at every step
+    "tiny": Workload((16,), (Dense(64), Dense(64)), 3, 32, 4000),
+    "mlp": Workload((784,), (Dense(512), Dense(512)), 10, 128, 200),
+    "cnn": Workload((28, 28, 1), (Conv(32), POOL, Conv(64), POOL, FLATTEN), 10, 128, 20),
+    "lstm": Workload((50, 8), (Cell("LSTM", 64),), 4, 32, 150),
+    "gru": Workload((50, 8), (Cell("GRU", 64),), 4, 32, 150),
+    "lstm256": Workload((100, 32), (Cell("LSTM", 256),), 4, 64, 8),
+    "resnet": Workload(
+        (32, 32, 3), (Conv(16, 3, 1, 1, True), _block(16, 1), _block(32, 2), _block(64, 2), MEAN), 10, 64, 8
+    ),
+    "rtrl16": Workload((8,), (Cell("LSTM", 16),), 4, 1, 4000, online=True),
+    "rtrl32": Workload((8,), (Cell("LSTM", 32),), 4, 1, 1000, online=True),
+    "rtrl64": Workload((8,), (Cell("LSTM", 64),), 4, 1, 100, online=True),
 }
+
+
+def random_workloads(count, seed):
+    """Dense, convolutional and recurrent models in turn, with widths, kernels and batches that nothing is tuned for."""
+    random = np.random.default_rng(seed)
+
+    def between(low, high):
+        return round(math.exp(random.uniform(math.log(low), math.log(high))))
+
+    def dense():
+        activation = str(random.choice(["relu", "tanh"]))
+        return (between(3, 300),), [Dense(between(9, 400), activation) for _ in range(random.integers(1, 4))]
+
+    def convolutional():
+        shape, layers = (between(17, 48), between(17, 48), int(random.choice([1, 3]))), []
+        for _ in range(random.integers(1, 4)):
+            size, stride = int(random.choice([3, 5])), int(random.choice([1, 2]))
+            layers += [Conv(between(5, 70), size, stride, size // 2, random.random() < 0.3), *[POOL] * (stride == 1)]
+        return shape, [*layers, FLATTEN]
+
+    def recurrent():
+        kind, depth = str(random.choice(["LSTM", "GRU"])), random.integers(1, 4)
+        return (between(10, 100), between(1, 30)), [Cell(kind, between(9, 150), i < depth - 1) for i in range(depth)]
+
+    workloads = {}
+    for number in range(count):
+        shape, layers = (dense, convolutional, recurrent)[number % 3]()
+        workload = Workload(shape, tuple(layers), between(2, 20), (1, 7, 32, 100)[number % 4], 1)
+        steps = min(max(int(2e9 / workload.multiply_adds()), 8), 500)
+        workloads[f"{workload.batch} × {shape}: {', '.join(map(_in_short, layers))}"] = workload._replace(steps=steps)
+    return workloads
+
+
+def _in_short(layer):
+    match layer:
+        case Dense(units, activation):
+            return f"{activation} {units}"
+        case Conv(filters, size, stride, _, norm):
+            return f"conv {filters} {size}×{size}/{stride}{' norm' * norm}"
+        case Cell(kind, units):
+            return f"{kind} {units}"
+    return "pool" if layer == POOL else "flatten"
