@@ -9,7 +9,7 @@ import netkiln as nk
 from cases import CASES, R, T, gated_cell
 from harness import Table, program_for
 from netkiln.devices import choose
-from netkiln.graph import ops
+from netkiln.graph import ops, windows
 from netkiln.graph.differentiate import gradients
 from netkiln.graph.fuse import fuse
 from netkiln.graph.kernels import Repeat, flattened
@@ -55,6 +55,13 @@ def test_forward_and_backward_share_one_phase_and_weight_gradients_follow():
     first, second = plan(fuse(program_for(slopes)), lambda work: work.by_rows).phases
     assert [job.chained for job in first] == [True]
     assert [cores(job.works) for job in second] == [["outer_sum"], ["outer_sum"]]
+
+
+def test_bias_and_relu_wait_until_after_max_pooling():
+    x, b = tensors((R, 6, 6, 4), (4,))
+    window = windows.Window((2, 2), (2, 2), (1, 1), (0, 0), (0, 0))
+    (kernel,) = fuse(program_for([windows.pool("max_pool", ops.relu(x + b), window)]))
+    assert (kernel.core.op, kernel.shape) == ("max_pool", (R, 3, 3, 4))
 
 
 def test_buffers_share_memory_but_never_while_both_are_alive():

@@ -54,6 +54,16 @@ def test_gemm_in_every_transpose_mode_on_strided_parts(device, transpose_a, tran
     np.testing.assert_allclose(z.numpy(), c, atol=5e-5)
 
 
+def test_products_of_every_small_shape_are_right_and_a_row_keeps_its_bits(cpu):
+    """Each shape of tile, with and without a packed right side."""
+    a, b = RANDOM.normal(size=(2, 140, 140)).astype("float32")
+    x, y = (nk.tensor(each, device=cpu) for each in (a, b))
+    whole = (x[:, :37] @ y[:37]).numpy()
+    np.testing.assert_allclose(whole, a[:, :37].astype(float) @ b[:37], atol=2e-5)
+    for m, n in itertools.product(range(1, 14), [*range(2, 35), 63, 64, 65, 137]):
+        np.testing.assert_array_equal((x[:m, :37] @ y[:37, :n]).numpy(), whole[:m, :n])
+
+
 def test_gemm_never_reads_what_a_zero_factor_multiplies(device):
     ones, spoiled = np.ones((2, 2), "float32"), np.full((2, 2), np.nan, "float32")
     assert nk.gemm(ones, ones, spoiled.copy(), beta=0, device=device).tolist() == [[2, 2], [2, 2]]

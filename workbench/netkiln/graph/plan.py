@@ -36,6 +36,7 @@ def plan(works: Sequence[Work], can_chain: Callable[[Work], bool]) -> Plan:
         phase_of[work] = max(
             (phase_of[each] + (not _follows_by_rows(work, each, can_chain)) for each in work.after), default=0
         )
+    _join_first_chain(works, phase_of, can_chain)
     phases = []
     for number in range(max(phase_of.values(), default=-1) + 1):
         members = [work for work in works if phase_of[work] == number]
@@ -57,6 +58,18 @@ def plan(works: Sequence[Work], can_chain: Callable[[Work], bool]) -> Plan:
         else:
             shared[buffer] = range(first_phase, last_phase + 1)
     return Plan(phases, shared)
+
+
+def _join_first_chain(works: Sequence[Work], phase_of: dict[Work, int], can_chain: Callable[[Work], bool]) -> None:
+    """Work that only the second phase's chain is waiting for joins that chain, and its results stay in the cache."""
+    users: defaultdict[Work, list[Work]] = defaultdict(list)
+    for work in reversed(works):
+        next_users = [each for each in users[work] if phase_of[each] <= 1]
+        joins = (phase_of[each] == 1 and _follows_by_rows(each, work, can_chain) for each in next_users)
+        if phase_of[work] == 0 and next_users and all(joins):
+            phase_of[work] = 1
+        for each in work.after:
+            users[each].append(work)
 
 
 def _follows_by_rows(work: Work, earlier: Work, can_chain: Callable[[Work], bool]) -> bool:

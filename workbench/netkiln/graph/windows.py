@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from netkiln.graph import primitives as p
-from netkiln.graph.sizes import Dim, Shape
+from netkiln.graph.sizes import Dim, Shape, product
 from netkiln.graph.tensor import Tensor
 
 Pair = tuple[int, int]
@@ -48,23 +48,41 @@ def conv(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
 
 def conv_input(gradient: Tensor, kernel: Tensor, window: Window, shape: Shape) -> Tensor:
     """The transpose of `conv`, to an image of `shape`. The node holds the kernel with its filters first."""
+    (down, across), pixels = (window.reach(axis) - 1 for axis in range(2)), gradient.shape[1:3]
+    if window.stride == (1, 1) and window.groups == 1 and pixels == shape[1:3] and _is_fixed(window):
+        # With as many pixels on both sides a convolution wastes nothing, and its longer sums run faster.
+        before, after = ((down - pad[0], across - pad[1]) for pad in (window.before, window.after))
+        turned = p.flip(p.flip(p.transpose(kernel, (0, 1, 3, 2)), 0), 1)
+        return conv(gradient, turned, window._replace(before=before, after=after))
     return Tensor.make("conv_input", [gradient, p.transpose(kernel, (3, 0, 1, 2))], shape, gradient.dtype, window)
+
+
+def _is_fixed(window: Window) -> bool:
+    return all(isinstance(pad, int) and pad >= 0 for pad in (*window.before, *window.after))
 
 
 def conv_kernel(x: Tensor, gradient: Tensor, window: Window) -> Tensor:
     """The gradient of `conv`'s kernel.
 
     It is a small result of a very long sum, so the node gives partial sums, over shares of the rows, that can be
-    made in parallel. Their number follows from the kernel's size alone, and so does the order of the additions.
+    made in parallel. Their number follows from the shapes alone, and so does the order of the additions. A kernel
+    that is small beside a row's gradient has a part for each row, which is made while that row is in the cache.
     """
     kernel = (*window.size, x.shape[3] // window.groups, gradient.shape[3])
     size = math.prod(p.fixed(dim, "A convolution's kernel") for dim in kernel)
-    parts = min(max(2**19 // size, 8 if size <= 2**20 else 2), 128)
+    row = product(gradient.shape[1:])
+    is_small = isinstance(row, int) and 4 * size <= row
+    parts = x.shape[0] if is_small else min(max(2**19 // size, 8 if size <= 2**20 else 2), 128)
     return Tensor.make("conv_kernel", [x, gradient], (parts, *kernel), x.dtype, window).sum(0)
 
 
 def pool(op: str, x: Tensor, window: Window) -> Tensor:
     """Padding takes no part. "pool_winner" is the position in each window of its first NaN, or first largest number."""
+    if op == "max_pool":  # what keeps the order within a channel is done afterwards, on fewer numbers
+        if x.op == "relu":
+            return p.elementwise("relu", pool(op, x.inputs[0], window))
+        if x.op == "add" and (bias := x.inputs[1]).op == "broadcast" and bias.inputs[0].shape[:3] == (1, 1, 1):
+            return pool(op, x.inputs[0], window) + bias.inputs[0]
     return Tensor.make(op, [x], window.output(x.shape, x.shape[3]), "int32" if op == "pool_winner" else x.dtype, window)
 
 

@@ -25,10 +25,13 @@ class _Normalization(Layer):
         if self.center:
             self.beta = self.weight((features(shape),), self.beta_initializer)
 
-    def rescaled(self, centred: Tensor, variance: Tensor) -> Tensor:
+    def rescaled(self, centred: Tensor, variance: Tensor, excess: Tensor | None = None) -> Tensor:
+        """`excess` is still to be subtracted from `centred`."""
         factor = 1 / ops.sqrt(variance + self.epsilon)
-        y = centred * (factor * self.gamma if self.scale else factor)
-        return y + self.beta if self.center else y
+        factor = factor * self.gamma if self.scale else factor
+        if excess is not None:
+            return centred * factor + ((self.beta if self.center else 0) - excess * factor)
+        return centred * factor + self.beta if self.center else centred * factor
 
 
 @LAYERS.add
@@ -54,10 +57,13 @@ class BatchNorm(_Normalization):
         axes, real = range(x.ndim - 1), context.real_steps(x)
         share = 1 if real is None else real.astype(x.dtype).mean()
         mean = context.without_padding(x).mean(axes) / share
-        variance = context.without_padding(ops.square(x - mean)).mean(axes) / share
+        # The variance does not change with the mean. With the mean's gradient kept apart, all the sums of the
+        # backward pass are made in one sweep.
+        centred = x - ops.stop_gradient(mean)
+        variance = context.without_padding(ops.square(centred)).mean(axes) / share
         for moving, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
             context.update(moving, moving * self.momentum + value * (1 - self.momentum))
-        return self.rescaled(x - mean, variance)
+        return self.rescaled(centred, variance, mean - ops.stop_gradient(mean))
 
 
 @LAYERS.add

@@ -15,6 +15,7 @@ from netkiln.graph.sizes import Dim, product
 from netkiln.graph.tensor import Tensor
 
 Operands = dict[Tensor, Access]
+_WIDEST_TILE = 4  # in panels
 
 
 def _reduce(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
@@ -106,13 +107,16 @@ def _convolution(task: Task, core: Tensor, operands: Operands, result: Access) -
     if core.op == "conv_kernel":  # it goes through the rows of its parts a few images at a time
         held = max(depth // pixels, 1) if isinstance(pixels, int) else 1
         rows = [image[0], core.shape[0], FIRST[0], COUNT[0], held]
+        if core.shape[0] == image[0]:
+            first, second, held = task.share(first), task.share(second), 1
+            rows = [COUNT[0], COUNT[0], 0, COUNT[0], held]
     else:
         first = task.share(first)
-    padded = window.padded(image)
+    padded, terms = window.padded(image), taps * image[3] + output[3] + depth + output[2]
     work = [
         task.temporary((held, *padded, image[3] if padded != image[1:3] else 0), core.dtype),
-        task.temporary((taps * image[3] + output[3] + depth + output[2], width), core.dtype),
-        task.temporary((taps + depth,), "float64"),
+        task.temporary((terms, _WIDEST_TILE * width), core.dtype),
+        task.temporary((terms,), "float64"),
     ]
     routine = Routine("conv.c", core.op, core.dtype)
     return task.call_routine(routine, _geometry(task, core), *rows, first, second, result, *work)
@@ -121,8 +125,6 @@ def _convolution(task: Task, core: Tensor, operands: Operands, result: Access) -
 def _pool(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
     inputs = [task.share(operands[each]) for each in core.inputs]
     dtype = core.inputs[0].dtype
-    if core.op == "pool_winner":
-        inputs.append(task.temporary(core.shape[3:], dtype))
     values = COUNT[0], inputs[0], inputs[1] if len(inputs) > 1 else 0, result
     return task.call_routine(Routine("pool.c", core.op, dtype), _geometry(task, core), *values)
 

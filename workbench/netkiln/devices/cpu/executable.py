@@ -3,6 +3,7 @@
 import ctypes
 import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, cast
 
 from netkiln.devices import host
@@ -33,7 +34,11 @@ class CpuExecutable(Executable):
     def __init__(self, device: "CpuDevice", program: Program) -> None:
         self.device, library = device, device.library
         self.rendered = rendered = render(program, library)
-        self.step = ctypes.cast(library.compiler.load(rendered.source).nk_step, ctypes.c_void_p)
+        with ThreadPoolExecutor(2, "netkiln compiler") as pool:  # with an empty cache, each is a second's work
+            files = {(each.file, each.dtype): None for each in rendered.unit.routines}
+            loaded = pool.map(lambda each: library.file(*each), [each for each in files if each not in library.loaded])
+            self.step = ctypes.cast(library.compiler.load(rendered.source).nk_step, ctypes.c_void_p)
+            list(loaded)
         buffers = rendered.unit.buffers
         self.at = (ctypes.c_void_p * len(buffers))()
         self.size = (ctypes.c_long * len(rendered.symbols))()

@@ -24,21 +24,21 @@ def c_text(name: str) -> str:
 class Library:
     def __init__(self, compiler: Compiler) -> None:
         self.compiler = compiler
-        self._loaded: dict[tuple[str, str], ctypes.CDLL] = {}
+        self.loaded: dict[tuple[str, str], ctypes.CDLL] = {}
         self.run = compiler.load(with_prelude(c_text("runtime.c"))).nk_run
         self.run.restype = ctypes.c_long
         self.run.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_long, ctypes.c_long, ctypes.c_long]
 
-    def _file(self, file: str, dtype: str) -> ctypes.CDLL:
-        if (file, dtype) not in self._loaded:
+    def file(self, file: str, dtype: str) -> ctypes.CDLL:
+        if (file, dtype) not in self.loaded:
             source = with_prelude(f"typedef {C_TYPES[dtype]} real;", c_text("tile.h"), c_text(file))
-            self._loaded[file, dtype] = self.compiler.load(source, fuse_products=True)
-        return self._loaded[file, dtype]
+            self.loaded[file, dtype] = self.compiler.load(source, fuse_products=True)
+        return self.loaded[file, dtype]
 
     def address(self, routine: Routine) -> int | None:
-        return ctypes.cast(self._file(routine.file, routine.dtype)[routine.name], ctypes.c_void_p).value
+        return ctypes.cast(self.file(routine.file, routine.dtype)[routine.name], ctypes.c_void_p).value
 
     def panel(self, dtype: str) -> tuple[int, int]:
         """The depth and the width of a packed panel. The width follows the processor's vectors."""
-        gemm = self._file("gemm.c", dtype)
+        gemm = self.file("gemm.c", dtype)
         return ctypes.c_long.in_dll(gemm, "depth").value, ctypes.c_long.in_dll(gemm, "panel_width").value

@@ -9,6 +9,8 @@ from netkiln.graph.sizes import Dim, Shape, product, symbol, symbols
 from netkiln.graph.tensor import Tensor
 
 LANES = 16  # partial sums along a row; fixed, so that the order of a sum does not depend on the processor
+VECTOR = 8
+ROLLED = "NK_ROLLED"
 
 
 class Function(NamedTuple):
@@ -45,10 +47,22 @@ def _loop(name: str, count: Dim, body: list[str], start: str = "0") -> list[str]
     return block(f"for (long {name} = {start}; {name} < {count}; {name}++)", body)
 
 
-def _loops(shape: Shape, body: list[str]) -> list[str]:
+def _loops(shape: Shape, body: list[str], rolled: bool = False) -> list[str]:
     for axis in reversed(range(len(shape))):
-        body = _loop(f"i{axis}", shape[axis], body)
+        body = [ROLLED] * rolled + _loop(f"i{axis}", shape[axis], body)
     return body
+
+
+def _whole_vectors(shape: Shape, body: list[str]) -> list[str]:
+    """Loops with no slow remainder: the last vector of a row overlaps the one before, and writes the same again."""
+    if not shape or not isinstance(width := shape[-1], int) or width < VECTOR // 2:
+        return _loops(shape, body)
+    vector = VECTOR if width >= VECTOR else VECTOR // 2
+    if width % vector == 0:
+        return _loops(shape, body, rolled=True)
+    inner = f"const long i{len(shape) - 1} = nk_min(done, {width - vector}) + l;"
+    lanes = [ROLLED, *_loop("l", vector, [inner, *body])]
+    return _loops(shape[:-1], [ROLLED, *block(f"for (long done = 0; done < {width}; done += {vector})", lanes)])
 
 
 def map_function(loads: Mapping[Tensor, Access], stores: Sequence[tuple[Tensor, Access]]) -> Function:
@@ -60,7 +74,7 @@ def map_function(loads: Mapping[Tensor, Access], stores: Sequence[tuple[Tensor, 
             # x − x has no bits set unless x is infinite or NaN, which is the cheapest test for a vector.
             test = f"bits_of({value} - {value})" if access.buffer.dtype == "float32" else not_finite(value)
             body.append(f"rejected |= {test};")
-    return nest.function(["int rejected = 0;", *_loops(nest.shape, body), "return rejected;"])
+    return nest.function(["int rejected = 0;", *_whole_vectors(nest.shape, body), "return rejected;"])
 
 
 def reduce_function(core: Tensor, operands: Mapping[Tensor, Access], shape: Shape, result: Access) -> Function:

@@ -17,9 +17,12 @@ PARALLEL_CYCLES = 8_000  # a phase below this is over before another thread coul
 TASK_CYCLES = 4_000  # the least work that repays the claiming of a task
 LONGEST_TASK_CYCLES = 200_000_000  # Ctrl-C is noticed between tasks
 CHAIN_WEIGHTS = 2**16  # larger matrices fall out of the cache between blocks of rows, so threads share their columns
+UNPACKED_WEIGHTS = 4096  # as in gemm.c: so few stay in the first cache as they are
 BLOCK_BYTES = 200_000  # a block's private buffers should stay in the second cache
 PRODUCT_ROWS = 24  # a product over fewer rows waits on its weights
-TILE = (192, 256)
+TILE = (384, 512)  # the largest share of a product
+SHARES, PRODUCT_SHARES = 4, 2  # of a job for each thread
+LONG = (96, 512)  # a share with so many rows repays its packing, and with so many columns streams well
 
 
 def can_chain(work: Work) -> bool:
@@ -39,8 +42,11 @@ def with_packing(works: Sequence[Work], library: Library) -> list[Work]:
                 continue
             weights = kernel.core.inputs[1]
             source = kernel.operands[weights]
+            width = library.panel(weights.dtype)[1]
+            is_small = isinstance(weights.size, int) and weights.size <= UNPACKED_WEIGHTS
+            if is_small and source.is_dense and weights.shape[1] % width == 0:
+                continue
             if source not in packers:
-                width = library.panel(weights.dtype)[1]
                 shape = ((weights.shape[1] + (width - 1)) // width, weights.shape[0], width)
                 core = Tensor.make("pack", [weights], shape, weights.dtype)
                 makers = [each for each in work.after if any(a.buffer is source.buffer for a in each.writes)]
@@ -77,7 +83,8 @@ def cuts(job: Job, sizes: Mapping[str, int], threads: int, library: Library) -> 
     if job.chained:
         return [_block(job, whole[0], sizes, threads)]
     work = cycles(job, sizes)
-    pieces = max(1 if threads == 1 else min(4 * threads, work // TASK_CYCLES), work // LONGEST_TASK_CYCLES, 1)
+    shares = 1 if threads == 1 else threads * (PRODUCT_SHARES if is_tiled(job) else SHARES)
+    pieces = max(min(shares, work // TASK_CYCLES), work // LONGEST_TASK_CYCLES, 1)
     if is_tiled(job):
         return _tile(whole[0], whole[1], pieces, library.panel(cast(Tensor, cast(Kernel, job.works[0]).core).dtype)[1])
     row_bytes = evaluate(product(job.works[0].shape[1:]), sizes) * ITEM_BYTES["float32"]
@@ -91,15 +98,20 @@ def _even(count: int, pieces: int, multiple: int = 1) -> int:
 def _block(job: Job, rows: int, sizes: Mapping[str, int], threads: int) -> int:
     row_bytes = arrange(job.private, {**sizes, "rows": 1, "count0": 1})[1]
     narrow = any(k.core is not None and k.core.op == "matmul" and len(k.shape) == 2 for k in flattened(job.works))
-    most = max(BLOCK_BYTES // max(row_bytes, 1), PRODUCT_ROWS if narrow and row_bytes < BLOCK_BYTES else 1)
+    loops = any(isinstance(work, Repeat) for work in job.works)  # a step touches only a little of each row
+    most = max(BLOCK_BYTES // max(row_bytes, 1), PRODUCT_ROWS if narrow and (loops or row_bytes < BLOCK_BYTES) else 1)
     return _even(rows, -(-rows // (most * threads)) * threads)
 
 
 def _tile(m: int, n: int, pieces: int, panel: int) -> list[int]:
     down, across = -(-m // TILE[0]), -(-n // TILE[1])
     while down * across < pieces:
-        # Columns first: tasks that share columns each pack them again.
-        if n // (across + 1) >= 4 * panel or (m < 2 * PRODUCT_ROWS * down and n // (across + 1) >= panel):
+        # Tasks that share columns each pack them again, and narrow ones read memory in pieces too short to foresee.
+        if n // (across + 1) >= LONG[1]:
+            across += 1
+        elif m // (down + 1) >= LONG[0]:
+            down += 1
+        elif n // (across + 1) >= 4 * panel or (m < 2 * PRODUCT_ROWS * down and n // (across + 1) >= panel):
             across += 1
         elif m >= 2 * PRODUCT_ROWS * down:
             down += 1

@@ -96,7 +96,7 @@ def convolution(writer: Writer, core: Tensor, operands: list[Access]) -> Body:
         p = Product(product(image[:3]), ins, ("0", str(taps * outs)), load_a, load_b, True)
     else:
         parts, pixels = core.shape[0], writer.number(product(output[:3]))
-        start, end = (f"(int)((long)(z / {groups} + {i}) * {pixels} / {parts})" for i in (0, 1))
+        start, end = (f"(int)((long)(z / {groups} + {i}) * {pixels} / {writer.number(parts)})" for i in (0, 1))
         p = Product(taps * ins, outs, (start, end), from_x("k", "m"), by_filter, False, parts=parts)
     narrow = groups > 1 and evaluate(p.n, {}) < 4
     body = (_direct if narrow else _tiled)(writer, core, p._replace(groups=groups))

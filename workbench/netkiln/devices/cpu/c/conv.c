@@ -38,28 +38,40 @@ static long tap_start(const nk_geometry *g, long tap) {
     return (tap / g->size_x * g->dilation_y * g->padded_width + tap % g->size_x * g->dilation_x) * g->channels;
 }
 
-/* A window is some runs of adjacent numbers: its lines if nothing lies between its pixels, else its pixels. */
-static long find_runs(const nk_geometry *g, long *starts, long *length) {
-    const long joined = g->groups == 1 && g->dilation_x == 1 ? g->size_x : 1, runs = g->size_y * g->size_x / joined;
-    for (long run = 0; run < runs; run++) starts[run] = tap_start(g, run * joined);
-    *length = joined * g->channels / g->groups;
-    return runs;
+/* Where each number of a group's window lies from the window's start. Returns how many there are. */
+static long find_window(const nk_geometry *g, long *at) {
+    const long channels = g->channels / g->groups, taps = g->size_y * g->size_x;
+    for (long tap = 0; tap < taps; tap++)
+        for (long channel = 0, start = tap_start(g, tap); channel < channels; channel++) *at++ = start + channel;
+    return taps * channels;
 }
 
 /* Runs the tile over all pixels of y, from their windows in `image` to their place in `y`, or the other way. */
-static void over_pixels(const nk_geometry *g, long images, tile *t, real *image, real *y, int to_image) {
-    const long pixels = images * g->out_height * g->out_width, step = g->stride_x * g->channels;
-    long line = 0, column = 0, start = 0;
+NK_FUNCTION void over_pixels(const nk_geometry *g, long images, tile t, real *image, real *y, const int to_image) {
+    const long width = g->out_width, pixels = images * g->out_height * width;
+    const long step = g->stride_x * g->channels, filters = g->filters;
+    long line = 0, left = width;
+    real *window = image;
     for (long pixel = 0, rows; pixel < pixels; pixel += rows) {
         rows = tile_rows(pixels - pixel);
-        for (long r = 0; r < rows; r++) {
-            real *window = image + start + column * step, *place = y + (pixel + r) * g->filters;
-            t->a[r] = to_image ? place : window;
-            t->c[r] = to_image ? window : place;
-            if (++column == g->out_width) column = 0, start = line_start(g, ++line);
+#pragma GCC unroll 6
+        for (long r = 0; r < TILE_ROWS; r++) {
+            t.a[r] = to_image ? y : window;
+            t.c[r] = to_image ? window : y;
+            if (r >= rows) continue;
+            y += filters;
+            if (--left) window += step;
+            else left = width, window = image + line_start(g, ++line);
         }
-        run_tile(rows, t);
+        run_tile(rows, &t);
     }
+}
+
+/* Packs the next columns of a kernel for tiles over so many rows. */
+NK_FUNCTION void take_columns(tile *t, long rows, long left, const real *kernel, long term_step, real *panels) {
+    t->columns = tile_columns(rows, left);
+    t->b = panels, t->term_step = PANEL, t->panel_step = t->terms * PANEL;
+    pack_panels(t->terms, t->columns, kernel, term_step, 1, panels);
 }
 
 /* With one channel in a group a panel would be nearly empty, so the vectors run along the channels instead. */
@@ -86,21 +98,19 @@ void conv(const nk_geometry *g, long images, const void *x, const void *kernel, 
         return;
     }
     const long channels = g->channels / g->groups, filters = g->filters / g->groups;
-    tile t = {.b = panel, .run_start = starts, .step = 1};
-    t.runs = find_runs(g, starts, &t.length);
+    const long pixels = images * g->out_height * g->out_width;
+    tile t = {.at = starts, .terms = find_window(g, starts)};
     for (long group = 0; group < g->groups; group++)
-        for (long j = 0; j < filters; j += PANEL) {
+        for (long j = 0; j < filters; j += t.columns) {
             const long filter = group * filters + j;
-            t.columns = nk_min(PANEL, filters - j);
-            pack_panels(t.runs * t.length, t.columns, (const real *)kernel + filter, g->filters, 1, panel);
-            over_pixels(g, images, &t, image + group * channels, (real *)y + filter, 0);
+            take_columns(&t, pixels, filters - j, (const real *)kernel + filter, g->filters, panel);
+            over_pixels(g, images, t, image + group * channels, (real *)y + filter, 0);
         }
 }
 
 /* Each pixel of y is multiplied by the kernel and added to its window, which suits any stride and wastes no work. */
 void conv_input(const nk_geometry *g, long images, const void *y, const void *kernel, void *x, void *padded,
                 void *panel, void *starts) {
-    static const long one_run[] = {0};
     const long channels = g->channels / g->groups, filters = g->filters / g->groups, taps = g->size_y * g->size_x;
     real *image = is_padded(g) ? padded : x;
     memset(image, 0, images * padded_size(g) * sizeof(real));
@@ -110,17 +120,18 @@ void conv_input(const nk_geometry *g, long images, const void *y, const void *ke
             filters_last[i % taps * g->filters + i / taps] = ((const real *)kernel)[i];
         EACH_DEPTHWISE_TERM(images, add_products(n, (const real *)y + in_y, filters_last + in_kernel, image + in_x));
     } else {
-        tile t = {.b = panel, .run_start = one_run, .runs = 1, .length = filters, .step = 1, .add = 1};
-        long length;
-        const long runs = find_runs(g, starts, &length), *start = starts;
+        /* A window is some runs of adjacent numbers: its lines if nothing lies between its pixels, else its pixels. */
+        const long joined = g->groups == 1 && g->dilation_x == 1 ? g->size_x : 1, length = joined * channels;
+        const long pixels = images * g->out_height * g->out_width;
+        for (long filter = 0; filter < filters; filter++) ((long *)starts)[filter] = filter;
+        tile t = {.at = starts, .terms = filters, .add = 1};
         for (long group = 0; group < g->groups; group++)
-            for (long run = 0; run < runs; run++)
-                for (long j = 0; j < length; j += PANEL) {
-                    const real *from = (const real *)kernel + group * filters * taps * channels + run * length + j;
-                    t.columns = nk_min(PANEL, length - j);
-                    pack_panels(filters, t.columns, from, taps * channels, 1, panel);
-                    over_pixels(g, images, &t, image + group * channels + start[run] + j, (real *)y + group * filters,
-                                1);
+            for (long tap = 0; tap < taps; tap += joined)
+                for (long j = 0; j < length; j += t.columns) {
+                    const real *from = (const real *)kernel + (group * filters * taps + tap) * channels + j;
+                    take_columns(&t, pixels, length - j, from, taps * channels, panel);
+                    real *run = image + group * channels + tap_start(g, tap) + j;
+                    over_pixels(g, images, t, run, (real *)y + group * filters, 1);
                 }
     }
     const long length = g->width * g->channels;
@@ -128,28 +139,29 @@ void conv_input(const nk_geometry *g, long images, const void *y, const void *ke
         memcpy((real *)x + line * length, image + padded_line(g, line), length * sizeof(real));
 }
 
-/* The tile's rows are positions in the kernel, and its terms are pixels: a run for each line of y. */
+/* The tile's rows are positions in the kernel, and its terms are pixels, some lines of y at a time. */
 static void add_kernel_gradient(const nk_geometry *g, long images, const real *image, const real *y, real *kernel,
                                 real *panel, long *starts) {
     const long channels = g->channels / g->groups, filters = g->filters / g->groups;
     const long lines = images * g->out_height, positions = g->size_y * g->size_x * channels;
     const long lines_at_once = nk_pieces(lines, nk_pieces(lines, nk_max(DEPTH / g->out_width, 1)));
-    tile t = {.b = panel, .run_start = starts, .length = g->out_width, .step = g->stride_x * g->channels, .add = 1};
-    for (long line = 0; line < lines; line += t.runs) {
-        t.runs = nk_min(lines_at_once, lines - line);
-        for (long run = 0; run < t.runs; run++) starts[run] = line_start(g, line + run);
+    const long *const window = starts;
+    long *const pixels = starts + find_window(g, starts);
+    tile t = {.at = pixels, .add = 1};
+    for (long line = 0; line < lines; line += lines_at_once) {
+        t.terms = 0;
+        for (long each = line; each < nk_min(line + lines_at_once, lines); each++)
+            for (long column = 0, start = line_start(g, each); column < g->out_width; column++)
+                pixels[t.terms++] = start + column * g->stride_x * g->channels;
         for (long group = 0; group < g->groups; group++)
-            for (long j = 0; j < filters; j += PANEL) {
+            for (long j = 0; j < filters; j += t.columns) {
                 const long filter = group * filters + j;
-                t.columns = nk_min(PANEL, filters - j);
-                pack_panels(t.runs * t.length, t.columns, y + line * t.length * g->filters + filter, g->filters, 1,
-                            panel);
-                for (long position = 0, tap = 0, channel = 0, start = 0, rows; position < positions; position += rows) {
+                take_columns(&t, positions, filters - j, y + line * g->out_width * g->filters + filter, g->filters, panel);
+                for (long position = 0, rows; position < positions; position += rows) {
                     rows = tile_rows(positions - position);
-                    for (long r = 0; r < rows; r++) {
-                        t.a[r] = image + start + group * channels + channel;
+                    for (long r = 0; r < TILE_ROWS; r++) {
+                        t.a[r] = image + group * channels + window[nk_min(position + r, positions - 1)];
                         t.c[r] = kernel + (position + r) * g->filters + filter;
-                        if (++channel == channels) channel = 0, start = tap_start(g, ++tap);
                     }
                     run_tile(rows, &t);
                 }

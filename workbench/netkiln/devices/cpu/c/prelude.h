@@ -4,6 +4,13 @@
 #define NK_INFINITY __builtin_inff()
 #define NK_NAN __builtin_nanf("")
 
+/* gcc would unroll a short loop before it tries to vectorise it, and then take long to do that badly. */
+#ifdef __clang__
+#define NK_ROLLED
+#else
+#define NK_ROLLED _Pragma("GCC unroll 1")
+#endif
+
 typedef struct frame frame;
 
 /* One task of a phase. `own` is memory that only this thread uses. */
@@ -40,7 +47,7 @@ typedef struct {
     long top, left, padded_height, padded_width, groups;
 } nk_geometry;
 
-/* The last three arguments are working memory: padded images, one packed panel, and the starts of runs. */
+/* The last three arguments are working memory: padded images, a tile's packed panels, and where its terms lie. */
 typedef void nk_conv(const nk_geometry *g, long images, const void *first, const void *second, void *result,
                      void *padded, void *panel, void *starts);
 typedef nk_conv nk_conv_input;

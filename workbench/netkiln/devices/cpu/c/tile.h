@@ -1,4 +1,4 @@
-/* The micro-kernel under every product: a tile of up to 6 rows by 2 vectors, held in registers. `real` is its type. */
+/* The micro-kernel under every product: a tile of a few rows by a few vectors, held in registers. `real` is its type. */
 
 #include <string.h>
 
@@ -10,6 +10,12 @@
 #define VECTOR_BYTES 16
 #endif
 
+#if defined(__AVX512F__) || defined(__aarch64__)
+#define TILE_PANELS 2 /* 32 registers hold 6 rows by 4 vectors, and 16 hold 6 by 2 */
+#else
+#define TILE_PANELS 1
+#endif
+
 typedef real vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
 
 #define LANES ((long)(VECTOR_BYTES / sizeof(real)))
@@ -17,81 +23,97 @@ typedef real vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(rea
 #define PANEL (2 * LANES) /* B is packed in panels this wide: [panel][k][PANEL], padded with zeros */
 #define DEPTH 256         /* terms summed at a time, so that a panel stays in the first cache */
 
-/* C[i][j] = or += the sum over runs r and terms t of a[i][run_start[r] + t * step] * b[r * length + t][j]. */
+/* C[i][j] = or += the sum over the terms t of a[i][at[t]] * B[t][j]. */
 typedef struct {
     const real *a[TILE_ROWS];
     real *c[TILE_ROWS];
+    const long *at;
     const real *b;
-    const long *run_start;
-    long runs, length, step;
-    long columns; /* of the panel, those that exist in C */
+    long terms, term_step, panel_step; /* the steps are those of B */
+    long columns;                      /* that exist in C; a tile of several panels has all of its own */
     int add;
 } tile;
 
 /* The sums are named variables, since clang leaves an array of them in memory. */
-#define EACH_ROW(action) action(0) action(1) action(2) action(3) action(4) action(5)
-#define START(i) vector left##i = {0}, right##i = {0}; const real *const a##i = i < rows ? t->a[i] : NULL;
-#define ACCUMULATE(i) if (i < rows) { left##i += a##i[at] * left; if (vectors == 2) right##i += a##i[at] * right; }
-#define STORE(i)                                                 \
-    if (i < rows) {                                              \
-        store(t->c[i], left##i, add);                            \
-        if (vectors == 2) store(t->c[i] + LANES, right##i, add); \
+#define EACH_ROW(action, v) action(0, v) action(1, v) action(2, v) action(3, v) action(4, v) action(5, v)
+#define EACH_VECTOR(action) action(0) action(1) action(2) action(3) action(4) action(5) action(6) action(7)
+#define POINT(i, _) const real *const a##i = i < rows ? t->a[i] : NULL; real *const c##i = i < rows ? t->c[i] : NULL;
+#define START(i, v) vector sum##i##v = {0};
+#define START_ALL(v) EACH_ROW(START, v)
+#define LOAD(v) const vector b##v = v < vectors ? *(const vector *)(b + v / 2 * panel_step + v % 2 * LANES) : sum00;
+#define ACCUMULATE(i, v) if (v < vectors) sum##i##v += factor * b##v;
+#define ACCUMULATE_ROW(i, _)                                                                      \
+    if (i < rows) {                                                                               \
+        const real factor = a##i[*at];                                                            \
+        ACCUMULATE(i, 0) ACCUMULATE(i, 1) ACCUMULATE(i, 2) ACCUMULATE(i, 3)                       \
+        ACCUMULATE(i, 4) ACCUMULATE(i, 5) ACCUMULATE(i, 6) ACCUMULATE(i, 7)                       \
     }
-#define SPILL(i)                                                  \
-    if (i < rows) {                                               \
-        store(spilled[i], left##i, 0);                            \
-        if (vectors == 2) store(spilled[i] + LANES, right##i, 0); \
-    }
+#define STORE(i, v) if (i < rows && v < vectors - partial) store(c##i + v * LANES, sum##i##v, add);
+#define STORE_ALL(v) EACH_ROW(STORE, v)
+#define SPILL(i, _) if (i < rows) store(spilled[i], vectors == 1 ? sum##i##0 : sum##i##1, 0);
 
 NK_FUNCTION void store(real *to, vector sum, int add) {
     if (add) sum += *(vector *)to;
     *(vector *)to = sum;
 }
 
-static __attribute__((noinline)) void store_columns(const tile *t, long rows, real (*restrict sums)[PANEL]) {
-    for (long i = 0; i < rows; i++)
-        for (long j = 0; j < t->columns; j++) t->c[i][j] = t->add ? t->c[i][j] + sums[i][j] : sums[i][j];
+/* The part of a last vector that exists, in pieces whose sizes the compiler knows. */
+static __attribute__((noinline)) void store_rest(const tile *t, long rows, real (*restrict sums)[LANES]) {
+    const long first = t->columns / LANES * LANES, count = t->columns % LANES;
+#define PIECE(size)                                                                                    \
+    if (size < LANES && count & size)                                                                  \
+        for (long i = 0, j = count & -2 * size; i < rows; i++) {                                       \
+            typedef real piece __attribute__((vector_size(size * sizeof(real)), aligned(4), may_alias)); \
+            piece *to = (piece *)(t->c[i] + first + j);                                                \
+            if (t->add) *to += *(piece *)(sums[i] + j);                                                \
+            else *to = *(piece *)(sums[i] + j);                                                        \
+        }
+    PIECE(8) PIECE(4) PIECE(2) PIECE(1)
 }
 
 NK_FUNCTION void tile_of(const int rows, const int vectors, const tile *t) {
-    EACH_ROW(START)
+    EACH_ROW(POINT, _)
+    EACH_VECTOR(START_ALL)
     const real *b = t->b;
-    const long step = t->step;
-    for (long run = 0; run < t->runs; run++) {
-        const real *end = b + t->length * PANEL;
-        for (long at = t->run_start[run]; b < end; at += step, b += PANEL) {
-            const vector left = *(const vector *)b, right = *(const vector *)(b + LANES);
-            EACH_ROW(ACCUMULATE)
-        }
+    const long term_step = t->term_step, panel_step = t->panel_step;
+    for (const long *at = t->at, *const end = at + t->terms; at != end; at++, b += term_step) {
+        EACH_VECTOR(LOAD)
+        EACH_ROW(ACCUMULATE_ROW, _)
     }
-    const int add = t->add;
-    if (t->columns == vectors * LANES) {
-        EACH_ROW(STORE)
-    } else {
-        real spilled[TILE_ROWS][PANEL];
-        EACH_ROW(SPILL)
-        store_columns(t, rows, spilled);
+    const int add = t->add, partial = vectors <= 2 && t->columns < vectors * LANES;
+    EACH_VECTOR(STORE_ALL)
+    if (partial) {
+        real spilled[TILE_ROWS][LANES];
+        EACH_ROW(SPILL, _)
+        store_rest(t, rows, spilled);
     }
 }
 
-/* Each size is a function of its own: with a loop over a run-time size the sums would not stay in registers. */
-#define TILES(rows)                                                      \
-    static void narrow_##rows(const tile *t) { tile_of(rows, 1, t); }    \
-    static void wide_##rows(const tile *t) { tile_of(rows, 2, t); }
-TILES(1) TILES(2) TILES(3) TILES(4) TILES(5) TILES(6)
+/* The widest tile of so many rows. A lone row takes more panels, to have enough sums under way at once. */
+#define WIDEST(rows) (PANEL * (rows == 1 ? 4 : rows == 2 ? 2 : TILE_PANELS))
 
-static inline void run_tile(long rows, const tile *t) {
-    static void (*const sized[2][TILE_ROWS])(const tile *) = {
-        {narrow_1, narrow_2, narrow_3, narrow_4, narrow_5, narrow_6},
-        {wide_1, wide_2, wide_3, wide_4, wide_5, wide_6},
-    };
-    sized[t->columns > LANES][rows - 1](t);
+/* Each size is a function of its own: with a loop over a run-time size the sums would not stay in registers. */
+#define TILES(rows)                                                                   \
+    static void narrow_##rows(const tile *t) { tile_of(rows, 1, t); }                 \
+    static void panel_##rows(const tile *t) { tile_of(rows, 2, t); }                  \
+    static void wide_##rows(const tile *t) { tile_of(rows, WIDEST(rows) / LANES, t); }
+TILES(1) TILES(2) TILES(3) TILES(4) TILES(5) TILES(6)
+#define SIZES(rows) {narrow_##rows, panel_##rows, WIDEST(rows) > PANEL ? wide_##rows : NULL}
+
+NK_FUNCTION void run_tile(long rows, const tile *t) {
+    static void (*const sized[TILE_ROWS][3])(const tile *) = {SIZES(1), SIZES(2), SIZES(3), SIZES(4), SIZES(5), SIZES(6)};
+    if (rows == TILE_ROWS && t->columns == WIDEST(TILE_ROWS)) return tile_of(TILE_ROWS, 2 * TILE_PANELS, t);
+    const tile copy = *t; /* so that the usual tile's description can stay in registers */
+    sized[rows - 1][(t->columns > LANES) + (t->columns > PANEL)](&copy);
 }
 
 /* The next tile's rows. Eight are cut as 4 + 4, since fewer than 4 cannot keep the multipliers busy. */
-static inline long tile_rows(long left) {
+NK_FUNCTION long tile_rows(long left) {
     return left <= TILE_ROWS ? left : left < TILE_ROWS + 4 ? (left + 1) / 2 : TILE_ROWS;
 }
+
+/* The next tile's columns, in a matrix of so many rows. */
+NK_FUNCTION long tile_columns(long rows, long left) { return left >= WIDEST(rows) ? WIDEST(rows) : nk_min(left, PANEL); }
 
 typedef real four __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real)), may_alias));
 
