@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from netkiln import data
 from netkiln.data.dataset import Dataset, Part, Preprocessing
 from netkiln.errors import DataError, OptionError, ShapeError, unknown
-from netkiln.training import passes
+from netkiln.training import few_rows, passes
 from netkiln.training.arrays import is_bare
 from netkiln.training.padding import padded
 from netkiln.training.state import State
@@ -27,7 +27,9 @@ def rows_of(x: Any, preprocessing: Preprocessing | None) -> Any:
 def outputs_for(
     state: State, preprocessing: Preprocessing | None, raw: Any, batch: int | None, layer: str | None = None
 ) -> NDArray[Any]:
-    return passes.predict(state, padded(preprocessing.encode_inputs(raw) if preprocessing else raw, "x"), batch, layer)
+    x = preprocessing.encode_inputs(raw) if preprocessing else raw
+    quick = few_rows.predict(state, x) if batch is None and layer is None else None
+    return passes.predict(state, padded(x, "x"), batch, layer) if quick is None else quick
 
 
 def predictions(
