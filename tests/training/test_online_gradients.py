@@ -61,6 +61,31 @@ def test_rtrl_its_block_form_bptt_and_finite_differences_agree(name):
     assert_matches_differences(model, lambda: gradients(method="rtrl"))
 
 
+@pytest.mark.parametrize("name", ["two LSTMs", "mixed stack"])
+@pytest.mark.parametrize("every", [1, 3, 17])
+def test_rtrl_stays_exact_across_the_folds_of_its_log(name, every):
+    model, x = random_model(STACKS[name], (None, 2), dtype="float64"), [normal(37, 2), normal(20, 2, seed=1)]
+    y = [normal(*each.shape, seed=9) for each in model.predict(x)]
+    assert_same(model.gradients(x, y, loss="mse", method="rtrl", update_every=every), model.gradients(x, y, loss="mse"))
+
+
+def test_rtrl_with_an_update_at_every_step_is_the_textbook_recursion(device):
+    """The weights differ at every step here, so this cannot be checked against BPTT."""
+    model = random_model([nk.SimpleRNN(3, use_bias=False)], (None, 2), dtype="float64", device=device)
+    xs, ys = normal(40, 2), normal(40, 3, seed=1)
+    weights, h, influence = np.vstack(model.get_weights()), np.zeros(3), np.zeros((3, 5, 3))
+    for x, y in zip(xs, ys, strict=True):
+        u = np.concatenate([x, h])
+        h = np.tanh(u @ weights)
+        moved = np.einsum("as,aio->sio", weights[2:], influence) + np.einsum("i,so->sio", u, np.eye(3))
+        influence = (1 - h * h)[:, None, None] * moved
+        weights = weights - 0.1 * np.einsum("s,sio->io", 2 * (h - y) / 3, influence)
+    stream = model.stream(loss="mse", optimizer=nk.SGD(0.1))
+    for part in (slice(0, 16), slice(16, 21), slice(21, 40)):  # one ends just as the log is full
+        stream.run(xs[part], ys[part])
+    assert_close([np.vstack(model.get_weights())], [weights], 1e-10)
+
+
 def test_every_learner_runs_alike_on_every_device(compiled):
     layers = [nk.Dense(2), nk.LSTM(2, **EACH), nk.Dense(1)]
     xs, ys = normal(9, 2), normal(9, seed=1)

@@ -138,13 +138,14 @@ def test_a_diverging_stream_says_so_and_keeps_finite_weights():
 
 def test_the_cost_of_rtrl_is_known_first_and_a_size_that_cannot_fit_is_refused():
     def lstm(units):
-        return nk.Sequential([nk.LSTM(units)], input_shape=(None, 8), device="numpy")
+        return nk.Sequential([nk.LSTM(units, recurrent_initializer="zeros")], input_shape=(None, 8), device="numpy")
 
-    assert lstm(32).stream().cost.bytes == pytest.approx(2 * 4 * 64 * (8 + 32 + 1) * 128, rel=0.001)
-    # The product grows as n⁴, and the rest of a step as n³.
-    assert 2**3 < lstm(64).stream().cost.seconds / lstm(32).stream().cost.seconds < 2**4
-    with pytest.raises(MemoryError, match=r'influence .* needs [\d.]+ GB.*method="trace"'):
-        nk.Sequential([nk.LSTM(2000, recurrent_initializer="zeros")], input_shape=(None, 8), device="numpy").stream()
+    influence, log = 64 * (8 + 32 + 1) * 128, 16 * (64 * (64 + 128) + 8 + 32 + 1)
+    assert lstm(32).stream().cost.bytes == pytest.approx(4 * (4 * influence + log), rel=0.001)
+    # From here on the log stops growing, and a step's work grows as n³ to n⁴.
+    assert 2**3 < lstm(256).stream().cost.seconds / lstm(128).stream().cost.seconds < 2**4
+    with pytest.raises(MemoryError, match=r'influence .* needs 1\.0 TB.*method="trace"'):
+        lstm(2000).stream()
 
 
 def test_steps_leave_nothing_behind(cpu):

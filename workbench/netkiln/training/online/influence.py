@@ -1,31 +1,32 @@
 """Exact real-time recurrent learning, for any cells, a window of steps at a time.
 
 M = ∂state/∂weights is carried along. A window's gradient is that of BPTT inside it, plus qᵀM, where q is the loss's
-gradient at the window's first state. Then M ← J M + F takes M across the window. With windows of one step this is
-plain RTRL, and with longer ones its block form, which pays for the large product once a window.
+gradient at the window's first state. M ← J M + F takes M across the window. With windows of one step this is plain
+RTRL, and with longer ones its block form.
 
-J and F come from differentiating the steps once for each number of the state. For that the steps are traced again on
-a batch with a copy of each stream for each of those numbers.
+The product J M is nearly all of the cost, so it is put off. Each window only adds its J and F to a short log, and q
+goes back through the log to meet the M from before it. Once the log is full, all of it is folded into M with one
+product. Each entry was made with the weights of its own time, so the gradient is the same as without the log.
 """
 
-import functools
-import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from netkiln.graph import Tensor, ops
 from netkiln.graph import primitives as p
-from netkiln.graph.differentiate import gradients, propagate, summed
-from netkiln.graph.sizes import ROWS, evaluate
-from netkiln.graph.tensor import depending_on, in_order
+from netkiln.graph.differentiate import gradients
+from netkiln.graph.program import Program
+from netkiln.graph.sizes import TURN, evaluate
 from netkiln.layers.base import Context
 from netkiln.layers.network import Network
-from netkiln.training.online.stepping import Memory, States, Steps, advanced, changed, parts
-from netkiln.training.online.uses import Use, uses_in, with_indirect
+from netkiln.training.online.jacobians import Jacobians
+from netkiln.training.online.stepping import Memory, States, Steps, parts
+from netkiln.training.online.uses import with_indirect
 
 BLOWN_UP = 1e6  # an influence beyond this is dropped, before it can swamp the optimizer's moments
-CEILING = 1e18  # what is stored stays finite, so that the next step can see the blow-up
+CEILING = 1e18  # what is stored stays finite, so that a later step can see the blow-up
+_MOST_PRODUCTS = 256  # in a fold, where each stream has kernels of its own for each entry
+_SMALL_LOG = 2**20  # numbers; a larger log is also kept below the size of the influence
 
 
 class Learned(NamedTuple):
@@ -34,77 +35,81 @@ class Learned(NamedTuple):
     exact: bool
 
 
-@dataclass
-class _Copies(Context):
-    """Gives every copy of a stream that stream's own dropout masks."""
-
-    streams: int = 1
-    copied: Callable[[Tensor], Tensor] = Tensor.copy
-
-    def uniform(self, like: Tensor) -> Tensor:
-        return self.copied(super().uniform(p.constant(0, like.dtype, (self.streams, *like.shape[1:]))))
+def _bounded(values: Tensor) -> Tensor:
+    return ops.where(abs(values) < CEILING, values, CEILING)
 
 
-class _Jacobians:
-    """`wrt_state[j]` is (streams, state, size of part j), and each use's terms have (streams, state) for their rows."""
+class Influence:
+    """M, as (state, inputs, outputs) for each use of a weight and each stream, and the log of `entries` windows.
 
-    def __init__(
-        self, network: Network, steps: Steps, states: States, weights: Sequence[Tensor], original: Context
-    ) -> None:
-        self.streams, sizes = len(steps.x), [len(each[0]) for each in parts(states)]
-        self.bounds, self.size = list(itertools.accumulate(sizes, initial=0)), sum(sizes)
-        grid = (self.streams, self.size)
-        owners, numbers = (
-            p.narrow(ops.stop_gradient(p.broadcast_to(each, grid)).reshape(-1), 0, 0, ROWS)
-            for each in (p.arange(self.streams)[:, None], p.arange(self.size))
-        )
-        context = _Copies(
-            original.training, original.key, streams=self.streams, copied=lambda each: p.gather(owners, each)
-        )
-        given, first = steps.changed(context.copied), changed(states, context.copied)
-        last = first
-        for step in given.one_by_one():
-            last = advanced(network, step, last, context)[1]
+    The window of each turn is written to the entry `TURN % entries`.
+    """
 
-        self.first, self.last = parts(first), parts(last)
-        order = in_order(self.last)
-        varying = depending_on([owners], order)
-        basis = ops.split(ops.one_hot(numbers, self.size).astype(network.dtype), self.bounds[1:-1], axis=1)
-        differentiated = varying - set(self.first)
-        inner = [node for node in order if node in differentiated]
-        terms = propagate(inner, zip(self.last, basis, strict=True))
-        self.wrt_state = [self.by_stream(summed(each, terms[each])) for each in self.first]
-        self.uses = uses_in(terms, varying, weights)
-        self._order = order
+    def __init__(self, jacobians: Jacobians, steps: int, memory: Memory, log: Memory) -> None:
+        self.jacobians, streams, self._log = jacobians, jacobians.streams, log
+        self.reach = [jacobians.reached_by(use) for use in jacobians.uses]
+        self.terms = [jacobians.terms_of(use) for use in jacobians.uses]
+        self.folded = [
+            [memory.place((self._size_of(chosen), use.inputs, use.outputs)) for _ in range(streams)]
+            for use, chosen in zip(jacobians.uses, self.reach, strict=True)
+        ]
+        self.across = ops.concatenate(jacobians.wrt_state, 2)
+        # A layer's kernels and its bias mostly share one D.
+        noted = dict.fromkeys([self.across, *(each for pair in self.terms for each in pair)])
+        # A saved stream holds its log, so another rule for the entries needs a migration of such files.
+        room = max(memory.size, _SMALL_LOG) // sum(evaluate(each.size, {}) for each in noted)
+        wanted = min(max(jacobians.size // 4, 16), 32) // steps
+        self.entries = max(min(wanted, room, _MOST_PRODUCTS // streams), 1)
+        self.logged = {each: log.place((self.entries, *each.shape)) for each in noted}
 
-    def by_stream(self, rows: Tensor) -> Tensor:
-        return p.narrow(rows, 0, 0, self.streams * self.size).reshape(self.streams, self.size, *rows.shape[1:])
+    def _size_of(self, chosen: Sequence[int]) -> int:
+        return sum(self.jacobians.bounds[i + 1] - self.jacobians.bounds[i] for i in chosen)
 
-    def reached_by(self, use: Use) -> list[int]:
-        """The parts of the state that it ever influences: those of its own cell and the cells above."""
-        root, nodes = use.source, set(self._order)
-        while root not in nodes:  # it is a view of what the step uses
-            root = root.inputs[0]
-        found: list[int] = []
-        while True:
-            touched = depending_on([root, *(self.first[i] for i in found)], self._order)
-            if (now := [i for i, each in enumerate(self.last) if each in touched or i in found]) == found:
-                return found
-            found = now
+    def times(self, q: Tensor) -> list[list[Tensor]]:
+        """qᵀM for each use and stream, from q (streams, state)."""
+        filled, reaching = TURN % self.entries, []
+        for entry in reversed(range(self.entries - 1)):
+            counts = p.as_tensor(filled) > entry
+            reaching.insert(0, ops.where(counts, q, 0))
+            q = ops.where(counts, (q[:, :, None] * self.logged[self.across][entry]).sum(1), q)
+        found = []
+        for (u, slopes), chosen, folded in zip(self.terms, self.reach, self.folded, strict=True):
+            at_fold = self.jacobians.rows_of(q, chosen, 1)
+            products = [(at_fold[stream, :, None, None] * each).sum(0) for stream, each in enumerate(folded)]
+            if reaching:
+                met = (ops.stack(reaching)[..., None, None] * self.logged[slopes][:-1]).sum(2)
+                given = self.logged[u][:-1]
+                products = [each + p.outer_sum(given[:, i], met[:, i]) for i, each in enumerate(products)]
+            found.append(products)
+        return found
 
-    def diagonal_tail(self, chosen: Sequence[int]) -> int:
-        """The size of the last of these parts if each of its numbers moves only its own unit, as in an LSTM's cell."""
-        tail = self.first[chosen[-1]]
-        users = depending_on([tail], self._order) - {tail}
-        by_unit = all(each.op in p.ELEMENTWISE and each.shape == tail.shape for each in users)
-        alike = all(self.first[i].shape == tail.shape for i in chosen)
-        return evaluate(tail.shape[1], {}) if by_unit and alike and len(chosen) > 1 else 0
+    def noting(self, sound: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Writes this window's entry. A stream that is not `sound` is cut off from all that came before."""
+        writes = []
+        for value, place in self.logged.items():
+            offset = place.setting.offset + TURN % self.entries * value.size
+            kept = ops.where(sound[:, None, None], value, 0) if value is self.across else value
+            writes.append((p.stored(self._log.name, value.shape, value.dtype, offset), _bounded(kept)))
+        return writes
 
-    def rows_of(self, values: Tensor, chosen: Sequence[int]) -> Tensor:
-        """(streams, state, ...), cut down to some parts of the state."""
-        if len(chosen) == len(self.first):
-            return values
-        return ops.concatenate([values[:, self.bounds[i] : self.bounds[i + 1]] for i in chosen], 1)
+    def folding(self, filled: Tensor) -> Program:
+        """Takes M across a full log, and sets the count `filled` to 0."""
+        updates, rows_of = [(filled, ops.zeros_like(filled))], self.jacobians.rows_of
+        for stream in range(self.jacobians.streams):
+            since = [self.logged[self.across][-1, stream]]  # J from before each entry to the end of the log
+            for entry in reversed(range(self.entries - 1)):
+                since.insert(0, _bounded(since[0] @ self.logged[self.across][entry, stream]))
+            for (u, slopes), chosen, folded in zip(self.terms, self.reach, self.folded, strict=True):
+                old, logged = folded[stream], self.logged[slopes][:, stream]
+                state, terms, outputs = slopes.shape[1:]
+                moved = [each @ logged[entry].reshape(state, -1) for entry, each in enumerate(since[1:])]
+                by_term = ops.concatenate([*moved, logged[-1].reshape(state, -1)]).reshape(-1, state, terms, outputs)
+                by_term = rows_of(by_term, chosen, 1).transpose(0, 2, 1, 3).reshape(self.entries * terms, -1)
+                direct = p.outer_sum(self.logged[u][:, stream].reshape(len(by_term), -1), by_term)
+                carried = rows_of(rows_of(since[0], chosen), chosen, 1) @ old.reshape(len(old), -1)
+                new = carried.reshape(old.shape) + direct.reshape(-1, len(old), outputs).transpose(1, 0, 2)
+                updates.append((old, _bounded(new)))
+        return Program([], updates)
 
 
 def exact(
@@ -114,54 +119,21 @@ def exact(
     loss: Tensor,
     weights: Sequence[Tensor],
     original: Context,
-    memory: Memory,
-) -> Learned:
+    memories: tuple[Memory, Memory],
+) -> tuple[Learned, Influence, list[tuple[Tensor, Tensor]]]:
+    """The gradient, the influence in `memories`, and what the window writes to its log."""
     found = gradients(loss, [*weights, *parts(states)])
-    slopes, at_start = found[: len(weights)], found[len(weights) :]
-    jacobians = _Jacobians(network, steps, states, weights, original)
-    reach = [jacobians.reached_by(use) for use in jacobians.uses]
-    indirect, blown_up = [], []
+    slopes, q = found[: len(weights)], ops.concatenate(found[len(weights) :], 1)
+    jacobians = Jacobians(network, steps, states, weights, original)
+    influence = Influence(jacobians, len(steps.x[0]), *memories)
+    # Without a target, ones take the place of q, to show how large the influence is all the same.
+    scale = abs(q).max(1)
+    indirect, sound = influence.times(ops.where(scale[:, None] > 0, q, 1)), []
     for stream in range(jacobians.streams):
-        influences, probes = [], []
-        for use, chosen in zip(jacobians.uses, reach, strict=True):
-            q = ops.concatenate([at_start[i][stream] for i in chosen])
-            influences.append(memory.place((use.inputs, use.outputs, len(q))))
-            # A second column costs nothing here, and its sums show how large the influence is.
-            probes.append(influences[-1] @ ops.stack([q, ops.ones_like(q)], 1))
-        sound = p.total([abs(each[..., 1]).max() for each in probes] or [ops.zeros_like(loss)]) < BLOWN_UP
-        blown_up.append((~sound).astype("int32"))
-        indirect.append([ops.where(sound, each[..., 0], 0) for each in probes])
-        for use, chosen, old in zip(jacobians.uses, reach, influences, strict=True):
-            across = jacobians.rows_of(ops.concatenate([jacobians.wrt_state[i] for i in chosen], 2), chosen)[stream]
-            direct = functools.partial(_direct, jacobians, use, chosen, stream)
-            new = _carried(old, ops.where(sound, across, 0), direct, jacobians.diagonal_tail(chosen))
-            memory.updates.append((old, new))
-    totals = [p.total(each) for each in zip(*indirect, strict=True)]
-    return Learned(with_indirect(slopes, weights, zip(jacobians.uses, totals, strict=True)), p.total(blown_up), True)
-
-
-def _carried(old: Tensor, across: Tensor, direct: Callable[[slice], Tensor], tail: int) -> Tensor:
-    """J M + F. J's last `tail` columns are diagonal blocks, which scale and need no product."""
-
-    def bounded(new: Tensor) -> Tensor:
-        return ops.where(abs(new) < CEILING, new, CEILING)
-
-    if not tail:
-        return bounded(old @ across.T + direct(slice(None)))
-    bands = [slice(start, start + tail) for start in range(0, len(across), tail)]
-    full, scaled = old[..., :-tail], old[..., -tail:]
-    new = [full @ across[rows, :-tail].T + scaled * across[rows, -tail:].sum(1) + direct(rows) for rows in bands]
-    return ops.concatenate([bounded(each) for each in new], 2)
-
-
-def _direct(jacobians: _Jacobians, use: Use, chosen: Sequence[int], stream: int, rows: slice) -> Tensor:
-    """F for some rows of the state, as (inputs, outputs, rows)."""
-    slopes = jacobians.rows_of(jacobians.by_stream(ops.concatenate([d for _, d in use.terms], 1)), chosen)[stream]
-    turned = ops.stop_gradient(slopes.transpose(1, 2, 0))[..., rows]  # a copy, so that the state's axis is adjacent
-    given = [u for u, _ in use.terms if u is not None]
-    if not given:
-        return turned.sum(0, keepdims=True)
-    inputs = jacobians.by_stream(ops.concatenate(given, 1))[stream, 0]
-    if evaluate(inputs.shape[0], {}) == 1:  # it joins the product's kernel, so F is never built
-        return inputs.T[:, :, None] * turned
-    return (inputs.T @ turned.reshape(len(turned), -1)).reshape(use.inputs, *turned.shape[1:])
+        size = p.total([abs(each[stream]).max() for each in indirect] or [ops.zeros_like(loss)])
+        sound.append(size <= BLOWN_UP * ops.where(scale[stream] > 0, scale[stream], 1))
+    taken = [each & (scale[stream] > 0) for stream, each in enumerate(sound)]
+    totals = [p.total(ops.where(*pair, 0) for pair in zip(taken, each, strict=True)) for each in indirect]
+    slopes = with_indirect(slopes, weights, zip(jacobians.uses, totals, strict=True))
+    learned = Learned(slopes, p.total((~each).astype("int32") for each in sound), True)
+    return learned, influence, influence.noting(ops.stack(sound))

@@ -10,12 +10,13 @@ from netkiln.devices.base import Array, amount
 from netkiln.errors import OptionError, TooLargeError
 from netkiln.graph.fuse import fuse
 from netkiln.graph.kernels import cost
+from netkiln.graph.program import Program
 from netkiln.graph.sizes import evaluate
 from netkiln.layers.network import Network
 from netkiln.options import Option
 from netkiln.training.feed import CHUNK_BYTES
 from netkiln.training.objective import Objective
-from netkiln.training.online.window import BLOW_UPS, COUNTS, INFLUENCE, STATES, Method, Window
+from netkiln.training.online.window import BLOW_UPS, COUNTS, FILLED, INFLUENCE, LOG, STATES, WINDOWS, Method, Window
 from netkiln.training.optimizers import Optimizer
 from netkiln.training.passes import Compiled
 from netkiln.training.programs import Traced
@@ -60,9 +61,11 @@ class Cost:
 
     @classmethod
     def of(cls, window: Window) -> Self:
-        held = 2 * (window.states.size + window.influence.size) * np.dtype(window.network.dtype).itemsize
-        work = sum(evaluate(cost(each), {"rows": window.rows}) for each in fuse(window.summing()))
-        return cls(held, work / window.method.window / _MULTIPLY_ADDS_A_SECOND, window.learned.exact)
+        def work_of(program: Program) -> int:
+            return sum(evaluate(cost(each), {"rows": window.rows}) for each in fuse(program))
+
+        work = work_of(window.summing()) + (work_of(window.folding()) / window.entries if window.entries else 0)
+        return cls(window.held_bytes, work / window.method.window / _MULTIPLY_ADDS_A_SECOND, window.learned.exact)
 
     def __str__(self) -> str:
         time = f"{self.seconds * 1e3:,.2g} ms" if self.seconds < 0.1 else f"{self.seconds:,.1f} s"
@@ -94,8 +97,7 @@ class Learner:
         self.state, self.objective, self.method = state, objective, method
         window, self.device = self.window, state.device
         advice = 'Use fewer units or streams, method="trace", or method="bptt" with truncate.'
-        itemsize = np.dtype(state.network.dtype).itemsize
-        self.device.require(2 * window.influence.size * itemsize, "The influence of the weights on the state", advice)
+        self.device.require(window.held_bytes, "The influence of the weights on the state", advice)
         self.arrays: dict[str, Array] = {}
         self.skipped = 0
         self.restore({name: np.zeros(size, dtype) for name, (size, dtype) in self.layout(window).items()})
@@ -109,7 +111,8 @@ class Learner:
     @staticmethod
     def layout(window: Window) -> dict[str, tuple[int, str]]:
         dtype = window.network.dtype
-        return {STATES: (window.states.size, dtype), INFLUENCE: (window.influence.size, dtype), COUNTS: (2, "int32")}
+        memories = {STATES: window.states, INFLUENCE: window.influence, LOG: window.log}
+        return {name: (each.size, dtype) for name, each in memories.items()} | {COUNTS: (3, "int32")}
 
     def snapshot(self) -> Snapshot:
         return {name: array.read() for name, array in self.arrays.items()}
@@ -123,6 +126,10 @@ class Learner:
     @property
     def blow_ups(self) -> int:
         return int(self.arrays[COUNTS].read()[BLOW_UPS])
+
+    def begin_batch(self) -> None:
+        """Before fresh sequences. Dropout's masks and the folds of the log must not depend on where a fit began."""
+        self.arrays[COUNTS].write(np.zeros(2, "int32"), WINDOWS)
 
     def empty(self, steps: int) -> Passage:
         window, grid = self.window, (steps, self.method.streams)
@@ -166,16 +173,31 @@ class Learner:
         outputs = [passage.y[:0]]
         for start in range(0, passage.count, size):
             part = passage.part(start, start + size)
+            # A window's turn says where it goes in the log, so the arrays begin with the turns that are over.
+            entries = window.entries if kind != "preview" else 0
+            first = int(np.clip(self.arrays[COUNTS].read()[FILLED], 0, entries)) if entries else 0
             padded = part.then(self.empty(-part.count % length)) if part.count % length else part
+            padded = self.empty(first * length).then(padded) if first else padded
             count = padded.count // length
             arrays = {
                 name: self.device.upload(values.reshape(count, length, *values.shape[1:]).swapaxes(1, 2))
                 for name, values in padded._asdict().items()
             }
             arrays["outputs"] = self.device.empty(padded.y.size, padded.y.dtype)
-            batches = range(0, count * window.rows, window.rows)
-            for _, skipped in compiled.calls(state, (self.arrays | arrays | more, batches, {})):
-                self.skipped += skipped
+            self._take(compiled, self.arrays | arrays | more, range(first, count), entries)
             found = arrays["outputs"].read().reshape(count, streams, length, *padded.y.shape[2:])
-            outputs.append(found.swapaxes(1, 2).reshape(padded.y.shape)[: part.count])
+            outputs.append(found.swapaxes(1, 2).reshape(padded.y.shape)[first * length :][: part.count])
         return np.concatenate(outputs)
+
+    def _take(self, compiled: Compiled, arrays: dict[str, Array], turns: range, entries: int) -> None:
+        """Runs these windows, and folds the log, if it has `entries`, each time that it is full."""
+        window, state = self.window, self.state
+        while turns:
+            if entries and turns.start and turns.start % entries == 0:
+                fold = state.compiled(("fold", window), lambda: Compiled(Traced(window.folding(), {}, {})))
+                state.run(fold.executable(state), arrays, range(1))
+            now = turns[: entries - turns.start % entries] if entries else turns
+            batches = range(now.start * window.rows, now.stop * window.rows, window.rows)
+            for _, skipped in compiled.calls(state, (arrays, batches, {})):
+                self.skipped += skipped
+            turns = turns[len(now) :]

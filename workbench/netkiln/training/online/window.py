@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from netkiln.graph import Tensor, ops, random
 from netkiln.graph import primitives as p
 from netkiln.graph.differentiate import gradients
+from netkiln.graph.plan import ITEM_BYTES
 from netkiln.graph.program import Program
 from netkiln.graph.sizes import ROWS, TURN, Shape, evaluate, product
 from netkiln.graph.tensor import depending_on, in_order
@@ -18,8 +19,8 @@ from netkiln.training.optimizers import Optimizer
 from netkiln.training.programs import Updates, counter, optimized, trainable
 from netkiln.training.state import KEY, OPTIMIZER_STEP, SCHEDULE_STEP, STEP
 
-STATES, INFLUENCE, COUNTS = "states", "influence", "counts"  # the arrays that are carried
-BLOW_UPS, WINDOWS = range(2)  # positions in the counts
+STATES, INFLUENCE, LOG, COUNTS = "states", "influence", "log", "counts"  # the arrays that are carried
+BLOW_UPS, WINDOWS, FILLED = range(3)  # positions in the counts; the last is of the entries in RTRL's log
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,9 @@ class Window:
         dtype = network.dtype
         kinds = {"x": (self.x_shape, dtype), "y": (self.y_shape, dtype), "weight": ((), dtype)}
         self.steps = Steps(*(self._slot(name, *kinds.get(name, ((), "bool"))) for name in Steps._fields))
-        self.states, self.influence = Memory(STATES, dtype), Memory(INFLUENCE, dtype)
+        self.states, self.influence, self.log = (Memory(name, dtype) for name in (STATES, INFLUENCE, LOG))
+        self.entries = 0  # the windows between two folds of the log, if there is one
+        self._noted: Updates = []
         self.weights = [each.tensor for each in trainable(network)]
         self.key = random.derive(counter(KEY), counter(STEP), _count(WINDOWS))
 
@@ -74,7 +77,9 @@ class Window:
         if method.name == "bptt" or not first:
             self.learned = Learned(gradients(loss, self.weights), p.constant(0, "int32"), not first)
         elif method.name == "rtrl":
-            self.learned = influence.exact(network, self.steps, first, loss, self.weights, context, self.influence)
+            given = network, self.steps, first, loss, self.weights, context, (self.influence, self.log)
+            self.learned, self._exact, self._noted = influence.exact(*given)
+            self.entries = self._exact.entries
             self.rows *= sum(len(each[0]) for each in parts(first))
         else:
             replay = Context(method.training, self.key)
@@ -113,7 +118,10 @@ class Window:
 
     def _program(self, updates: Updates) -> Program:
         counts = [(_count(BLOW_UPS), _count(BLOW_UPS) + self.learned.blown_up), (_count(WINDOWS), _count(WINDOWS) + 1)]
-        return Program(self.outputs, [*self.states.updates, *self.influence.updates, *counts, *updates])
+        if self.entries:
+            counts.append((_count(FILLED), p.as_tensor(TURN % self.entries + 1)))
+        carried = [*self.states.updates, *self.influence.updates, *counts]
+        return Program([*self.outputs, *self._noted], [*carried, *updates])
 
     def _slopes(self, penalised: Tensor | bool) -> list[Tensor]:
         if (penalty := self.network.penalty()) is None:
@@ -136,6 +144,15 @@ class Window:
         places.append(p.stored("gradients", (), self.network.dtype, self.network.size))
         terms = [*self._slopes(first), self.loss if penalty is None else self.loss + ops.where(first, penalty, 0)]
         return self._program([(place, place + term) for place, term in zip(places, terms, strict=True)])
+
+    def folding(self) -> Program:
+        return self._exact.folding(_count(FILLED))
+
+    @property
+    def held_bytes(self) -> int:
+        """What is updated is held twice, and a fold makes the two terms of the new influence besides."""
+        numbers = 2 * self.states.size + (4 if self.entries else 2) * self.influence.size + self.log.size
+        return numbers * ITEM_BYTES[self.network.dtype]
 
     def previewing(self) -> Program:
         return Program(self.outputs, self.previews)
