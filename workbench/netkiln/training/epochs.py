@@ -5,14 +5,12 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from netkiln.training.bookmark import Place
 from netkiln.training.feed import Chunk, Feed
 from netkiln.training.online.learner import Learner
 from netkiln.training.online.sequences import passage_of
-from netkiln.training.online.window import COUNTS, WINDOWS
 from netkiln.training.optimizers import Optimizer
 from netkiln.training.passes import CALL_SECONDS, Compiled, Pass
 from netkiln.training.state import State
@@ -125,8 +123,7 @@ class OnlineEpochs(Epochs):
                 return
             if not done:
                 self.state.run(self.compiled.executable(self.state), arrays, one, **sizes)
-                # Dropout's masks follow this count, which must not depend on where a fit began.
-                learner.arrays[COUNTS].write(np.zeros(1, "int32"), WINDOWS)
+                learner.begin_batch()
             steps = int(min(max(CALL_SECONDS / self._window_seconds, 1), most, total - done))
             began = time.perf_counter()
             learner.learn(passage.part(done * window, (done + steps) * window), self.optimizer)
