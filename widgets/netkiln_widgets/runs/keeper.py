@@ -47,7 +47,7 @@ class Keeper:
                 setup_file.use(experiment, note, self.runs.folder)
             elif run.record.data in SAMPLES and _is_of(run, (sample := loaded(Sample(run.record.data))).data):
                 experiment.replace_setup(sample)
-        experiment.run_options = RunOptions(**note.get("training", {}))
+        experiment.run_options = RunOptions(**note.get("training", {})).replace(checkpoint_file=None)
         experiment.use_model(model, run.path)
         experiment.run_options = experiment.run_options.replace(**_screen_options(run.record.options))
         if run.record.fingerprint and not _is_of(run, experiment.setup.data):

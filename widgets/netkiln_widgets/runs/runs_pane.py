@@ -145,7 +145,8 @@ class RunsPane(Pane):
         self._drawn = chosen, score
         self.table.colours = {run.name: colour for run, colour in zip(runs, COLOURS, strict=False)}
         first = f", of the first {len(runs)} chosen" * (len(runs) < len(chosen))
-        self.panel.set_figures({score_label(score) + first: overlaid(runs, score)} if names else {})
+        caption = f"{score_label(score)}{first}; a dot marks the weights that are kept"
+        self.panel.set_figures({caption: overlaid(runs, score)} if names else {})
         self.panel.placeholder = "" if names else "No epoch has ended." if runs else "Choose runs to see their curves."
         rows = differences(runs)
         if len(runs) == 1:

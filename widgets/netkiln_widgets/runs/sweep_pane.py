@@ -29,7 +29,7 @@ from netkiln_widgets.runs.keeper import Keeper
 from netkiln_widgets.runs.table import Cell, Table, in_words, score_label
 from netkiln_widgets.runs.varying import HOW, Variable, parsed, variables
 
-ABOUT = "Each trial trains the network under Network from new weights, with its settings but for these."
+ABOUT = "Each trial trains the builder's network from new weights, with the builder's settings except these:"
 
 
 class Size(Declared):

@@ -48,7 +48,7 @@ def plain(value: Any) -> Any:
     if value is None or isinstance(value, bool | int | str) or (isinstance(value, float) and math.isfinite(value)):
         return value
     if isinstance(value, Callback):
-        shown = {name: each for name, each in vars(value).items() if name not in ("model", "sign")}
+        shown = {name: each for name, each in vars(value).items() if name not in ("model", "sign", "filepath")}
         words = (f"{name}={each!r:.40}" for name, each in shown.items() if not name.startswith("_"))
         return f"{type(value).__name__}({', '.join(words)})"
     if isinstance(value, list | tuple) and any(isinstance(each, Callback | Declared) for each in value):
