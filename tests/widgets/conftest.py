@@ -1,6 +1,11 @@
 import pytest
 
 
+@pytest.fixture(autouse=True)
+def runs_elsewhere(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr("netkiln.experiments.folder.DEFAULT", tmp_path_factory.mktemp("runs"))
+
+
 @pytest.fixture
 def show(tmp_path, tmp_path_factory, monkeypatch):
     """Opens a workbench in an empty folder and returns it with its screen, as displaying it would."""

@@ -18,6 +18,7 @@ from netkiln_widgets.panes.stack import StackPane
 from netkiln_widgets.panes.status import StatusPane
 from netkiln_widgets.panes.views import ViewsPane
 from netkiln_widgets.recovery import Recovery
+from netkiln_widgets.runs.keeper import Keeper
 
 
 class _Assets(anywidget.AnyWidget):
@@ -30,7 +31,7 @@ class _Assets(anywidget.AnyWidget):
 class Screen:
     """The widgets of one experiment, redrawn whenever it changes. `shell` is IPython, where there is one."""
 
-    def __init__(self, experiment: Experiment, shell: Any = None) -> None:
+    def __init__(self, experiment: Experiment, keeper: Keeper, shell: Any = None) -> None:
         self._experiment = experiment
         self._shell = shell
         self._state = False, False
@@ -42,12 +43,12 @@ class Screen:
         self.save = SavePane(experiment, self.recovery)
         self.status = StatusPane(experiment)
         self.plots = PlotsPane(experiment)
-        self.notices = NoticesPane(experiment, self.recovery)
+        self.notices = NoticesPane(experiment, self.recovery, keeper)
 
         actions = row([self.controls.widget, self.save.widget], "actions")
         results = [self.settings.widget, actions, self.save.question, self.status.widget, self.notices.widget]
         body = row([self.stack.widget, column([*results, self.plots.widget], "results")], "body")
-        self.views = ViewsPane(experiment, self.data, body, self.notices.widget)
+        self.views = ViewsPane(experiment, self.data, body, self.notices.widget, keeper)
         top = column([self.data.widget, self.views.widget, self.data.problem], "data")
         self.page = _Assets(layout={"display": "none"})
         self.page.on_msg(lambda _, drop, __: experiment.attempt(self.stack.drop, **drop))

@@ -41,6 +41,7 @@ class Training:
             options.refuse_to_replace_files()  # a model may write over its own checkpoints, and nothing else
         settings = self._settings = self.options.arguments(model, data, optimizer)
         self._stopper = next((each for each in settings["callbacks"] if isinstance(each, EarlyStopping)), None)
+        self.began = time.monotonic()
         self.epochs_before = len(model.history.get("loss", ()))
         self.active = True  # until the scores are in, a little longer than the run itself
         self.scores: dict[str, Any] = {}
@@ -63,11 +64,16 @@ class Training:
         return self.epochs_before + self._stopper.best_epoch + 1
 
     @property
+    def arguments(self) -> dict[str, Any]:
+        """Those of `fit`, with the changes of the learning rate so far."""
+        return {**self._settings, "callbacks": [*self._settings["callbacks"], *self._changes]}
+
+    @property
     def journal(self) -> Journal:
         """With this run as far as it has come."""
         state, steps = self.run.state, self.run.progress.steps
         stop = [] if state in ("finished", "failed") else [AtStep(steps, stop=True)]
-        arguments = {**self._settings, "callbacks": [*self._settings["callbacks"], *self._changes, *stop]}
+        arguments = {**self._settings, "callbacks": [*self.arguments["callbacks"], *stop]}
         journal = self._before.fitted(arguments, self._weights, fails=state == "failed")
         if state == "failed":
             journal = journal.doubting("a run failed, and how far its weights went back depends on timing")

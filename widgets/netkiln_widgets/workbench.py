@@ -15,6 +15,7 @@ from netkiln.errors import NetkilnWarning, OptionError
 from netkiln_widgets import setup_file
 from netkiln_widgets.experiment import Experiment
 from netkiln_widgets.opening import is_model_file, usable_variables
+from netkiln_widgets.runs.keeper import Keeper
 from netkiln_widgets.screen import Screen
 from netkiln_widgets.scripting import script_of
 from netkiln_widgets.sources import Sample
@@ -26,15 +27,19 @@ class Workbench:
 
     `data` is a dataset, a DataFrame, an array, a pair of arrays (x, y), or the path of a table, of arrays or of a
     folder of images. `model` is a model or a model file's path, and is trained in place. The first argument may
-    also be the path of a model file or of a set-up. With neither, the screen opens on a sample.
+    also be the path of a model file or of a set-up. With neither, the screen opens on a sample. Each run is kept
+    in the folder `runs`, by default "runs".
     """
 
     def __init__(
         self,
         data: "Dataset | pd.DataFrame | NDArray[Any] | tuple[Any, Any] | str | os.PathLike[str] | None" = None,
         model: "nk.Sequential | str | os.PathLike[str] | None" = None,
+        *,
+        runs: "str | os.PathLike[str] | None" = None,
     ) -> None:
         self._experiment = Experiment()
+        self._keeper = Keeper(self._experiment, runs)
         self._screen: Screen | None = None
         path = Path(data) if isinstance(data, str | os.PathLike) else None
         if path and path.name.lower().endswith(setup_file.SUFFIX):
@@ -67,6 +72,11 @@ class Workbench:
         """The data on the screen, or None while there is none."""
         return self._experiment.setup.data
 
+    @property
+    def runs(self) -> pd.DataFrame:
+        """A row for each run in the folder, as in `nk.Runs().table`."""
+        return self._keeper.runs.table
+
     def code(self) -> str:
         """The script under Code: it does again what was done on the screen."""
         return script_of(self._experiment).text
@@ -79,6 +89,7 @@ class Workbench:
     def close(self) -> None:
         """Stops any training and removes the screen. `model` and `data` stay usable."""
         self._experiment.stop()
+        self._keeper.stop_sweep()
         if self._screen:
             self._screen.close()
             self._screen = None
@@ -87,7 +98,7 @@ class Workbench:
     def _at_stake(self) -> str:
         """What ending the kernel now would lose, as a sentence for the tab that asks before it closes; or nothing."""
         setup = self._experiment.setup
-        if self._experiment.busy:
+        if self._experiment.busy or self._keeper.sweeping:
             return "Training is still running."
         setup = self._experiment.set_aside or setup
         unsaved = setup.restored or setup.saved is not setup.training
@@ -99,7 +110,7 @@ class Workbench:
         if cell := request.get("metadata", {}).get("cellId"):
             self._succeed(cell, request["header"]["msg_id"])
         if self._screen is None:
-            self._screen = Screen(self._experiment, shell)
+            self._screen = Screen(self._experiment, self._keeper, shell)
         if hasattr(shell, "kernel"):
             self._screen.plots.leave_still()
         return {**self._screen.widget._repr_mimebundle_(**options), "text/plain": "netkiln workbench"}

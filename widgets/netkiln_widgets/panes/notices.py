@@ -7,14 +7,15 @@ from netkiln_widgets.experiment import Experiment, Setup, explain
 from netkiln_widgets.nesting import every_layer
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.recovery import Recovery
+from netkiln_widgets.runs.keeper import Keeper
 
 MOST_NAMES = 6
 
 
 class NoticesPane(Pane):
-    def __init__(self, experiment: Experiment, recovery: Recovery) -> None:
+    def __init__(self, experiment: Experiment, recovery: Recovery, keeper: Keeper) -> None:
         super().__init__(experiment)
-        self._recovery = recovery
+        self._recovery, self._keeper = recovery, keeper
         self.error = Words("", "error")
         self.warnings = Words("", "notice")
         self.weights = Words()
@@ -33,7 +34,7 @@ class NoticesPane(Pane):
         latest = online or training
         self.error.show(self.experiment.error or (explain(latest.error) if latest and latest.error else ""))
         warnings = [online.warning] if online else training.run.warnings if training else [setup.remark]
-        self.warnings.show("\n".join(filter(None, [*warnings, self._recovery.problem])))
+        self.warnings.show("\n".join(filter(None, [*warnings, self._recovery.problem, self._keeper.problem])))
         set_visible(self.offer, aside := self.experiment.set_aside)
         self.weights.show(_weights(setup) if aside else "")
         # Once this screen has a run of its own, the offer waits for the next one that opens.

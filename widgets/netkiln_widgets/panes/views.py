@@ -10,24 +10,32 @@ from netkiln_widgets.panes.details import DetailsPane
 from netkiln_widgets.panes.export import ExportPane
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.panes.predict import PredictPane
+from netkiln_widgets.runs.keeper import Keeper
+from netkiln_widgets.runs.runs_pane import RunsPane
+from netkiln_widgets.runs.sweep_pane import SweepPane
 from netkiln_widgets.table_source import Table
 
 TOOLTIPS = {
     "Network": "Build the network and train it",
     "Data details": "The rows, the columns' roles, the report, and how the data is read and split",
+    "Runs": "Compare the runs that have been kept, and bring one back",
+    "Sweep": "Train with many settings, and see which is best",
     "Predict": "Predict another file with the trained network",
     "Code": "A script that does again what was done here",
     "Export": "Write the set-up, or the network as ONNX",
 }
 PANES = {"Data details": DetailsPane, "Predict": PredictPane, "Code": CodePane, "Export": ExportPane}
+EXPERIMENT_PANES = {"Runs": RunsPane, "Sweep": SweepPane}
 
 
 class ViewsPane(Pane):
     """The network's view is only hidden, so that its plots live on. The others are made and drawn when opened."""
 
-    def __init__(self, experiment: Experiment, bar: DataPane, network: ipw.Box, notices: ipw.Box) -> None:
+    def __init__(
+        self, experiment: Experiment, bar: DataPane, network: ipw.Box, notices: ipw.Box, keeper: Keeper
+    ) -> None:
         super().__init__(experiment)
-        self._bar, self._network, self._notices = bar, network, notices
+        self._bar, self._network, self._notices, self._keeper = bar, network, notices, keeper
         self._chosen = "Network"
         self._unread: Table | None = None
         self.panes: dict[str, Pane] = {}
@@ -60,6 +68,8 @@ class ViewsPane(Pane):
         self.sheet.children = []
 
     def _choose(self, name: str) -> None:
-        if name not in (*self.panes, "Network"):
+        if name in EXPERIMENT_PANES and name not in self.panes:
+            self.panes[name] = EXPERIMENT_PANES[name](self.experiment, self._keeper, lambda: self._choose("Network"))
+        elif name not in (*self.panes, "Network"):
             self.panes[name] = PANES[name](self.experiment, self._bar)
         self._chosen = name
