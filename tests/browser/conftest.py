@@ -1,38 +1,41 @@
-"""One server, one browser and one page for all the browser tests; each test gets a fresh workbench."""
+"""One server and one browser for all the browser tests. Those that take `lab` share a page, with a fresh workbench."""
 
 import importlib.util
+import json
 import os
 import shutil
+import sys
 
 import pytest
 
-USERS_NOTEBOOK = """{"nbformat": 4, "nbformat_minor": 5, "metadata": {}, "cells": [{"id": "a", "cell_type": "code",
-"source": "open('ran.txt', 'w')", "metadata": {}, "outputs": [], "execution_count": null}]}"""
+from browser.lab_driver import Lab, serve
 
-
-@pytest.fixture
-def users_notebook():
-    return USERS_NOTEBOOK
+WITHOUT_NETKILN = (
+    "import sys; sys.modules['netkiln_widgets'] = None; import ipykernel.kernelapp as k; k.launch_new_instance()"
+)
+# Kernels of other environments. The first has the name that notebooks ask for, and `netkiln lab` must pass it over.
+FOREIGN_KERNELS = {"python3": ["false"], "bare": [sys.executable, "-c", WITHOUT_NETKILN, "-f", "{connection_file}"]}
 
 
 @pytest.fixture(scope="session")
-def opened_lab(tmp_path_factory):
+def served(tmp_path_factory):
+    """The browser and the server."""
     needs = {"chromium": shutil.which("chromium"), "Playwright": importlib.util.find_spec("playwright")}
     if missing := [name for name, found in needs.items() if not found]:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"The browser tests need {' and '.join(missing)}.")
     from playwright.sync_api import sync_playwright
 
-    from browser.lab_driver import Lab, serve
-
     home = tmp_path_factory.mktemp("lab")
-    (home / "notebooks").mkdir()
-    (home / "notebooks/workbench.ipynb").write_text(USERS_NOTEBOOK)
-    # A kernel of another environment, under the name that the notebook asks for.
-    foreign = home / "foreign/kernels/python3"
-    foreign.mkdir(parents=True)
-    (foreign / "kernel.json").write_text('{"argv": ["false"], "display_name": "Other", "language": "python"}')
+    for name, argv in FOREIGN_KERNELS.items():
+        (folder := home / "foreign/kernels" / name).mkdir(parents=True)
+        (folder / "kernel.json").write_text(json.dumps({"argv": argv, "display_name": name, "language": "python"}))
     with serve(home, JUPYTER_PATH=str(home / "foreign")) as server, sync_playwright() as playwright:
-        yield Lab(playwright.chromium.launch(executable_path=needs["chromium"]), server)
+        yield playwright.chromium.launch(executable_path=needs["chromium"]), server
+
+
+@pytest.fixture(scope="session")
+def opened_lab(served):
+    return Lab(*served)
 
 
 @pytest.fixture
@@ -40,6 +43,4 @@ def lab(opened_lab):
     yield opened_lab
     opened_lab.rerun_cell()
     opened_lab.command("docmanager:save")
-    errors, opened_lab.console_errors[:] = opened_lab.console_errors[:], []
-    assert errors == []
-    assert opened_lab.outside_requests == []
+    opened_lab.expect_no_complaints()

@@ -13,13 +13,38 @@ from urllib.parse import urlsplit
 
 PATIENCE_SECONDS = 60
 
+SOURCES = [Path(__file__).parents[2] / each for each in ("workbench", "widgets")]
+NOTEBOOK = {
+    "nbformat": 4,
+    "nbformat_minor": 5,
+    "metadata": {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}},
+    "cells": [
+        {
+            "id": "workbench",
+            "cell_type": "code",
+            "source": "import netkiln as nk\nbench = nk.Workbench()\ndisplay(bench)",
+            "metadata": {},
+            "outputs": [],
+            "execution_count": None,
+        }
+    ],
+}
+
 DOCUMENTS = "(globalThis[Symbol.for('netkiln.bokeh')]?.values().next().value?.Bokeh.documents ?? [])"
 PLOTTED = f"""([name, column]) => {{
     const values = {DOCUMENTS}.map((doc) => doc.get_model_by_name(name)).find(Boolean)?.data[column] ?? [];
     return Array.from(column === "image" ? (values[0] ?? []) : values);
 }}"""
+LAYOUT_SAVED = """async () => {
+    const { workspace } = JSON.parse(document.getElementById("jupyter-config-data").textContent);
+    const { data } = await jupyterapp.serviceManager.workspaces.fetch(workspace);
+    const count = (area) => area?.widgets?.length ?? area?.children.reduce((sum, each) => sum + count(each), 0);
+    const tabs = [...jupyterapp.shell.widgets("main")].filter((each) => each.title.label !== "Launcher");
+    return count(data["layout-restorer:data"]?.main.dock) === tabs.length;
+}"""
 EXECUTE = """async (code) => {
-    const kernel = jupyterapp.shell.currentWidget.sessionContext.session.kernel;
+    const tab = jupyterapp.shell.currentWidget;
+    const { kernel } = (tab.sessionContext ?? tab).session;
     const future = kernel.requestExecute({ code, store_history: false });
     let printed = "";
     future.onIOPub = ({ content }) => { printed += content.text ?? ""; };
@@ -59,10 +84,15 @@ def serve(home, **variables):
     settings = home / "config/lab/user-settings/@jupyterlab/apputils-extension"
     settings.mkdir(parents=True, exist_ok=True)
     (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false", "checkForUpdates": false}')
+    # JupyterLab's debugger logs an error if a kernel goes while it is asking about it.
+    (home / "config/labconfig").mkdir(exist_ok=True)
+    disabled = {"disabledExtensions": {"@jupyterlab/debugger-extension": True}}
+    (home / "config/labconfig/page_config.json").write_text(json.dumps(disabled))
     private = {f"JUPYTER_{name.upper()}_DIR": str(home / name) for name in ("config", "data", "runtime")}
     command = [Path(sys.executable).with_name("netkiln"), "lab", "--no-browser", "--expose-app-in-browser"]
     command += ["--LabApp.extension_manager=readonly"]
     environment = {**os.environ, **private, **variables, "IPYTHONDIR": str(home / "ipython")}
+    environment["PYTHONPATH"] = os.pathsep.join(map(str, SOURCES))  # this tree's package, and so its extension
     with log.open("w") as output:
         process = subprocess.Popen(
             command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
@@ -79,11 +109,11 @@ def serve(home, **variables):
         process.wait(PATIENCE_SECONDS)
 
 
-class Lab:
-    """One browser page on the workbench."""
+class Page:
+    """One page on JupyterLab, at a `place` such as "/tree/notes.ipynb". It works the workbench that is in view."""
 
-    def __init__(self, browser, server):
-        self.folder = server.folder
+    def __init__(self, browser, server, place=""):
+        self.browser, self.server, self.folder = browser, server, server.folder
         self.console_errors, self.outside_requests = [], []
         context = browser.new_context(viewport={"width": 1366, "height": 768})
         context.route(lambda url: urlsplit(url).hostname not in ("127.0.0.1", None), self._block)
@@ -92,11 +122,17 @@ class Lab:
         self.page.on("console", lambda line: line.type == "error" and self.console_errors.append(line.text))
         self.page.on("dialog", lambda dialog: dialog.accept())  # leaving a notebook with unsaved changes
         self.page.on("pageerror", lambda error: self.console_errors.append(str(error)))
-        self.screen = self.page.locator(".nk-workbench")
+        self.screen = self.page.locator(".nk-workbench:visible")
         self.status = self.screen.locator(".nk-status")
         self.cards = self.screen.locator(".nk-card")
-        self.page.goto(server.url)
-        expect(self.status).to_be_visible()
+        self.page.goto(server.url.replace("/lab?", f"/lab{place}?"))
+        self.page.wait_for_function("globalThis.jupyterapp !== undefined")
+        self.page.evaluate("async () => { await jupyterapp.restored; }")
+
+    def reload(self):
+        """JupyterLab saves its layout a moment after a change, and a user is slower than a test."""
+        wait_until(lambda: self.page.evaluate(LAYOUT_SAVED), "the layout to be saved")
+        self.page.reload()
 
     def _block(self, route):
         self.outside_requests.append(route.request.url)
@@ -123,7 +159,7 @@ class Lab:
         return wait_until(lambda: self.page.evaluate(PLOTTED, [name, column]), f"a plot of {name}")
 
     def evaluate(self, expression):
-        """The value of a Python expression in the notebook's kernel, by way of JSON."""
+        """The value of a Python expression in the current tab's kernel, by way of JSON."""
         return json.loads(self.execute(f"import json; print(json.dumps({expression}))"))
 
     def execute(self, code):
@@ -133,6 +169,24 @@ class Lab:
         self.page.evaluate(
             "async ([name, args]) => { await jupyterapp.commands.execute(name, args); }", [name, arguments]
         )
+
+    def expect_no_complaints(self):
+        errors, self.console_errors[:] = self.console_errors[:], []
+        assert not errors, "\n".join(errors)
+        assert not self.outside_requests, self.outside_requests
+
+
+class Lab(Page):
+    """A page on a notebook whose one cell shows a workbench."""
+
+    def __init__(self, browser, server):
+        (server.folder / "workbench.ipynb").write_text(json.dumps(NOTEBOOK))
+        super().__init__(browser, server, "/tree/workbench.ipynb")
+        self.page.wait_for_function("jupyterapp.shell.currentWidget?.sessionContext?.isReady")
+        self.page.evaluate("jupyterapp.shell.collapseLeft()")
+        self.command("notebook:run-all-cells")
+        expect(self.status).to_be_visible()
+        self.command("docmanager:save")
 
     def rerun_cell(self):
         """Replaces the workbench with a fresh one."""

@@ -1,21 +1,12 @@
 """The screen under an impatient user."""
 
 import re
-import sys
 
 import numpy as np
 
 from browser.lab_driver import DOCUMENTS, expect, wait_until
 
 EPOCHS_DONE = "len(bench.model.history['loss'])"
-
-
-def test_it_opens_running_in_this_interpreter_and_leaves_a_users_notebook_alone(lab, users_notebook):
-    assert lab.evaluate("__import__('sys').executable") == sys.executable
-    assert (lab.folder / "workbench.ipynb").read_text() == users_notebook
-    assert not (lab.folder / "ran.txt").exists()
-    notebooks = lab.folder.glob("[!.]*.ipynb")  # Jupyter keeps a hidden copy while it saves
-    assert sorted(path.name for path in notebooks) == ["workbench-2.ipynb", "workbench.ipynb"]
 
 
 def test_the_first_click_on_train_learns_in_plain_view(lab):
@@ -50,19 +41,6 @@ def test_a_run_outlives_a_reload_and_can_be_paused_and_stopped(lab):
     expect(lab.status).to_contain_text("Stopped")
     expect(lab.status).to_contain_text(f"after {lab.evaluate(EPOCHS_DONE):,} epochs. Test accuracy")
     expect(lab.button("Train")).to_be_enabled()
-
-
-def test_a_reload_finds_the_screen_even_if_the_notebook_was_not_saved(lab):
-    lab.rerun_cell()
-    lab.choose("Data", "penguins (sample)")
-    expect(lab.field("Target")).to_have_value("species")
-    lab.page.reload()
-    expect(lab.field("Target")).to_have_value("species")
-    # ipywidgets complains of the stale saved output some seconds later. A new page keeps that out of the next test.
-    lab.command("docmanager:save")
-    lab.page.reload()
-    expect(lab.field("Target")).to_have_value("species")
-    lab.console_errors[:] = [error for error in lab.console_errors if "widget model not found" not in error]
 
 
 def test_divergence_is_explained_and_the_weights_stay_finite(lab):

@@ -1,22 +1,32 @@
-"""`netkiln lab`: JupyterLab, open on a running workbench."""
+"""`netkiln lab`, and the JupyterLab extension: its bundle in `labextensions/`, and its kernel's side in `tabs`."""
 
+import json
 import os
 import tempfile
+import uuid
 from pathlib import Path
-
-from ipykernel.kernelspec import write_kernel_spec
-from jupyterlab.labapp import LabApp
 
 __all__ = ["launch"]
 
 
 def launch(jupyter_args: list[str]) -> int:
-    """Runs JupyterLab until it is shut down. Nothing is installed: a plain `jupyter lab` stays as it was."""
-    with tempfile.TemporaryDirectory(prefix="netkiln-lab-") as kernels:
-        # JUPYTER_PATH is searched first, so this interpreter wins over a "python3" kernel from another environment.
-        write_kernel_spec(Path(kernels, "kernels", "python3"))
-        # This package's folder holds the extension that opens the notebook and runs its cell.
-        folders = [kernels, str(Path(__file__).parent), os.environ.get("JUPYTER_PATH")]
-        os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, folders))
+    """Runs JupyterLab, open on a workbench, until it is shut down. It changes nothing for a plain `jupyter lab`."""
+    from ipykernel.kernelspec import write_kernel_spec
+    from jupyterlab.labapp import LabApp  # slow, and of no use to a kernel that imports `tabs`
+
+    with tempfile.TemporaryDirectory(prefix="netkiln-lab-") as folder:
+        # This interpreter wins over a "python3" kernel from another environment, and this package's own bundle over
+        # the copy that an editable install made of an earlier one.
+        write_kernel_spec(Path(folder, "kernels", "python3"))
+        _search_first("JUPYTER_PATH", folder, str(Path(__file__).parent))
+
+        # The extension opens a workbench once for each mark that it finds in its page.
+        Path(folder, "labconfig").mkdir()
+        Path(folder, "labconfig", "page_config.json").write_text(json.dumps({"netkilnStart": uuid.uuid4().hex}))
+        _search_first("JUPYTER_CONFIG_PATH", folder)
         LabApp.launch_instance(["--allow-root", *jupyter_args])  # type: ignore[no-untyped-call]
     return 0
+
+
+def _search_first(variable: str, *folders: str) -> None:
+    os.environ[variable] = os.pathsep.join(filter(None, [*folders, os.environ.get(variable)]))

@@ -1,0 +1,50 @@
+"""What the extension's tabs ask of their kernels. `widgets/labextension/src/kernel.ts` is the other side."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from IPython.core.getipython import get_ipython
+from IPython.display import JSON
+
+from netkiln_widgets.caught import caught_warnings
+from netkiln_widgets.experiment import explain
+from netkiln_widgets.plots.docked import panel
+from netkiln_widgets.workbench import Workbench
+
+_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+
+_bench: Workbench | None = None  # a workbench's tab has its kernel to itself
+
+
+def _workbench(file: str) -> dict[str, Any]:
+    """The kernel's workbench. A reloaded page finds the one that is there, whatever has become of `file`."""
+    global _bench
+    with caught_warnings() as warned:
+        if _bench is None:
+            _bench = Workbench(_existing(file) if file else None)
+            get_ipython().user_ns["bench"] = _bench  # type: ignore[union-attr]
+    return {"view": _bench._repr_mimebundle_()[_WIDGET_VIEW], "warnings": warned}
+
+
+def _existing(file: str) -> Path:
+    path = Path(file).absolute()  # so that a leading ~ is part of the name
+    if not path.exists():
+        raise FileNotFoundError(f"There is no {path}. It may have been renamed or deleted.")
+    return path
+
+
+_CALLS: dict[str, Callable[..., Any]] = {
+    "load": lambda: None,
+    "workbench": _workbench,
+    "at_stake": lambda: _bench._at_stake() if _bench else "",
+    "plots": lambda: {"view": {"model_id": panel().model_id}, "warnings": []},
+}
+
+
+def answer(name: str, *words: str) -> JSON:
+    try:
+        reply = {"value": _CALLS[name](*words)}
+    except Exception as error:  # the tab shows it
+        reply = {"problem": explain(error)}
+    return JSON(reply)  # type: ignore[no-untyped-call]
