@@ -226,6 +226,18 @@ def test_images_and_arrays_predict_as_they_do_here(export):
     assert_close(export(model)(x), model.predict(x))
 
 
+def test_an_autoencoder_scales_its_inputs_and_a_text_model_takes_ids(export, tmp_path):
+    x = 50 + 9 * normal(40, 3)
+    model = fitted(nk.data.autoencoding(nk.data.arrays(x, x[:, 0])), [nk.Dense(2), nk.Dense(3)])
+    assert_close(export(model)(x), model.predict(x))
+    (tmp_path / "text.txt").write_text("the cat sat on the mat. " * 9)
+    data = nk.data.text(tmp_path / "text.txt", window=4)
+    model = fitted(data, [nk.Embedding(len(data.preprocessing.classes), 2), nk.GRU(3), nk.Dense(11)])
+    run = export(model)
+    ids = [[run.about["classes"].index(each) for each in "e ca"]]
+    assert_close(run(ids), model.predict(["e ca"], probabilities=True).to_numpy()[:, 1:].astype(float))
+
+
 def test_what_onnx_cannot_hold_is_refused_by_name_and_the_earlier_file_stays(tmp_path):
     class Counting(nk.Layer):
         def forward(self, x, context):

@@ -20,7 +20,7 @@ BEYOND_THE_DEFAULTS = [
     nk.PReLU(shared=True),
     nk.ReLU(negative_slope=0.3, max_value=0.9, threshold=0.1),
     nk.Dropout(0.5, spatial=True),
-    nk.Masking([nk.GRU(2)]),
+    nk.Masking([nk.GRU(2, return_sequences=True)], repeat=True),
     nk.Slice(1, -1, axis=1),
     nk.Slice(-2, step=2),
     nk.Residual([nk.Concat([[nk.Dense(2)], [nk.LayerNorm()]])], shortcut=[nk.Dense(4)], activation="tanh"),

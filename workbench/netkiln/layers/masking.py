@@ -23,6 +23,7 @@ class Masking(Layer):
     layers: Any = option(help="The layers on the main path", kind="stack", convert=as_stack, suggested=())
     _: KW_ONLY
     mask_value: float = option(0.0, "The value that marks a step as padding")
+    repeat: bool = option(False, "At such a step, put out what the step before did", advanced=True)
 
     def build(self, shape: Shape) -> None:
         vars(self).update(layers=self._built.attach([self.layers], shape)[0][0])
@@ -35,5 +36,16 @@ class Masking(Layer):
         outer, real = context.mask, context.real_steps(steps)
         context.mask = mask if real is None else mask & real
         output = apply(self.layers, ops.where(context.mask.reshape(*mask.shape, *(1,) * (x.ndim - 2)), x, 0), context)
-        context.mask = outer
-        return output
+        kept, context.mask = context.mask, outer
+        return _repeated(output, kept) if self.repeat else output
+
+
+def _repeated(output: Tensor, kept: Tensor) -> Tensor:
+    if output.ndim != 3 or output.shape[:2] != kept.shape:
+        raise Misfit("layers that give an output for every step, or repeat=False,")
+
+    def step(state: Any, given: Any) -> tuple[Any, Tensor]:
+        last = ops.where(given[1][:, None], given[0], state[0])
+        return (last,), last
+
+    return ops.scan(step, [output[:, 0]], (output, kept))[1]

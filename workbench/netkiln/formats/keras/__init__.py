@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from netkiln.formats.model_file import Contents
 
 _ZIP = b"PK\x03\x04"
-_UNCHECKED_HDF5 = (b"\x89HDF\r\n\x1a\n\x00", b"\x89HDF\r\n\x1a\n\x01")  # the versions that have no checksums
+_EARLY_HDF5 = tuple(b"\x89HDF\r\n\x1a\n%c" % version for version in range(3))  # netkiln's own files have 3
 
 
 def read(path: str | os.PathLike[str]) -> "Contents | None":
@@ -22,7 +22,7 @@ def read(path: str | os.PathLike[str]) -> "Contents | None":
     if os.path.isfile(path) and os.access(path, os.R_OK):
         with path.open("rb") as stream:
             start = stream.read(9)
-    if not start.startswith((_ZIP, *_UNCHECKED_HDF5)):
+    if not start.startswith((_ZIP, *_EARLY_HDF5)):
         return None
     from netkiln.formats.keras.importing import contents
 

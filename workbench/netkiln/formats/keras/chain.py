@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from netkiln.errors import TooLargeError
-from netkiln.formats.keras.stored import Arrays, Stored
+from netkiln.formats.keras.stored import Arrays, Stored, Version
 from netkiln.graph.sizes import Shape
 from netkiln.layers import Layer
 from netkiln.layers.network import MOST_LAYERS, MOST_NESTING
@@ -31,9 +31,10 @@ class Link:
     kind: str
     name: str
     options: dict[str, Any]
-    version: int  # of Keras
+    version: Version  # of Keras
     group: str  # in a .keras file
-    trainable: bool
+    marked_trainable: bool  # its own flag
+    trainable: bool  # and that of all around it
     inside: list["Link"] = field(default_factory=list)
     shape: Shape = ()  # of its input
     layers: list[Layer] = field(default_factory=list)  # what it becomes, without those of the links inside it
@@ -43,11 +44,12 @@ class Link:
     arrays: Arrays = field(default_factory=list)
 
     @classmethod
-    def of(cls, described: Mapping[str, Any], version: int, group: str, trainable: bool = True) -> "Link":
+    def of(cls, described: Mapping[str, Any], version: Version, group: str, trainable: bool = True) -> "Link":
         kind, options = described["class_name"], described["config"]
         options = {"layers": options} if isinstance(options, list) else dict(options)  # a bare list, before 2.2.3
         name = str(options.pop("name", None) or kind)
-        link = cls(kind, name, options, version, group, bool(options.pop("trainable", True)) and trainable)
+        marked = bool(options.pop("trainable", True))
+        link = cls(kind, name, options, version, group, marked, marked and trainable)
         built_in = str(described.get("module") or "keras").split(".")[0] in ("keras", "tf_keras", "tensorflow")
         if not built_in:
             raise link.refusal("is a class of its author's own, and loading runs no code")
@@ -137,7 +139,7 @@ def _is_usual(link: Link, name: str, value: Any) -> bool:
     """Whether an argument in the call of a layer changes nothing."""
     if name == "training" and value is False:
         # Keras 3 records the default, and overrides it in training. Keras 2 keeps to it.
-        return link.version > 2 or not any(_differs_in_training(each) for each in link.all())
+        return link.version >= (3,) or not any(_differs_in_training(each) for each in link.all())
     return value is None
 
 
@@ -148,6 +150,11 @@ def _differs_in_training(link: Link) -> bool:
 
 def share_out(model: Link, stored: Stored) -> None:
     """Gives each translated link its arrays."""
+    for nested in model.all():
+        uses = Counter(link.name for link in nested.inside if nested.kind == "Model")
+        for link in nested.inside:
+            if uses[link.name] > 1 and any(each.learned for each in link.all()):
+                raise link.refusal(f"is used {uses[link.name]} times", "Layers cannot share their weights here.")
     if stored.is_archive:
         for link in model.all():
             link.arrays = stored.numbered(link.group) if link.kind != "Model" else []
@@ -162,11 +169,13 @@ def share_out(model: Link, stored: Stored) -> None:
 
 def _owners(link: Link) -> tuple[list[Link], list[Link]]:
     """An .h5 file lists the arrays of a layer, or of a whole nested model, with the trainable ones first."""
-    learned, rest = [link] * link.learned, [link] * link.statistics
-    trained, rest = (learned, rest) if link.trainable else ([], learned + rest)
+    trained, rest = [link] * link.learned, [link] * link.statistics
     for theirs, others in map(_owners, link.inside):
         trained, rest = trained + theirs, rest + others
-    return trained, rest
+    # Inside a frozen model, Keras 2 still sorts by each layer's own flag.
+    return (
+        (trained, rest) if (link.marked_trainable if link.version < (3,) else link.trainable) else ([], trained + rest)
+    )
 
 
 def _check_count(link: Link, found: int, wanted: int) -> None:

@@ -2,12 +2,12 @@
 
 import re
 import secrets
-import warnings
 from pathlib import Path
 from typing import Any
 
+from netkiln.data.report import Report
 from netkiln.devices import choose
-from netkiln.errors import DataError, FormatError, NetkilnError, NetkilnWarning, OptionError, ShapeError
+from netkiln.errors import DataError, FormatError, NetkilnError, OptionError, ShapeError
 from netkiln.formats.keras import compiled, masks, stored
 from netkiln.formats.keras.chain import Link, Unsupported, share_out, snake_case
 from netkiln.formats.keras.layers import translate
@@ -29,14 +29,16 @@ def contents(path: Path, is_hdf5: bool) -> Contents | None:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
         raise stored.damaged(path, f"it has no {error!s:.200}" if isinstance(error, KeyError) else error) from error
+    report = Report()
     for note in notes:
-        warnings.warn(f"{path.name}: {note}", NetkilnWarning, stacklevel=5)
+        report.doubt(f"{path.name}: {note}")
+    report.warn()
     return imported
 
 
 def _imported(found: stored.Stored, notes: list[str]) -> Contents:
-    if found.version not in (2, 3):
-        raise Unsupported(f"It is from Keras {found.version}, and netkiln reads the files of Keras 2 and 3.")
+    if found.version[0] not in (2, 3):
+        raise Unsupported(f"It is from Keras {found.version[0]}, and netkiln reads the files of Keras 2 and 3.")
     model = Link.of(found.model, found.version, "")
     if model.kind != "Model":
         raise Unsupported(f"It is a {model.kind:.80}, a class of its author's own, and loading runs no code.")

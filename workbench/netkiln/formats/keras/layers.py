@@ -18,8 +18,12 @@ _NO_EFFECT = frozenset({
     "dtype", "batch_shape", "batch_input_shape", "input_shape", "input_length", "optional", "sparse", "ragged", "seed",
     "implementation", "unroll", "use_cudnn", "autocast", "synchronized", "fused", "zero_output_for_mask",
     "moving_mean_initializer", "moving_variance_initializer", "renorm_momentum", "renorm_clipping", "lora_alpha",
+    "enable_caching_device", "dynamic",
 })  # fmt: skip
-_USUAL = {"data_format": "channels_last", "interpolation": "nearest", "groups": 1, "alpha": 1}  # or None, False or 0
+# Any other option that netkiln lacks must be None, or have this value.
+_USUAL = {"data_format": "channels_last", "interpolation": "nearest", "groups": 1} | dict.fromkeys(
+    ("return_state", "stateful", "time_major", "num_constants", "renorm", "rms_scaling", "lora_rank"), 0
+)
 _TINY = 1e-30  # an epsilon that changes no variance
 CELLS = ("SimpleRNN", "LSTM", "GRU")
 STEPWISE = ("Dense", "Activation", "Dropout", "ReLU", "LeakyReLU", "ELU", "LayerNormalization", "GaussianNoise")
@@ -48,7 +52,7 @@ def translate(link: Link) -> list[Layer]:
         link.options["activation"] = None
     link.layers = TRANSLATORS[link.kind](link) + after
     for name, value in link.options.items():
-        if value and name not in _NO_EFFECT and _USUAL.get(name) != value:
+        if value is not None and name not in _NO_EFFECT and _USUAL.get(name) != value:
             raise link.unsupported(name, value)
     return link.layers
 
@@ -132,12 +136,15 @@ def _prelu(link: Link) -> list[Layer]:
 @translates("Embedding")
 def _embedding(link: Link) -> list[Layer]:
     link.learned = 1
-    link.take("mask_zero")  # masks.py has seen it
+    if link.take("mask_zero") and len(link.shape) != 1:  # masks.py does the rest
+        raise link.refusal("has mask_zero=True, but its input is not one sequence of ids")
     return [made(link, "Embedding")]
 
 
 @translates("Masking")
 def _masking(link: Link) -> list[Layer]:
+    if len(link.shape) != 2:
+        raise link.refusal("masks something other than a sequence (time, features)")
     return [made(link, "Masking", layers=())]
 
 
@@ -156,15 +163,16 @@ def _for_each_channel(link: Link, *values: Any) -> Arrays:
 @translates("Normalization")
 def _standardization(link: Link) -> list[Layer]:
     """Fixed means and variances are what a frozen BatchNorm applies."""
-    if link.options.get("axis") not in (None, []):
-        _last_axis(link)
+    if link.options.get("axis") in (None, []):
+        link.take("axis")
+    _last_axis(link)
     invert, given = link.take("invert"), [link.take("mean"), link.take("variance")]
     link.statistics = 3 * (given[0] is None)  # the third is a count
 
     def convert(arrays: Arrays) -> Arrays:
-        mean, variance = _for_each_channel(link, *(arrays[:2] or given))
+        mean, variance = map(_numbers, arrays[:2] or given)
         variance = np.maximum(variance, 1e-14)  # Keras keeps the deviation above 1e-7
-        return [-mean / np.sqrt(variance), 1 / variance] if invert else [mean, variance]
+        return _for_each_channel(link, *((-mean / np.sqrt(variance), 1 / variance) if invert else (mean, variance)))
 
     link.convert = convert
     return [_plain("BatchNorm", center=False, scale=False, epsilon=_TINY, trainable=False)]

@@ -1,16 +1,19 @@
 """Keras passes a mask on from layer to layer until one drops it. Here the layers that it reaches go into a block."""
 
 from netkiln.formats.keras.chain import Link
-from netkiln.formats.keras.layers import STEPWISE
+from netkiln.formats.keras.layers import CELLS, STEPWISE
 from netkiln.layers import Layer
 from netkiln.layers.masking import Masking
-from netkiln.layers.recurrent import Bidirectional, Cell
 
-_PASS_IT_ON = (*STEPWISE, "TimeDistributed", "SpatialDropout1D", "PReLU", "InputLayer", "Identity")
+_RECURRENT = (*CELLS, "RNN", "Bidirectional")
+_USE_IT = (*_RECURRENT, "GlobalAveragePooling1D")
+_PASS_IT_ON = (*STEPWISE, "TimeDistributed", "SpatialDropout1D", "PReLU", "InputLayer")
 _DROP_IT = (
     "Conv1D", "Conv1DTranspose", "SeparableConv1D", "DepthwiseConv1D", "MaxPooling1D", "AveragePooling1D",
     "GlobalMaxPooling1D", "Flatten", "Reshape",
 )  # fmt: skip
+_ZEROING = (2, 4)  # from this version on, Bidirectional gives 0 at a masked step
+_DROPPING = (3, 16)  # and from this one on, a mask ends at the first recurrent or TimeDistributed layer
 
 
 def starts_mask(link: Link) -> bool:
@@ -22,41 +25,65 @@ def with_masks(chain: list[Link], starts: list[Link], notes: list[str]) -> list[
     layers, rest = [], list(chain)
     while rest:
         start = rest.pop(0)
-        if start not in starts:
+        reached = _reached(start, rest, notes) if start in starts else []
+        if not reached and start.kind != "Masking":
             layers += start.layers
             continue
-        reached = _reached(start, rest, notes)
+        repeat = _repeats(start, reached)
+        # The block ends with the last layer that uses the mask, so that a loss still sees a softmax as the last step.
+        while reached and reached[-1].kind in _PASS_IT_ON:
+            reached.pop()
         inside, rest = [layer for link in reached for layer in link.layers], rest[len(reached) :]
-        layers.append(
-            start.layers[0].replace(layers=inside) if start.kind == "Masking" else Masking(start.layers + inside)
-        )
+        block, first = (start.layers[0], []) if start.kind == "Masking" else (Masking(()), start.layers)
+        layers.append(block.replace(layers=first + inside, repeat=repeat))
     return layers
 
 
+def _cause(start: Link) -> str:
+    return f"the mask of {start.name!r:.80} ({'Masking' if start.kind == 'Masking' else 'mask_zero'})"
+
+
+def _unmaskable(link: Link, start: Link) -> Exception:
+    return link.refusal(f"comes under {_cause(start)}, and netkiln cannot mask it as Keras does")
+
+
+def _ends_sequence(link: Link) -> bool:
+    cell = link.inside[0] if link.kind == "Bidirectional" else link
+    return link.kind in _USE_IT and not getattr(cell.layers[0], "return_sequences", False)
+
+
+def _is_maskable(link: Link) -> bool:
+    if link.kind == "BatchNormalization":  # not every Keras 2 leaves masked steps out of a batch's statistics
+        return link.version >= (3,) or not link.trainable
+    if link.kind in _RECURRENT:  # not if it goes backwards, or zeroes its last output
+        zeroes = any(each.options.get("zero_output_for_mask") for each in link.all())
+        return len(link.layers) == 1 and not (zeroes and _ends_sequence(link))
+    return link.kind in _USE_IT + _PASS_IT_ON
+
+
 def _reached(start: Link, following: list[Link], notes: list[str]) -> list[Link]:
-    cause = f"the mask of {start.name!r:.80} ({'Masking' if start.kind == 'Masking' else 'mask_zero'})"
-    repeats: Link | None = None  # a cell that repeats its last output at a masked step, where ours gives 0
-    count = 0
     for count, link in enumerate(following, 1):
-        cell = link.layers[-1] if link.layers else None
-        if isinstance(cell, Cell | Bidirectional) and len(link.layers) == 1:
-            if not (cell if isinstance(cell, Cell) else cell.layer[0]).return_sequences:
-                return following[:count]
-            repeats = link if isinstance(cell, Cell) and not link.options.get("zero_output_for_mask") else None
-        elif link.kind == "GlobalAveragePooling1D":
+        if link.kind in _DROP_IT:
+            return following[: count - 1]
+        if not _is_maskable(link):
+            raise _unmaskable(link, start)
+        if _ends_sequence(link):
             return following[:count]
-        elif link.kind in _DROP_IT:
-            count -= 1
-            break
-        elif link.kind == "BatchNormalization" and (link.version > 2 or not link.trainable):
-            continue  # only Keras 3 leaves masked steps out of a batch's statistics
-        elif link.kind not in _PASS_IT_ON:
-            raise link.refusal(f"comes under {cause}, and netkiln cannot mask it as Keras does")
-    else:
-        notes.append(f"Keras left the steps under {cause} out of the loss. Give fit a sample_weight of 0 there.")
-    if repeats:
-        raise repeats.refusal(
-            f"repeats its output at the steps under {cause}, where netkiln's gives 0",
-            "In Keras, give it zero_output_for_mask=True.",
-        )
-    return following[:count]
+        if link.version >= _DROPPING and link.kind in (*_RECURRENT, "TimeDistributed"):
+            if any(each.kind in _USE_IT for each in following[count:]):
+                notes.append(
+                    f"As in Keras 3.16, {_cause(start)} ends at {link.name!r:.80}. Later layers see every step."
+                )
+            return following[:count]
+    notes.append(f"Keras left the steps under {_cause(start)} out of the loss. Give fit a sample_weight of 0 there.")
+    return following[:]
+
+
+def _repeats(start: Link, reached: list[Link]) -> bool:
+    """Whether what leaves the block at a masked step is the output of the step before, and not made from 0."""
+    last = next((link for link in reversed(reached) if link.kind in _USE_IT), None)
+    if last is None or _ends_sequence(last):
+        return False
+    if last.kind == "Bidirectional" and last.version < _ZEROING:
+        raise _unmaskable(last, start)
+    return last.kind != "Bidirectional" and not last.options.get("zero_output_for_mask")

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from netkiln.errors import FormatError
 
 SECONDS = 20  # for reading a file, and one more for each 5 MB
+Version = tuple[int, ...]
 Arrays = list[NDArray[Any]]
 
 
@@ -27,7 +28,7 @@ def damaged(path: Path, why: object) -> FormatError:
 @dataclass
 class Stored:
     is_archive: bool  # .keras, and not .h5
-    version: int
+    version: Version
     backend: str
     model: dict[str, Any]
     compiled: dict[str, Any]
@@ -73,6 +74,10 @@ def _unpacked(path: Path, is_hdf5: bool) -> tuple[dict[str, Any], dict[str, NDAr
     return header, arrays
 
 
+def _version(text: str) -> Version:
+    return tuple(map(int, text.split(".")[:2]))
+
+
 def read(path: Path, is_hdf5: bool) -> Stored | None:
     """None if the file is sound, but not Keras's."""
     header, arrays = _unpacked(path, is_hdf5)
@@ -88,11 +93,11 @@ def read(path: Path, is_hdf5: bool) -> Stored | None:
             name.replace("\\", "/").replace("_layer_checkpoint_dependencies/", "layers/"): values
             for name, values in arrays.items()
         }
-        return Stored(True, int(version.split(".")[0]), "", model, model.get("compile_config") or {}, texts, arrays)
+        return Stored(True, _version(version), "", model, model.get("compile_config") or {}, texts, arrays)
     if "model_config" in top:
         about = texts.get("model_weights", {}) | top
         model, compiled = json.loads(top["model_config"]), json.loads(top.get("training_config", "{}"))
-        version = int(about.get("keras_version", "1").split(".")[0])
+        version = _version(about.get("keras_version", "1"))
         return Stored(False, version, about.get("backend", ""), model, compiled, texts, arrays)
     if "layer_names" in top or "vars" in texts:
         raise FormatError(

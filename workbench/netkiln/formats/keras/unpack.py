@@ -69,6 +69,9 @@ def checked(dataset: h5py.Dataset, name: str) -> h5py.Dataset:
         raise Refused(f"has {name} compressed or stored outside the file, which Keras never does.")
     if dataset.dtype.kind not in "biuf" or dataset.shape is None:
         raise Refused(f"has {name} as {dataset.dtype}, but only plain numbers can be loaded. Save it in float32.")
+    # HDF5 would convert from a type whose description is damaged, and give other numbers.
+    if not dataset.dtype.isnative or dataset.id.get_type() != h5py.h5t.py_create(dataset.dtype, logical=True):
+        raise ValueError(f"{name} has a kind of number that is not standard")
     if dataset.nbytes > dataset.id.get_storage_size():
         raise ValueError(f"it does not hold all of {name}")
     return dataset
@@ -110,13 +113,17 @@ def unpacked(path: Path, is_hdf5: bool) -> tuple[dict[str, Any], dict[str, Any]]
     return {"texts": texts, **{name: each.decode() for name, each in parts.items()}}, arrays
 
 
-def main() -> None:
+def outcome(path: Path, is_hdf5: bool) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
-        header, arrays = unpacked(Path(sys.argv[1]), sys.argv[2] == "hdf5")
+        return unpacked(path, is_hdf5)
     except Refused as refusal:
-        header, arrays = {"refused": str(refusal)}, {}
+        return {"refused": str(refusal)}, {}
     except Exception as error:
-        header, arrays = {"damaged": str(error)[:200] or type(error).__name__}, {}
+        return {"damaged": str(error)[:200] or type(error).__name__}, {}
+
+
+def main() -> None:
+    header, arrays = outcome(Path(sys.argv[1]), sys.argv[2] == "hdf5")
     header["arrays"] = [(name, each.dtype.str, each.shape) for name, each in arrays.items()]
     sys.stdout.buffer.write(json.dumps(header).encode() + b"\n")
     for each in arrays.values():

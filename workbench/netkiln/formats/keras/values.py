@@ -29,7 +29,7 @@ def converted(link: Link, option: Option, value: Any) -> Any:
 
 def _activation(link: Link, option: str, value: Any) -> str:
     name = value["config"] if isinstance(value, dict) and value["class_name"] == "function" else value
-    if name == "hard_sigmoid" and link.version < 3:
+    if name == "hard_sigmoid" and link.version < (3,):
         return "hard_sigmoid_keras2"
     # The spelling must be exact: "LeakyReLU" is the layer, whose slope is not that of leaky_relu.
     if isinstance(name, dict) or (name := _ACTIVATIONS.get(name, name)) not in list(ACTIVATIONS):

@@ -6,29 +6,46 @@ from typing import Any
 import numpy as np
 
 from netkiln.data.array_dataset import ArrayPreprocessing
+from netkiln.data.autoencoding_dataset import AutoencodingPreprocessing
 from netkiln.data.dataset import Preprocessing
+from netkiln.data.image_preprocessing import ImagePreprocessing
 from netkiln.data.inputs import CYCLES, Categorical, Measured
 from netkiln.data.scaling import Scaling
+from netkiln.data.sequence_preprocessing import SequencePreprocessing
+from netkiln.data.series_preprocessing import SeriesPreprocessing
 from netkiln.data.table_preprocessing import TablePreprocessing
+from netkiln.data.text_dataset import TextPreprocessing
 from netkiln.errors import OptionError
 from netkiln.graph import Tensor, ops
 from netkiln.graph.primitives import constant, stored
 from netkiln.graph.sizes import ROWS
 from netkiln.layers.network import Network
 
+_KINDS = (
+    TablePreprocessing, SeriesPreprocessing, SequencePreprocessing, ArrayPreprocessing, ImagePreprocessing,
+    TextPreprocessing,
+)  # fmt: skip
 _FLOAT32_OFFSET = 10_000  # so many deviations from zero, float32 is off by up to a thousandth of one
 
 
+def _of_inputs(preprocessing: Preprocessing | None) -> Preprocessing | None:
+    """Refuses a kind that is not known here, whose scaling would otherwise be left out without a word."""
+    own = preprocessing.inner if isinstance(preprocessing, AutoencodingPreprocessing) else preprocessing
+    if own is not None and not isinstance(own, _KINDS):
+        raise OptionError(f"The model cannot be exported: ONNX has no counterpart of its {type(own).__name__}.")
+    return own
+
+
 def _table(preprocessing: Preprocessing | None) -> TablePreprocessing | None:
-    table = getattr(preprocessing, "table", preprocessing)
+    table = getattr(own := _of_inputs(preprocessing), "table", own)
     return table if isinstance(table, TablePreprocessing) else None
 
 
 def _scalings(preprocessing: Preprocessing | None) -> Iterator[Scaling]:
     if table := _table(preprocessing):
         yield from (each.scaling for each in table.inputs if isinstance(each, Measured))
-    if isinstance(preprocessing, ArrayPreprocessing):
-        yield preprocessing.scaling
+    if isinstance(own := _of_inputs(preprocessing), ArrayPreprocessing):
+        yield own.scaling
     if scaling := getattr(getattr(preprocessing, "targets", None), "scaling", None):
         yield scaling
 
@@ -51,6 +68,7 @@ def _codes(column: Categorical) -> list[Any]:
 
 
 def encoded(x: Tensor, preprocessing: Preprocessing | None) -> Tensor:
+    preprocessing = _of_inputs(preprocessing)
     if isinstance(preprocessing, ArrayPreprocessing):
         return _scaled(ops.where(x != x, preprocessing.fill, x), preprocessing.scaling)
     if (table := _table(preprocessing)) is None:

@@ -1,0 +1,174 @@
+"""What netkiln lacks of Keras is refused by name, and what only training needs is named in a warning."""
+
+import numpy as np
+import pytest
+
+import netkiln as nk
+from formats.keras_files import DENSE, layer, without_child, write_dense, write_h5  # noqa: F401
+from layers.random_models import assert_close, normal
+
+pytestmark = [pytest.mark.usefixtures("without_child"), pytest.mark.filterwarnings("error::netkiln.NetkilnWarning")]
+VECTOR, SEQUENCE, IMAGE = (3,), (4, 3), (4, 4, 3)
+LSTM, MASKING = layer("LSTM", units=2, return_sequences=True), layer("Masking", "mask", mask_value=0.0)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "m.h5"
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "shape"),
+    [
+        ("Dense", {"kernel_constraint": {"class_name": "MaxNorm", "config": {}}, "units": 2}, VECTOR),
+        ("Dense", {"activity_regularizer": {"class_name": "L2", "config": {"l2": 0.1}}, "units": 2}, VECTOR),
+        ("Dense", {"kernel_regularizer": {"class_name": "OrthogonalRegularizer", "config": {}}, "units": 2}, VECTOR),
+        ("Dense", {"activation": "sparsemax", "units": 2}, VECTOR),
+        ("Dense", {"activation": "LeakyReLU", "units": 2}, VECTOR),
+        ("Dense", {"activation": {"class_name": "__lambda__", "config": {"value": "x"}}, "units": 2}, VECTOR),
+        ("Dense", {"lora_rank": 2, "units": 2}, VECTOR),
+        ("Dense", {"from_a_later_keras": False, "units": 2}, VECTOR),
+        ("Dropout", {"noise_shape": [None, 1, 3], "rate": 0.5}, SEQUENCE),
+        ("ELU", {"alpha": 0.0}, VECTOR),
+        ("Softmax", {"axis": 1}, SEQUENCE),
+        ("PReLU", {"shared_axes": [1]}, IMAGE),
+        ("BatchNormalization", {"axis": [1]}, IMAGE),
+        ("BatchNormalization", {"renorm": True}, IMAGE),
+        ("LayerNormalization", {"rms_scaling": True}, VECTOR),
+        ("Normalization", {"axis": [1, 2]}, SEQUENCE),
+        ("Conv2D", {"data_format": "channels_first", "filters": 2, "kernel_size": [1, 1]}, IMAGE),
+        ("Flatten", {"data_format": "channels_first"}, IMAGE),
+        ("UpSampling2D", {"interpolation": "bilinear", "size": [2, 2]}, IMAGE),
+        ("LSTM", {"stateful": True, "units": 2}, SEQUENCE),
+        ("LSTM", {"time_major": True, "units": 2}, SEQUENCE),
+        ("GRU", {"return_state": True, "units": 2}, SEQUENCE),
+        ("RNN", {"cell": layer("StackedRNNCells")}, SEQUENCE),
+        ("Bidirectional", {"merge_mode": None, "layer": LSTM}, SEQUENCE),
+        ("TimeDistributed", {"layer": layer("Flatten")}, IMAGE),
+    ],
+    ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
+)
+def test_an_option_that_netkiln_lacks_is_refused_by_name(kind, options, shape, path):
+    with pytest.raises(nk.NetkilnError, match=rf"layer 'it' \({kind}\) has {next(iter(options))}="):
+        nk.load(write_h5(path, [layer(kind, **options)], shape))
+
+
+@pytest.mark.parametrize(
+    ("layers", "shape", "message"),
+    [
+        ([layer("MultiHeadAttention")], SEQUENCE, r"\(MultiHeadAttention\) is of a kind that netkiln does not have"),
+        ([layer("Sequential", layers=[layer("RandomFlip", "flip")])], IMAGE, r"'flip' \(RandomFlip\)"),
+        ([layer("Dense", units=2) | {"module": "mine"}], VECTOR, "a class of its author's own"),
+        ([layer("Dense", units=2)] * 2, (2,), "is used 2 times"),
+        ([layer("Dense", units=2, dtype="int8_from_float32")], VECTOR, "int8_from_float32"),
+        ([layer("Conv2D", filters=1, kernel_size=1)], (None, None, 3), r"shape \(None, None, 3\)"),
+        ([MASKING, layer("Bidirectional", layer=LSTM), layer("Flatten", "flat")], SEQUENCE, "cannot mask it"),
+        ([MASKING, layer("LSTM", units=2, go_backwards=True)], SEQUENCE, "cannot mask it as Keras does"),
+        ([MASKING], IMAGE, "other than a sequence"),
+    ],
+)
+def test_a_model_that_netkiln_cannot_express_is_refused_with_the_cause(layers, shape, message, path):
+    with pytest.raises(nk.NetkilnError, match=message):
+        nk.load(write_h5(path, layers, shape))
+
+
+def test_a_lambda_is_never_run(path, tmp_path):
+    code = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    with pytest.raises(nk.NetkilnError, match=r"\(Lambda\) holds Python code, which loading never runs"):
+        nk.load(write_h5(path, [layer("Lambda", function=[code, None, None], function_type="lambda")]))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_keras_1_and_the_windows_of_other_backends_are_refused(path):
+    with pytest.raises(nk.NetkilnError, match="from Keras 1"):
+        nk.load(write_dense(path, version="1.2.2"))
+    with pytest.raises(nk.NetkilnError, match="theano backend"):
+        nk.load(write_h5(path, [layer("Conv1D", filters=1, kernel_size=2)], SEQUENCE, backend="theano"))
+
+
+def functional(outputs=("b",), **calls):
+    """The layers a and b, each with what it is called on."""
+    layers = [layer("InputLayer", "x", batch_input_shape=[None, 3]) | {"inbound_nodes": []}]
+    layers += [layer("Dropout", name, rate=0.5) | {"inbound_nodes": made} for name, made in calls.items()]
+    return layer("Model", layers=layers, input_layers=[["x", 0, 0]], output_layers=[[each, 0, 0] for each in outputs])
+
+
+X, A = ["x", 0, 0, {}], ["a", 0, 0, {}]
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (functional(("a", "b"), a=[[X]], b=[[A]]), r"2 outputs \(a, b\)"),
+        (functional(a=[[X]], b=[[A, X]]), "'b' .* joins 'a' and 'x'"),
+        (functional(a=[[X], [A]], b=[[A]]), "'a' .* is used 2 times"),
+        (functional(a=[[X]], b=[[X]]), "'b' .* does not follow 'a'"),
+        (functional(("a",), a=[[X]], b=[[A]]), "from its first layer to its last"),
+        (functional(a=[[X]], b=[[["a", 0, 0, {"training": True}]]]), "training=True"),
+        (functional(a=[[X]], b=[[["a", 0, 0, {"training": False}]]]), "training=False"),
+    ],
+)
+def test_a_functional_model_must_be_one_plain_chain(model, message, path):
+    with pytest.raises(nk.NetkilnError, match=message):
+        nk.load(write_h5(path, model))
+
+
+@pytest.mark.parametrize(("version", "slope"), [("2.2.4-tf", 1 / 5), ("3.1.0", 1 / 6)])
+def test_the_hard_sigmoid_is_that_of_the_files_version(version, slope, path):
+    model, x = nk.load(write_dense(path, "hard_sigmoid", version=version), device="numpy"), normal(9, 3)
+    assert_close(model.predict(x), np.clip((x @ DENSE[0] + DENSE[1]) * slope + 0.5, 0, 1))
+
+
+def test_a_registered_activation_stands_in_for_one_of_the_authors(path):
+    @nk.register
+    def doubled(x):
+        return 2 * x
+
+    assert_close(nk.load(write_dense(path, "doubled"), device="numpy").predict(np.zeros((1, 3))), [[1, -2]])
+
+
+def test_a_layer_that_is_unfrozen_inside_a_frozen_model_gets_its_own_weights(path):
+    inner = [layer("Dense", name, units=3, use_bias=False, trainable=name == "b") for name in "ab"]
+    a, b = normal(2, 3, 3)
+    for version, listed in (("2.15.0", [b, a]), ("3.0.0", [a, b])):
+        write_h5(path, [layer("Sequential", layers=inner, trainable=False)], weights={"it": listed}, version=version)
+        assert_close(nk.load(path, device="numpy").get_weights(), [a, b], 0)
+
+
+def test_old_names_of_settings_are_understood(path):
+    optimizer = {"class_name": "SGD", "config": {"lr": float(np.float32(0.1)), "decay": 0.01, "momentum": 0.5}}
+    model = nk.load(write_dense(path, compiled={"loss": {"it": "mean_absolute_error"}, "optimizer_config": optimizer}))
+    assert model.loss == "mae"
+    assert repr(model.optimizer) == repr(nk.SGD(nk.InverseTimeDecay(0.1, 1, 0.01), momentum=0.5))
+
+
+@pytest.mark.parametrize(
+    ("compiled", "message"),
+    [
+        ({"loss": "poisson"}, "loss is not taken over: netkiln has no poisson"),
+        ({"loss": layer("Huber", delta=2.0)}, "Huber with delta=2.0"),
+        ({"loss": "categorical_crossentropy"}, "does not suit a last activation that is linear"),
+        ({"optimizer_config": layer("Nadam")}, "optimizer is not taken over: netkiln has no Nadam"),
+        ({"optimizer_config": layer("Adam", use_ema=True)}, "Adam with use_ema=True"),
+        ({"loss_weights": [0.5]}, "loss_weights"),
+    ],
+)
+def test_a_setting_that_netkiln_lacks_is_named_and_left_unset(compiled, message, path):
+    with pytest.warns(nk.NetkilnWarning, match=message) as caught:
+        model = nk.load(write_dense(path, compiled=compiled), device="numpy")
+    assert (model.loss, model.optimizer, caught[0].filename) == (None, None, __file__)
+    assert_close(model.get_weights(), DENSE, 0)
+
+
+def test_a_mask_that_reaches_the_loss_is_named(path):
+    with pytest.warns(nk.NetkilnWarning, match="out of the loss"):
+        nk.load(write_h5(path, [MASKING, layer("Dense", units=2)], SEQUENCE, {"it": DENSE}), device="numpy")
+
+
+@pytest.mark.parametrize("version", ["2.15.0", "3.15.0"])
+def test_up_to_keras_3_15_a_mask_passes_through_a_stack_of_cells(version, path):
+    layers = [MASKING, layer("SimpleRNN", "a", units=3, use_bias=False, return_sequences=True)]
+    layers += [layer("SimpleRNN", "b", units=3, use_bias=False)]
+    weights, x = {"a": list(normal(2, 3, 3)), "b": list(normal(2, 3, 3, seed=3))}, normal(1, 3, 3)
+    model = nk.load(write_h5(path, layers, (None, 3), weights, version), device="numpy")
+    assert_close(model.predict(np.insert(x, [0, 1, 3], 0, axis=1)), model.predict(x))
