@@ -19,9 +19,9 @@ def overlaid(runs: Sequence[KeptRun], score: str) -> Any:
     """In the order of `COLOURS`. The table is its legend. A dot marks the epoch whose weights a run has."""
     lines = []
     for run, colour in zip(runs, COLOURS, strict=False):
-        if values := run.history.get(score):
-            kept = thin(curve := np.array(values), MOST_POINTS)
-            lines.append((run, colour, kept + 1, curve[kept]))
+        if score in run.history:
+            points = thin(curve := np.array(run.history[score]), MOST_POINTS)
+            lines.append((run, colour, points + 1, curve[points]))
     every = np.concatenate([[], *(values[values > 0] for *_, values in lines)])
     log = score.endswith(("loss", "rmse", "mae")) and len(every) and every.min() * _LOG_BEYOND < every.max()
     shown = positive if log else np.asarray
@@ -29,11 +29,15 @@ def overlaid(runs: Sequence[KeptRun], score: str) -> Any:
     figure.xaxis.ticker.min_interval = 1
     figure.x_range.range_padding = 0.02
     for number, (run, colour, epochs, values) in enumerate(lines):
-        columns = {"epoch": epochs, "value": shown(values), "run": [run.name] * len(values)}
+        columns: dict[str, Any] = {"epoch": epochs, "value": shown(values), "run": [run.name] * len(values)}
         source = ColumnDataSource(columns, name=f"curve of run {number}")
         figure.line("epoch", "value", source=source, color=colour, line_width=2)
         if score in run.scores:
-            kept = {"epoch": [run.record.kept_epoch], "value": shown(np.array([run.scores[score]])), "run": [run.name]}
+            kept: dict[str, Any] = {
+                "epoch": [run.record.kept_epoch],
+                "value": shown(np.array([run.scores[score]])),
+                "run": [run.name],
+            }
             figure.scatter("epoch", "value", source=ColumnDataSource(kept), color=colour, size=8)
     figure.add_tools(
         HoverTool(tooltips=[("run", "@run"), ("epoch", "@epoch{0,0}"), ("value", "@value")], visible=False)

@@ -99,7 +99,7 @@ class Keeper:
             return
         status = "diverged" if isinstance(run.error, DivergenceError) else run.state
         message = explain(run.error) if run.error else " ".join(run.warnings)
-        facts = {"status": status, "message": message, "seconds": time.monotonic() - training.began}
+        facts: dict[str, Any] = {"status": status, "message": message, "seconds": time.monotonic() - training.began}
         facts |= {"options": training.arguments, "epochs_before": training.epochs_before}
         try:
             with self._noted(training.model, moment):

@@ -152,7 +152,9 @@ class RunsPane(Pane):
         if len(runs) == 1:
             settings = runs[0].settings.items()
             rows = {name: [value] for name, value in settings if value is not None and not name.startswith("layers.")}
-        self.differences.show(["Setting", *(run.name for run in runs)], [[x, *map(in_words, rows[x])] for x in rows])
+        self.differences.show(
+            ["Setting", *(run.name for run in runs)], [[x, *(in_words(v, 8) for v in rows[x])] for x in rows]
+        )
         set_visible(self.differences, rows)
         self.about.show(_about(runs, list(rows)))
 

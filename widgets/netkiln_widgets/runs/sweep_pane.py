@@ -166,7 +166,7 @@ class SweepPane(Pane):
                     x["seed"],
                     x[sweep.monitor],
                     x[epochs],
-                    Cell(*[x["status"]] * 2, x["message"]),
+                    Cell(x["status"], x["status"], x["message"]),
                     x["run"],
                 ]
                 for x in reversed(_records(table))

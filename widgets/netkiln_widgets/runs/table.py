@@ -24,7 +24,7 @@ class Cell(NamedTuple):
 class Table(anywidget.AnyWidget):
     _esm = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
 
-    contents = traitlets.Dict({"headings": [], "rows": []}).tag(sync=True)
+    contents: Any = traitlets.Dict({"headings": [], "rows": []}).tag(sync=True)
     label = traitlets.Unicode().tag(sync=True)
     choosable = traitlets.Bool().tag(sync=True)
     chosen = traitlets.List(traitlets.Unicode()).tag(sync=True)  # the first cells of those rows
@@ -43,11 +43,11 @@ def _cell(value: Any) -> Cell:
     return Cell(text, value if isinstance(value, int | float) and not isinstance(value, bool) else text)
 
 
-def in_words(value: Any) -> str:
+def in_words(value: Any, digits: int = 4) -> str:
     if isinstance(value, bool) or value is None:
         return {True: "yes", False: "no", None: "none"}[value]
     if isinstance(value, float):
-        return f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.4g}"
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.{digits}g}"
     return str(value)
 
 

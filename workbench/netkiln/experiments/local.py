@@ -71,7 +71,12 @@ class LocalWorkers:
 @functools.cache
 def _close_at_exit() -> None:
     """Python would wait for trials whose results nobody takes. This comes before that wait, and `atexit` after it."""
-    threading._register_atexit(lambda: [each.close() for each in list(_open)])  # type: ignore[attr-defined]
+
+    def close() -> None:
+        for each in list(_open):
+            each.close()
+
+    threading._register_atexit(close)  # type: ignore[attr-defined]
 
 
 def _begin(parent: int, folder: str) -> None:
