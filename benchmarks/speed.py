@@ -1,7 +1,7 @@
 """Times training, online learning and prediction beside PyTorch, Keras and JAX. Run it on a quiet machine.
 
 python benchmarks/speed.py [WORKLOAD ...] [--peers PEER ...]
-python benchmarks/speed.py --device cuda --peers PyTorch jax.jit
+python benchmarks/speed.py --device cuda --peers PyTorch
 python benchmarks/speed.py --random 24
 """
 

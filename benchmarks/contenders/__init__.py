@@ -21,7 +21,7 @@ TRAINING = {
     "torch.compile": "with_pytorch.compiled_loop",
     "JAX scan": "with_jax.scanned",
 }
-ONLINE = {"netkiln": "with_netkiln.stream", "jax.jit": "with_jax.rtrl"}
+ONLINE = {"netkiln": "with_netkiln.stream", "PyTorch": "with_pytorch.rtrl", "jax.jit": "with_jax.rtrl"}
 PREDICTING = {"netkiln": "with_netkiln.predict", "PyTorch": "with_pytorch.predict"}
 
 

@@ -113,3 +113,44 @@ def predict(workload, weights, device):
             return network(torch.from_numpy(x).to(device)).softmax(1).cpu().numpy()
 
     return probabilities
+
+
+def rtrl(workload, weights, device):
+    """A step at a time, with the LSTM's Jacobians in closed form."""
+    _, device = _network(workload, weights, device)
+    kernel, recurrent, bias, *head = (torch.tensor(each, device=device) for each in weights)
+    n, joined = len(recurrent), torch.vstack([kernel, recurrent, bias])
+    optimizer = torch.optim.Adam([joined, *head], eps=1e-7, fused=True)
+    own, one = torch.eye(n, device=device)[:, None], torch.ones(1, device=device)
+    h, c = torch.zeros(2, n, device=device)
+    influence = torch.zeros(2, n, *joined.shape, device=device)  # on h and on c
+
+    def step(x, target):
+        nonlocal h, c, influence
+        u = torch.cat([x, h, one])
+        z = (u @ joined).view(4, n)
+        (i, f, _, o), g = z.sigmoid(), z[2].tanh()
+        new_c = f * c + i * g
+        shown = new_c.tanh()
+        through = o * (1 - shown**2)
+        to_c = torch.stack([g * i * (1 - i), c * f * (1 - f), i * (1 - g * g), 0 * o])
+        to_h = to_c * through
+        to_h[3] = shown * o * (1 - o)
+        to_state = torch.stack([to_h, to_c])
+        across = torch.einsum("agn,sgn->sna", joined[len(kernel) : -1].view(n, 4, n), to_state)
+        new = (across.reshape(2 * n, n) @ influence[0].view(n, -1)).view(influence.shape)
+        new.addcmul_(torch.stack([f * through, f])[..., None, None], influence[1])
+        influence = new.addcmul_(u[:, None], (own * to_state[:, None]).reshape(2, n, 1, -1))
+        h, c = o * shown, new_c
+        logs = (h @ head[0] + head[1]).log_softmax(0)
+        slope = logs.exp() - target
+        joined.grad = ((head[0] @ slope) @ influence[0].view(n, -1)).view(joined.shape)
+        head[0].grad, head[1].grad = h[:, None] * slope, slope
+        optimizer.step()
+        return -logs @ target
+
+    def convert(x, y):
+        return list(zip(torch.from_numpy(x).to(device), torch.eye(workload.classes)[y].to(device), strict=True))
+
+    steps = batches_on_device(convert)
+    return lambda x, y, shuffle: float(torch.stack([step(*each) for each in steps(x, y)]).mean())

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import weakref
+from collections import Counter
 from unittest import mock
 
 import numpy as np
@@ -16,6 +17,8 @@ import pytest
 
 import netkiln as nk
 from netkiln.devices import choose
+from netkiln.graph.primitives import stored
+from netkiln.graph.program import Program
 
 X = np.random.default_rng(0).normal(size=(600, 40)).astype("float32")
 
@@ -182,6 +185,24 @@ def test_a_batch_that_cannot_fit_is_refused_before_it_is_allocated(device):
     model = nk.Sequential([nk.Dense(4000), nk.Dense(1)], input_shape=(1,), device=device)
     with mock.patch.object(choose(device), "memory", 4_000_000), pytest.raises(MemoryError, match="Lower batch_size"):
         model.fit(X[:, :1], X[:, 0], batch_size=600, progress=False)
+
+
+def test_opencl_neither_transfers_nor_waits_inside_a_step(opencl):
+    import pyopencl as cl
+
+    count = stored("count", (), "float32")
+    device, arrays = choose(opencl), {"count": choose(opencl).upload(np.zeros(1, "float32"))}
+    program = device.compile(Program([], [(count, count + 1)]))
+
+    def calls_in(steps):
+        with mock.patch.object(sys.modules["netkiln.devices.opencl"], "cl", wraps=cl) as watched:
+            program.run(arrays, range(steps))
+        return Counter(name for name, _, _ in watched.mock_calls)
+
+    calls_in(1)
+    few, many = calls_in(2), calls_in(50)
+    assert set(many - few) == {"enqueue_nd_range_kernel"}
+    assert arrays["count"].read() == 53
 
 
 def test_an_opencl_driver_that_runs_out_of_memory_gives_a_clear_error(opencl):
