@@ -131,6 +131,7 @@ def _convolution(name, image, filters, window):
 
 ONE, NONE = (1, 1), (0, 0)
 _convolution("convolution", (6, 7, 3), 19, Window((3, 3), ONE, ONE, NONE, NONE))
+_convolution("same size", (9, 9, 2), 3, Window((2, 3), ONE, (2, 1), (2, 0), (0, 2)))  # and a part for each row
 _convolution("strided convolution", (7, 6, 5), 4, Window((3, 2), (2, 3), ONE, (1, 0), (2, 1)))
 _convolution("dilated groups", (6, 7, 8), 10, Window((2, 3), ONE, (3, 2), (1, 2), (0, 2), groups=2))
 _convolution("depthwise convolution", (5, 4, 9), 9, Window((3, 3), (2, 1), ONE, ONE, ONE, groups=9))
@@ -145,6 +146,13 @@ for _name, _image, _window in [
         lambda x, w=_window: windows.pool("max_pool", x, w) * windows.pool("sum_pool", x, w),
         lambda x, w=_window: _pooled(x, w, np.max) * _pooled(x, w, np.sum),
     )
+_HALVING = Window((2, 2), (2, 2), ONE, NONE, (1, 0))
+case(
+    "pooling after a bias",
+    [(R, 3, 4, 17), (17,)],
+    lambda x, b: windows.pool("max_pool", ops.relu(x + b), _HALVING),
+    lambda x, b: _pooled(np.maximum(x + b, 0), _HALVING, np.max),
+)
 
 
 def _gated_step(m, logistic, weights, bias):
