@@ -216,3 +216,14 @@ def test_the_code_of_every_layer_and_setting_makes_it_again():
     for each in [*made, nk.Concat([[nk.Residual([inner, inner], shortcut=[inner])], []]), nk.Reshape((4,))]:
         again = eval(statement(each), {"nk": nk})
         assert (again if isinstance(again, dict) else again.to_config()) == each.to_config()
+
+
+def test_what_is_done_in_mid_run_behind_the_journals_back_is_owned_up_to(plain):
+    bench, screen = plain()
+    step(screen)
+    bench.model.optimizer.learning_rate = 0.5
+    screen.stack.cards[0].freeze.click()
+    stop(screen)
+    verdict = text(view(screen, "Code").verdict)
+    assert "changed the learning rate" in verdict
+    assert "frozen or unfrozen" in verdict

@@ -50,15 +50,23 @@ def test_an_lstm_beats_the_last_value_and_keeps_up_with_a_linear_fit(show, name)
     else:
         pytest.skip(f"{TEMPERATURES.name} is not beside the repository.")
     assert [type(each) for each in bench.model.layers] == [nk.LSTM, nk.Dense]
-    type_into(screen.settings.optimizer_form, "learning_rate", "0.01")
-    type_into(screen.settings.stopping_form, "patience", "50" if name == "sunspots" else "8")
-    train(screen, 500)
+    screen.controls.train.click()
+    wait_for_status(screen, "Finished")
     found = re.search(r"Test RMSE ([\d.]+); repeating the last value gets ([\d.]+)\.", text(screen.status.words))
     data, decode = bench.data, bench.data.preprocessing.decode_numbers
     last = np.sqrt(np.mean((decode(data.test.x[:][:, -1]) - decode(data.test.y)) ** 2))
+    print(found[0], linear_rmse(data))
     assert float(found[2]) == pytest.approx(last, rel=1e-3)
     assert float(found[1]) < last
     assert float(found[1]) <= 1.05 * linear_rmse(data)
+
+
+def test_a_series_with_a_trend_gets_a_network_that_can_follow_it(show):
+    bench, screen = show(data=nk.data.sample("co2"))
+    screen.controls.train.click()
+    wait_for_status(screen, "Finished")
+    scores = bench.model.evaluate(bench.data)
+    assert scores["rmse"] < scores["baseline_rmse"]
 
 
 def test_every_sample_opens_with_a_network_that_suits_it_and_a_window_that_can_change(show):

@@ -25,7 +25,7 @@ def test_the_folded_settings_train_exactly_as_fit_does(penguins):
     type_into(settings.optimizer_form, "clipvalue", "0.01")
     type_into(settings.loss_form, "loss", "mse")
     type_into(settings.balance_form, "balance_classes", True)
-    assert text(settings.in_force) == "Also set: schedule, loss, balance classes, patience 50, clipvalue 0.01."
+    assert text(settings.in_force) == "Also set: schedule, loss, balance classes, clipvalue 0.01."
     train(screen, 4)
     optimizer = nk.Adam(nk.ExponentialDecay(0.02, 10, 0.5), clipvalue=0.01)
     options = {"loss": "mse", "class_weight": "balanced", "callbacks": [nk.EarlyStopping(patience=50)]}
@@ -95,7 +95,7 @@ def test_settings_for_classes_do_not_reach_a_run_on_numbers(show):
 def test_early_stopping_goes_back_to_the_best_epoch_and_says_so(penguins):
     bench, screen = penguins
     type_into(screen.settings.stopping_form, "watch", "f1")
-    type_into(screen.settings.stopping_form, "patience", "4")
+    type_into(screen.settings.run_form, "patience", "4")
     train(screen, 500)
     curve = bench.model.history["val_f1"]
     best = int(np.argmax(curve)) + 1

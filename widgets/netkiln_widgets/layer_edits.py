@@ -38,6 +38,8 @@ class LayerEdits:
             self.change(index, "trainable", not layer.trainable)
         else:
             layer.trainable = not layer.trainable
+            if setup.training:
+                setup.training.note_freezing()
             setup.layers, setup.edited = setup.stack, True
 
     def switch(self, index: int) -> None:

@@ -22,7 +22,8 @@ from netkiln.data.table_dataset import TableDataset
 from netkiln.data.table_preprocessing import TablePreprocessing
 from netkiln.data.text_dataset import TextPreprocessing
 from netkiln.errors import NetkilnError, OptionError
-from netkiln_widgets.sources import Arrays, Forecasting, Images, Ready, Sample, Source, Text, TextOptions
+from netkiln_widgets.source_options import Forecasting, TextOptions
+from netkiln_widgets.sources import Arrays, Images, Ready, Sample, Source, Text
 from netkiln_widgets.table_source import Table
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".h5", ".hdf5", ".hdf")

@@ -20,21 +20,8 @@ from netkiln_widgets.history import Moment
 from netkiln_widgets.opening import as_table
 from netkiln_widgets.run_options import RunOptions
 from netkiln_widgets.setup import Setup
-from netkiln_widgets.sources import (
-    ArrayOptions,
-    Arrays,
-    Forecasting,
-    Images,
-    Recording,
-    Sample,
-    Sizing,
-    Source,
-    Splitting,
-    Text,
-    TextOptions,
-    chosen,
-    is_upload,
-)
+from netkiln_widgets.source_options import ArrayOptions, Forecasting, Recording, Sizing, Splitting, TextOptions, chosen
+from netkiln_widgets.sources import Arrays, Images, Sample, Source, Text, is_upload
 from netkiln_widgets.table_source import Table
 
 SUFFIX = ".nk.json"

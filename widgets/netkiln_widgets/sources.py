@@ -12,14 +12,13 @@ from netkiln.data import Dataset
 from netkiln.data.augmentation import Augmentation
 from netkiln.data.autoencoding_dataset import can_be_autoencoded
 from netkiln.data.dataset import Task
-from netkiln.data.image_dataset import ImageDataset, checked_size
+from netkiln.data.image_dataset import ImageDataset
 from netkiln.data.series_dataset import SeriesDataset
-from netkiln.data.series_preprocessing import SeriesPreprocessing
-from netkiln.data.splits import DEFAULT_SPLIT
 from netkiln.data.table_dataset import TableDataset
 from netkiln.errors import DataError, OptionError
 from netkiln.formats.script import Call, Raw
-from netkiln.options import Declared, option, options_of
+from netkiln.options import Declared
+from netkiln_widgets.source_options import ArrayOptions, Sizing, Splitting, TextOptions, chosen
 
 # Beside classes and numbers, the tasks that take the data in another way.
 FORECAST, RECORDINGS, TEXT, AUTOENCODE = "forecast", "recordings", "text", "autoencode"
@@ -28,68 +27,6 @@ UPLOADS = "netkiln-upload-"  # how the temporary folders of uploaded files begin
 
 def is_upload(path: Path) -> bool:
     return any(each.startswith(UPLOADS) for each in path.parts)
-
-
-def chosen(declared: Declared) -> dict[str, Any]:
-    """The options that differ from their defaults."""
-    values = {each: getattr(declared, each.name) for each in options_of(type(declared))}
-    return {each.name: value for each, value in values.items() if value != each.default}
-
-
-class Splitting(Declared):
-    """The shares that are held out. Training gets the rest."""
-
-    validation: float = option(default=DEFAULT_SPLIT[1], help="The share that checks each epoch", minimum=0, below=1)
-    test: float = option(default=DEFAULT_SPLIT[2], help="The share for the final score", minimum=0, below=1)
-    split_seed: int = option(default=0, help="Decides which rows go to which part", minimum=0)
-
-    def __post_init__(self) -> None:
-        if self.validation + self.test >= 1:
-            raise OptionError("Validation and Test must add up to less than 1, to leave rows for training.")
-
-    def arguments(self) -> dict[str, Any]:
-        return {
-            "split": (round(1 - self.validation - self.test, 12), self.validation, self.test),
-            "seed": self.split_seed,
-        }
-
-    def chosen(self) -> dict[str, Any]:
-        """The arguments that differ from a loader's own."""
-        return {name: each for name, each in self.arguments().items() if each not in (DEFAULT_SPLIT, 0)}
-
-
-class Forecasting(Declared):
-    """How a table is taken as a series."""
-
-    window: int | None = option(default=None, help="How many past steps the network sees", minimum=1)
-    horizon: int = option(default=1, help="How many steps ahead it forecasts; 0 is the present step", minimum=0)
-    time: str | None = option(default=None, help="The name of the column of times")
-
-    @classmethod
-    def of(cls, series: SeriesPreprocessing) -> Self:
-        return cls(window=series.window, horizon=series.horizon, time=series.clock.name or None)
-
-
-class Recording(Declared):
-    """How a table's rows make up recordings."""
-
-    id: str | None = option(default=None, help="The name of the column that says which recording a row belongs to")
-    time: str | None = option(default=None, help="The name of the column that orders a recording's steps")
-
-
-class TextOptions(Declared):
-    window: int = option(default=64, help="How many characters the network sees", minimum=1)
-    encoding: str = option(default="utf-8-sig", help="The text encoding, such as cp1252")
-
-
-class Sizing(Declared):
-    size: Any | None = option(default=None, help="Height and width to stretch to, as in 64, 48", convert=checked_size)
-    channels: int | None = option(default=None, help="1 for grey, 3 for colour", minimum=1, maximum=3)
-
-
-class ArrayOptions(Declared):
-    inputs: str | None = option(default=None, help="The name of the file's array of inputs")
-    scale: bool = option(default=True, help="Whether the inputs are standardised, or pixels divided by 255")
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,11 @@
 import math
 from typing import Any
 
-from netkiln import Conv2D, Dense, Flatten, MaxPool2D
+import numpy as np
+
+from netkiln import LSTM, Conv2D, Dense, Flatten, MaxPool2D, Residual, Slice
 from netkiln.data import Dataset
+from netkiln.data.series_dataset import SeriesDataset
 from netkiln.layers import Layer
 
 
@@ -29,6 +32,18 @@ def convolutional_layers(data: Dataset) -> list[Layer]:
             layers.append(MaxPool2D(2))
         side //= 2
     return [*layers, Flatten(), output_layer(data)]
+
+
+def forecasting_layers(data: Dataset) -> list[Layer]:
+    """An LSTM cannot follow a series out of the range that it was trained on, so one with a trend gets a linear map."""
+    levels = np.abs(np.mean(data.validation.y, axis=0)) if len(data.validation) else 0  # in deviations of training
+    if np.max(levels) < 1.5:
+        return [LSTM(32), output_layer(data)]
+    alone = isinstance(data, SeriesDataset) and data.preprocessing.input_names == data.preprocessing.table.target_names
+    if alone and data.preprocessing.outputs == 1:  # it can start from the last value, and learn only the change
+        change = [Flatten(), Dense(1, kernel_initializer="zeros")]
+        return [Residual(change, shortcut=[Slice(start=-1, axis=1), Flatten()])]
+    return [Flatten(), output_layer(data)]
 
 
 def autoencoder_layers(data: Dataset) -> list[Layer]:

@@ -18,7 +18,8 @@ from netkiln.data.table_dataset import OpenTable, TableDataset
 from netkiln.errors import DataError, FileError, NetkilnError, OptionError
 from netkiln.formats.script import Call, Raw
 from netkiln_widgets import sources
-from netkiln_widgets.sources import AUTOENCODE, FORECAST, RECORDINGS, TEXT, Forecasting, Recording, Source, Text
+from netkiln_widgets.source_options import Forecasting, Recording, chosen
+from netkiln_widgets.sources import AUTOENCODE, FORECAST, RECORDINGS, TEXT, Source, Text
 
 ROLES = ("input", "target", "group", "left out")
 
@@ -81,12 +82,12 @@ class Table(Source):
     def call(self) -> Call:
         options: dict[str, Any] = {"target": self.targets[0] if len(self.targets) == 1 else self.targets}
         if self.forecasting:
-            options |= {"inputs": self._series_inputs(self.forecasting), **sources.chosen(self.forecasting)}
+            options |= {"inputs": self._series_inputs(self.forecasting), **chosen(self.forecasting)}
             options |= self.splitting.replace(split_seed=0).chosen()
         else:
             options |= self.recording.options() if self.recording else {}
             options |= {"inputs": self.inputs, "group": self.group, "task": self.task, **self.splitting.chosen()}
-        options = {name: each for name, each in options.items() if each is not None} | sources.chosen(self.reading)
+        options = {name: each for name, each in options.items() if each is not None} | chosen(self.reading)
         loader = "series" if self.forecasting else "sequences" if self.recording else "table"
         return Call(f"nk.data.{loader}", self._in_script(), **options)
 

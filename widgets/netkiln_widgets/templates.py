@@ -12,7 +12,14 @@ from netkiln.data.text_dataset import TextDataset
 from netkiln.layers import Layer
 from netkiln_widgets.run_options import RunOptions
 from netkiln_widgets.sources import AUTOENCODE, FORECAST
-from netkiln_widgets.starters import autoencoder_layers, convolutional_layers, dense_layers, output_layer, until_no_gain
+from netkiln_widgets.starters import (
+    autoencoder_layers,
+    convolutional_layers,
+    dense_layers,
+    forecasting_layers,
+    output_layer,
+    until_no_gain,
+)
 
 FIRST_SAMPLE = "two-spirals"
 
@@ -51,8 +58,8 @@ TEMPLATES = [
     ),
     Template(
         name="Forecast",
-        about="an LSTM over a window of a time series",
-        layers=_lstm(32),
+        about="an LSTM over a window of a time series, or a linear map if it has a trend",
+        layers=forecasting_layers,
         sample="sunspots",
         suits=lambda data: isinstance(data, SeriesDataset),
         task=FORECAST,

@@ -46,13 +46,18 @@ class Training:
         self.active = True  # until the scores are in, a little longer than the run itself
         self.scores: dict[str, Any] = {}
         self.error: BaseException | None = None
-        self._before, self._weights, self._refrozen = journal.caught_up(model), "", False
+        self._before, self._weights = journal.caught_up(model), ""
         self._rates: list[float] = []  # all that were asked for
         self._rates_seen, self._changes = 0, list[AtStep]()
         self._on_milestone, self._milestone_due = on_milestone, time.monotonic() + MILESTONE_SECONDS
         self._moved = threading.Event()
         # The journal has neither the plots' recorder, nor the optimizer whose rate may change.
-        own = {"optimizer": settings["optimizer"].replace(), "callbacks": [*settings["callbacks"], recorder()]}
+        own: dict[str, Any] = {
+            "optimizer": settings["optimizer"].replace(),
+            "callbacks": [*settings["callbacks"], recorder()],
+        }
+        self._optimizer: Optimizer = own["optimizer"]
+        self._rate = self._optimizer.learning_rate
         self.run = model.start(data, listener=self._between_calls, paused=paused, **settings | own)
         threading.Thread(target=self._follow, args=(data, on_update), name="netkiln-screen", daemon=True).start()
 
@@ -79,18 +84,25 @@ class Training:
             journal = journal.doubting("a run failed, and how far its weights went back depends on timing")
         if state in ACTIVE and self._stopper:
             journal = journal.doubting("a run was still under way, and stopping it goes back to its best weights")
-        return journal.doubting("a layer was frozen or unfrozen during a run") if self._refrozen else journal
+        return journal
 
     def set_rate(self, rate: float) -> None:
         self._rates.append(rate)
 
+    def note_freezing(self) -> None:
+        if self.run.state in ACTIVE and frozen_in(self.model.layers) != self._before.frozen:
+            self._before = self._before.doubting("a layer was frozen or unfrozen during a run")
+
     def _between_calls(self, run: Run) -> None:
         """On the training thread, up to thousands of times a second. Only here is it known which step comes next."""
+        if self._optimizer.learning_rate != self._rate:
+            self._before = self._before.doubting("a cell changed the learning rate during a run")
         if run.state == "running" and self._rates_seen < (asked := len(self._rates)):
             change = AtStep(run.progress.steps, learning_rate=self._rates[asked - 1])
             change.model, self._rates_seen = self.model, asked
             change._before_call(change.step)
             self._changes.append(change)
+        self._rate = self._optimizer.learning_rate
         if run.state not in ACTIVE:
             self._weights = digest(self.model)
         elif (began := time.monotonic()) > self._milestone_due:
@@ -100,7 +112,7 @@ class Training:
 
     def _follow(self, data: Dataset, on_update: Callable[[], None]) -> None:
         while self.run.state in ACTIVE:
-            self._refrozen |= frozen_in(self.model.layers) != self._before.frozen
+            self.note_freezing()  # which a cell may do too
             on_update()
             time.sleep(UPDATE_SECONDS)
             self._moved.wait()

@@ -82,6 +82,7 @@ class Card:
         on_change(self.name, lambda name: edits.experiment.attempt(self._edit, "name", name.strip() or None))
         self.output, self.facts, self.kept = Words("", "shape"), Words("", "quiet"), Words("", "kept")
         self.facts.tooltip = "Multiply-adds are those of the matrix products and convolutions that predict one row"
+        self.kept.tooltip = "This layer has the weights that it was trained to before the change"
         self.error = Words("", "error")
         self.fix = button(
             "", "Make this change", partial(edits.experiment.attempt, self._apply_fix), "fix", icon="wrench"
@@ -126,7 +127,7 @@ class Card:
         axis = ["classes" if setup.data and setup.data.task == "classes" else "targets"] * ends
         self.output.show("Switched off" if off else f"→ {labelled(outline.output_shape, *axis)}")
         self.facts.show(size_words(outline.weights, around.costs.get(outline.name, 0), frozen=frozen))
-        self.kept.show("trained weights kept" if outline.name in setup.kept and not setup.trained else "")
+        self.kept.show("kept" if outline.name in setup.kept and not setup.trained else "")
         self.error.show(self.refusal or outline.error or "")
         if self._fix[0] is not setup:
             self._fix = (

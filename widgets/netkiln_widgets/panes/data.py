@@ -68,6 +68,7 @@ class DataPane(Pane):
         set_choices(self.task, [(name or "", name) for name in [task] * (task not in tasks) + [*tasks]], task)
         self.target.disabled, self.task.disabled = not choices, not tasks
         self.summary.show(_summary(setup))
+        self.summary.tooltip = _summary(setup)  # which may not fit
         self.problem.show(on_screen(setup.data_problem))
 
     @contextlib.contextmanager

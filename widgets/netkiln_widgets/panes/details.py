@@ -26,17 +26,8 @@ from netkiln_widgets.forms import Form, edited
 from netkiln_widgets.grid import ROWS, Grid
 from netkiln_widgets.panes.data import DataPane
 from netkiln_widgets.panes.pane import Pane
-from netkiln_widgets.sources import (
-    ArrayOptions,
-    Forecasting,
-    Ready,
-    Recording,
-    Sample,
-    Sizing,
-    Source,
-    Splitting,
-    TextOptions,
-)
+from netkiln_widgets.source_options import ArrayOptions, Forecasting, Recording, Sizing, Splitting, TextOptions
+from netkiln_widgets.sources import Ready, Sample, Source
 from netkiln_widgets.table_source import Table
 from netkiln_widgets.wording import on_screen
 

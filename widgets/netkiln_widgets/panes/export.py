@@ -16,7 +16,7 @@ from netkiln_widgets.writer import Writer, Written
 ABOUT = {
     "Set-up": "The layers, the settings and where the data is, without weights: for a class or a colleague to open.",
     "ONNX": "The trained network for other runtimes and languages, with the scaling of numbers inside.",
-    "Small model": "The trained model without what training on needs. It predicts the same.",
+    "Small model": "The trained model without its optimizer, for predicting.",
     "Online copy": "The copy that has learned online, with its state, so that a script can go on where it stopped.",
 }
 
@@ -66,7 +66,7 @@ class ExportPane(Pane):
 
     def _small(self, path: Path) -> Written:
         self._model.save(path.expanduser(), include_optimizer=False)
-        return Written(f"Wrote {path}. A script uses it so:", usage(self._model, path))
+        return Written(f"Wrote {path}. To use it in a script:", usage(self._model, path))
 
     def _online(self, path: Path) -> Written:
         if (online := self.experiment.setup.online) is None or online.active:
@@ -74,4 +74,4 @@ class ExportPane(Pane):
         online.stream.save(path.expanduser())
         loading = statement(Call("nk.load_stream", path), "stream = ")
         code = f'import netkiln as nk\n{loading}\nforecasts = stream.observe("new-rows.csv")'
-        return Written(f"Wrote {path}. A script goes on so:", code)
+        return Written(f"Wrote {path}. To go on with it in a script:", code)

@@ -10,6 +10,10 @@ from netkiln_widgets.recovery import Recovery
 from netkiln_widgets.runs.keeper import Keeper
 
 MOST_NAMES = 6
+NO_PREPROCESSING = (
+    "This model brings no preprocessing. Train gives it the scaling and the classes of this data, which may not be "
+    "those that it has learned with."
+)
 
 
 class NoticesPane(Pane):
@@ -33,7 +37,7 @@ class NoticesPane(Pane):
         training, online = setup.training, setup.online
         latest = online or training
         self.error.show(self.experiment.error or (explain(latest.error) if latest and latest.error else ""))
-        warnings = [online.warning] if online else training.run.warnings if training else [setup.remark]
+        warnings = [online.warning] if online else training.run.warnings if training else _remarks(setup)
         self.warnings.show("\n".join(filter(None, [*warnings, self._recovery.problem, self._keeper.problem])))
         set_visible(self.offer, aside := self.experiment.set_aside)
         self.weights.show(_weights(setup) if aside else "")
@@ -44,10 +48,21 @@ class NoticesPane(Pane):
             self.left.show(f"A run on {left.name} was left unsaved after {counted(left.epochs, 'epoch')}, on {when}.")
 
 
+def _remarks(setup: Setup) -> list[str]:
+    """On a model that was handed in."""
+    has_learned = setup.given and (setup.beginning.loaded or setup.beginning.doubts)
+    unscaled = has_learned and setup.data and setup.model and setup.model.preprocessing is None
+    return [setup.remark, NO_PREPROCESSING * bool(unscaled)]
+
+
 def _weights(setup: Setup) -> str:
     if setup.model is None:
         keeps = setup.heritage and setup.heritage.origins
-        return "The trained weights wait until the network can be built." if keeps else "The trained network is kept."
+        return (
+            "The trained weights wait until the network can be built."
+            if keeps
+            else "The trained network has been set aside."
+        )
     if not setup.kept:
         return "This network starts from new weights."
     named = [layer._built for _, layer in every_layer(setup.stack)]

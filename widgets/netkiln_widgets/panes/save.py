@@ -59,4 +59,4 @@ class SavePane(Writer, Pane):
         if not busy:
             self._recovery.saved()
             setup.saved, setup.restored = setup.training, False
-        return Written("Saved. A script uses it so:", usage(setup.model, path))
+        return Written("Saved. To use it in a script:", usage(setup.model, path))

@@ -26,7 +26,7 @@ from netkiln_widgets.panes.learner import LearnerPane
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.run_options import CONFUSION, LEARNING, RunOptions, metric_label, metrics_for
 
-EVERYDAY = ("batch_size", "epochs")
+EVERYDAY = ("batch_size", "epochs", "patience")
 
 
 class SettingsPane(Pane):
@@ -46,7 +46,7 @@ class SettingsPane(Pane):
         self.schedule_form = self._form("schedule")
         self.loss_form = self._form("loss")
         self.balance_form = self._form("balance_classes")
-        self.stopping_form = self._form("watch", "patience", "stop_at", "checkpoint_file", "best_only")
+        self.stopping_form = self._form("watch", "stop_at", "checkpoint_file", "best_only")
         self.start_form = self._form("seed", "dtype")
         self.metrics: dict[str, ipw.Checkbox] = {}
         self._metrics = row([], "form")
@@ -67,7 +67,7 @@ class SettingsPane(Pane):
         first = [self.optimizer, self._basic, styled(self.rate, "rate"), self.run_form.basic, self.more]
         first.append(self.devices.widget)
         below = [self.devices.speeds.widget, self.devices.report, self.learner.widget, self.folded]
-        self.widget = column([row(first, "form"), *below, self.in_force, self.refusal], "settings")
+        self.widget = column([row(first, "form", "everyday"), *below, self.in_force, self.refusal], "settings")
 
     def refresh(self) -> None:
         experiment, busy = self.experiment, self.experiment.busy

@@ -1,0 +1,44 @@
+"""Data whose targets are its own inputs."""
+
+import numpy as np
+import pytest
+
+import netkiln as nk
+
+pd = pytest.importorskip("pandas")
+
+
+def on_a_line(count):
+    t = np.random.default_rng(0).normal(size=count)
+    return pd.DataFrame({"a": 100 + 10 * t, "b": -t, "c": 0.01 * t, "label": np.where(t > 0, "x", "y")})
+
+
+def test_a_saved_autoencoder_gives_an_odd_row_its_distance_from_the_others(tmp_path):
+    data = nk.data.autoencoding(nk.data.table(on_a_line(60), target="label"))
+    model = nk.Sequential([nk.Dense(1), nk.Dense(3)], seed=0, device="numpy")
+    model.fit(data, epochs=150, batch_size=64, optimizer=nk.SGD(0.3), progress=False)
+    model.save(tmp_path / "m.h5")
+    model = nk.load(tmp_path / "m.h5", device="numpy")
+    rows = on_a_line(3).drop(columns="label").assign(id=[7, 8, 9])
+    rows.loc[1, "b"] += 5
+    made = model.predict(rows, keep=["id"])
+    assert list(made.columns) == ["id", "reconstruction_error", "a", "b", "c"]
+    seen = data.train.raw[["a", "b", "c"]]
+    scaled = (rows[["a", "b", "c"]] - seen.mean()) / seen.std(ddof=0)
+    errors = np.sqrt(((made[["a", "b", "c"]] - scaled) ** 2).mean(axis=1))
+    np.testing.assert_allclose(made["reconstruction_error"], errors, atol=1e-5)
+    assert errors[1] > 100 * errors[[0, 2]].max()
+    assert model.evaluate(rows)["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-4)
+    assert model.evaluate(nk.data.autoencoding(nk.data.table(on_a_line(90), target="label")))["rmse"] < 0.02
+
+
+def test_an_image_is_its_own_target_as_one_row():
+    digits = nk.data.sample("digits")
+    np.testing.assert_array_equal(nk.data.autoencoding(digits).test.y, np.reshape(digits.test.x[:], (-1, 64)))
+
+
+def test_other_data_is_refused():
+    with pytest.raises(nk.NetkilnError, match="not a series"):
+        nk.data.autoencoding(nk.data.sample("sunspots"))
+    with pytest.raises(nk.NetkilnError, match=r"takes data from nk\.data"):
+        nk.data.autoencoding(np.zeros((4, 4)))
