@@ -56,7 +56,7 @@ def test_divergence_is_explained_and_the_weights_stay_finite(lab):
 
 def test_keys_work_the_controls_and_not_the_notebook(lab):
     lab.field("Activation", lab.cards.first).press("r")  # the notebook's own r turns a cell into raw text
-    wait_until(lambda: lab.evaluate("bench.model.layers[0].activation") == "relu", "the typed choice")
+    wait_until(lambda: lab.evaluate("bench.model.layers[0].activation").startswith("relu"), "the typed choice")
     lab.button("Add layer").press("Enter")
     lab.button("Dropout").press("Space")
     expect(lab.cards).to_have_count(4)

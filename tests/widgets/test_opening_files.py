@@ -117,7 +117,7 @@ def test_a_set_up_of_a_dataframe_says_that_it_has_no_data(plain):
 
 
 def test_a_keras_file_opens_in_the_builder_and_keeps_its_weights_through_an_edit(plain):
-    path = Path(__file__).parents[1] / "formats/KERASFILE"
+    path = Path(__file__).parents[1] / "formats/keras_2.h5"
     bench, screen = plain(data=path)
     weights, count = bench.model.get_weights(), len(bench.model.layers)
     assert len(screen.stack.cards) == count

@@ -15,7 +15,8 @@ from netkiln.files import replacing
 from netkiln.layers.blocks import as_stack
 from netkiln.options import Declared, instance, option, options_of
 from netkiln.training import OPTIMIZERS
-from netkiln_widgets.experiment import Experiment, loaded
+from netkiln_widgets.editing import loaded
+from netkiln_widgets.experiment import Experiment
 from netkiln_widgets.history import Moment
 from netkiln_widgets.opening import as_table
 from netkiln_widgets.run_options import RunOptions
