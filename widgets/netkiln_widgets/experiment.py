@@ -7,6 +7,7 @@ from netkiln.data.series_dataset import SeriesDataset
 from netkiln.errors import StateError
 from netkiln_widgets.editing import Editing
 from netkiln_widgets.editing import explain as explain
+from netkiln_widgets.editing import loaded as loaded
 from netkiln_widgets.history import Moment
 from netkiln_widgets.online import Online
 from netkiln_widgets.setup import Setup as Setup
