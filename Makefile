@@ -7,7 +7,10 @@ BIN := $(VENV)/bin
 COMPILER := $(shell command -v $(firstword $(CC)) >/dev/null 2>&1 || echo ,compiler)
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: lab test check benchmark
+# Even an editable install copies the extension's bundle, so a new bundle is installed again.
+INSTALLED := pyproject.toml widgets/netkiln_widgets/lab/labextensions/netkiln/package.json
+
+.PHONY: lab test check benchmark extension
 
 lab: $(VENV)/has-lab
 	$(BIN)/netkiln lab $(ARGS)
@@ -23,13 +26,17 @@ check: $(VENV)/has-test
 benchmark: $(VENV)/has-benchmarks
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
+# Only a change to widgets/labextension needs this, and Node.
+extension:
+	cd widgets/labextension && npm ci --ignore-scripts && npm run format && npm run build
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/has-lab: pyproject.toml | $(BIN)/python
+$(VENV)/has-lab: $(INSTALLED) | $(BIN)/python
 	$(PIP) --editable ".$(if $(COMPILER),[compiler])"
 	touch $@
 
-$(VENV)/has-%: pyproject.toml | $(BIN)/python
+$(VENV)/has-%: $(INSTALLED) | $(BIN)/python
 	$(PIP) --editable ".[$*$(COMPILER)]"
 	touch $@
