@@ -76,6 +76,7 @@ def test_a_faulty_set_up_is_explained_and_changes_nothing(plain, sent):
         ('"epochs": 3', '"epochs": 0', "at least 1"),
         ('"test"', '"tests"', "Did you mean 'test'"),
         ('"table"', '"images"', "takes no"),
+        ('"layers": [{', '"layers": [' + '{"type": "Flatten"}, ' * 999 + "{", "more than 1,000 layers"),
         ("}\n}", "}", "not sound JSON"),
         (good, "[" * 100_000, "not sound JSON"),
         (good, " " * 10_000_001, "limit of 10 MB"),

@@ -36,7 +36,8 @@ class Editing:
         self.device = "auto"
         self.error = ""
         self.observer: Callable[[bool], None] | None = None  # told whether only a run has moved
-        self._suggested = self.optimizer, self.run_options  # the settings that the user has not chosen
+        # The settings as they would be if the user had chosen none.
+        self._suggested: tuple[nk.Optimizer, RunOptions] = self.optimizer, self.run_options
         # Widget handlers, cells and the thread that follows a run all get here.
         self._lock = threading.RLock()
         self._publishing = False

@@ -7,7 +7,7 @@ import os
 import secrets
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 from jupyter_core.paths import jupyter_data_dir
@@ -60,8 +60,8 @@ class Recovery:
         settings = experiment.optimizer, experiment.run_options
         experiment.use_model(model)
         experiment.optimizer, experiment.run_options = settings
-        journal = Journal(**{name: tuple(x) if isinstance(x, list) else x for name, x in note["journal"].items()})
-        experiment.setup.beginning, experiment.setup.restored = journal, True
+        fields: Any = {name: tuple(x) if isinstance(x, list) else x for name, x in note["journal"].items()}
+        experiment.setup.beginning, experiment.setup.restored = Journal(**fields), True
         self.offer.path.replace(self._path)
         self.offer = self._holds = None
 

@@ -13,11 +13,13 @@ from netkiln.data.reading import Reading
 from netkiln.errors import DataError, FormatError, NetkilnError, OptionError
 from netkiln.files import replacing
 from netkiln.layers.blocks import as_stack
+from netkiln.layers.network import MOST_LAYERS
 from netkiln.options import Declared, instance, option, options_of
 from netkiln.training import OPTIMIZERS
 from netkiln_widgets.editing import loaded
 from netkiln_widgets.experiment import Experiment
 from netkiln_widgets.history import Moment
+from netkiln_widgets.nesting import every_layer
 from netkiln_widgets.opening import as_table
 from netkiln_widgets.run_options import RunOptions
 from netkiln_widgets.setup import Setup
@@ -65,7 +67,7 @@ class Data(Declared):
     recording: Any = _options(Recording)
     sizing: Any = _options(Sizing)
     augmentation: Any = _options(Augmentation)
-    options: Any = _options(ArrayOptions)  # type: ignore[assignment]
+    options: Any = _options(ArrayOptions)
     text: Any = _options(TextOptions)
 
 
@@ -126,6 +128,8 @@ def use(experiment: Experiment, description: Any, folder: Path) -> None:
     if odd := description.keys() ^ set(_PARTS):
         raise OptionError(f"Its parts must be {', '.join(_PARTS)}, but it differs in {min(odd)!r:.80}.")
     layers, optimizer = list(as_stack(description["layers"])), instance(description["optimizer"], OPTIMIZERS)
+    if sum(1 for _ in every_layer(layers)) > MOST_LAYERS:
+        raise OptionError(f"It has more than {MOST_LAYERS:,} layers, which is the limit.")
     options, data = (
         _options(cls).metadata["convert"](description[name]) if description[name] is not None else None
         for cls, name in ((RunOptions, "training"), (Data, "data"))
@@ -168,11 +172,11 @@ def _data(source: Source | None, relative: Callable[[Path], str]) -> dict[str, A
 
 def _source(data: Data, folder: Path) -> Source:
     fields = {each.name: value for each in options_of(Data)[4:] if (value := getattr(data, each.name)) is not None}
-    cls = {"sample": Sample, "table": Table, "images": Images, "arrays": Arrays, "text": Text}[data.kind]
+    cls: Any = {"sample": Sample, "table": Table, "images": Images, "arrays": Arrays, "text": Text}[data.kind]
     for name in fields.keys() - cls.__dataclass_fields__.keys():
         raise OptionError(f"Data of the kind {data.kind} takes no {name}.")
     if cls is Sample or (cls is Table and data.sample):
-        if data.sample not in SAMPLES:
+        if data.sample is None or data.sample not in SAMPLES:
             raise OptionError(f"Its sample must be one of {', '.join(SAMPLES)}, but is {data.sample!r:.80}.")
         sample = Sample(data.sample)
         if cls is Sample:

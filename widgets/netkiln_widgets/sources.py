@@ -171,10 +171,13 @@ class Arrays(Source):
         return dataclasses.replace(data, name=self.name)
 
     def call(self) -> Call:
-        given = zip(self._given(), (self.name, self.target), ("x", "y"), strict=False)
-        arrays = [in_script(each) if isinstance(each, Path) else self._variable(*names) for each, *names in given]
-        options = {"target": None if isinstance(self._given()[-1], Path) and len(arrays) > 1 else self.target}
-        options = {name: each for name, each in {**options, "task": self.task}.items() if each}
+        arrays = [
+            in_script(each) if isinstance(each, Path) else Raw(name if name and self.in_notebook else otherwise)
+            for each, name, otherwise in zip(self._given(), (self.name, self.target), "xy", strict=False)
+        ]
+        own_file = len(arrays) > 1 and isinstance(self._given()[1], Path)  # whose name is no name of an array
+        options = {"target": None if own_file else self.target, "task": self.task}
+        options = {name: each for name, each in options.items() if each}
         return Call("nk.data.arrays", *arrays, **options, **chosen(self.options), **self.splitting.chosen())
 
     def needs(self) -> list[str]:
@@ -184,9 +187,6 @@ class Arrays(Source):
     def _given(self) -> list[Any]:
         y = self.candidates[self.target] if self.target else None
         return [self.x] if y is None else [self.x, y]
-
-    def _variable(self, name: str | None, otherwise: str) -> Raw:
-        return Raw(name if name and self.in_notebook else otherwise)
 
     def tasks(self, data: Dataset | None) -> list[str]:
         return ["classes", "numbers", AUTOENCODE]

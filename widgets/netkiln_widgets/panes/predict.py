@@ -81,7 +81,7 @@ class PredictPane(Pane):
         self._forget()
         rows: Any = path.expanduser().absolute()
         with self._bar.working(f"Reading {path.name}"), caught_warnings() as caught:
-            known = model and getattr(model.preprocessing, "inner", model.preprocessing)  # an autoencoder's
+            known = getattr(model.preprocessing, "inner", model.preprocessing) if model else None  # an autoencoder's
             if isinstance(known, TablePreprocessing | SeriesPreprocessing):
                 rows = known.read(rows)
                 self.keep.options = list(rows.columns)

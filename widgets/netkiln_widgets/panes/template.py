@@ -7,7 +7,7 @@ from netkiln_widgets.elements import button, on_change, row, set_choices, styled
 from netkiln_widgets.experiment import Experiment, Setup
 from netkiln_widgets.opening import as_table
 from netkiln_widgets.panes.pane import Pane
-from netkiln_widgets.sources import AUTOENCODE, Sample
+from netkiln_widgets.sources import AUTOENCODE, Sample, Source
 from netkiln_widgets.templates import TEMPLATES, Template
 
 
@@ -28,7 +28,7 @@ class TemplatePane(Pane):
         elsewhere = [each for each in TEMPLATES if each not in here and each.sample]
         choices = [(each.name, each.name) for each in here]
         choices += [(f"{each.name} (on the sample {each.sample})", each.name) for each in elsewhere]
-        chosen = None if own or setup.template not in here + elsewhere else setup.template.name  # type: ignore[union-attr]
+        chosen = None if own or setup.template not in here + elsewhere else setup.template.name
         set_choices(self.picker, [*[("your own layers", None)] * (chosen is None), *choices], chosen)
         self.undo.disabled = experiment.busy or not experiment.history.past
         self.redo.disabled = experiment.busy or not experiment.history.future
@@ -36,7 +36,7 @@ class TemplatePane(Pane):
     def _choose(self, name: str) -> None:
         setup, template = self.experiment.setup, next(each for each in TEMPLATES if each.name == name)
         if setup.source is None or setup.plain_data is None or not _takes_present_data(template, setup):
-            source = Sample(template.sample or "", autoencode=template.task == AUTOENCODE)
+            source: Source = Sample(template.sample or "", autoencode=template.task == AUTOENCODE)
         elif template.fits(setup.plain_data, setup.sample):
             source = setup.source.replace(autoencode=False)
         elif template.task == AUTOENCODE:

@@ -1,5 +1,7 @@
 """The tabs that choose what fills the screen: the network, the data in detail, predicting, the code, or exports."""
 
+from collections.abc import Callable
+
 import ipywidgets as ipw
 
 from netkiln_widgets.elements import button, close_tree, column, counted, row, set_class, set_visible
@@ -24,7 +26,12 @@ TOOLTIPS = {
     "Code": "A script that does again what was done here",
     "Export": "Write the set-up, or the network as ONNX",
 }
-PANES = {"Data details": DetailsPane, "Predict": PredictPane, "Code": CodePane, "Export": ExportPane}
+PANES: dict[str, Callable[[Experiment, DataPane], Pane]] = {
+    "Data details": DetailsPane,
+    "Predict": PredictPane,
+    "Code": CodePane,
+    "Export": ExportPane,
+}
 EXPERIMENT_PANES = {"Runs": RunsPane, "Sweep": SweepPane}
 
 
