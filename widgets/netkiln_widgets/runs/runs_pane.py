@@ -144,8 +144,8 @@ class RunsPane(Pane):
             return
         self._drawn = chosen, score
         self.table.colours = {run.name: colour for run, colour in zip(runs, COLOURS, strict=False)}
-        first = f", of the first {len(runs)} chosen" * (len(runs) < len(chosen))
-        caption = f"{score_label(score)}{first}; a dot marks the weights that are kept"
+        first = f", of the first {len(runs)}" * (len(runs) < len(chosen))
+        caption = f"{score_label(score)}{first}; dots mark the kept weights"
         self.panel.set_figures({caption: overlaid(runs, score)} if names else {})
         self.panel.placeholder = "" if names else "No epoch has ended." if runs else "Choose runs to see their curves."
         rows = differences(runs)
