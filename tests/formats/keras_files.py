@@ -14,7 +14,7 @@ DENSE = [np.arange(6, dtype="float32").reshape(3, 2) / 5, np.float32([0.5, -1])]
 @pytest.fixture
 def without_child(monkeypatch):
     """Reads in this process, which is quicker, and safe for files whose HDF5 is sound."""
-    monkeypatch.setattr(unpack, "cap_memory", lambda size: None)
+    monkeypatch.setattr(unpack, "confine", lambda size: None)
     monkeypatch.setattr(stored, "_unpacked", unpack.outcome)
 
 

@@ -163,3 +163,15 @@ def test_any_wrong_value_in_a_description_gives_one_of_our_errors(monkeypatch):
         except nk.NetkilnError:
             refused += 1
     assert 5 < refused < 30
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has these limits")
+@pytest.mark.parametrize(("script", "message"), [("bytearray(2**30)", "MemoryError"), ("while True: pass", "not end")])
+def test_the_reader_is_confined_by_the_files_size(script, message, path, monkeypatch):
+    run, confine = subprocess.run, "import runpy, sys; runpy.run_path(sys.argv[1])['confine'](-1_900_000)\n"  # 0.1 s
+    monkeypatch.setattr(stored, "SECONDS", 600)
+    monkeypatch.setattr(
+        subprocess, "run", lambda words, **options: run([sys.executable, "-c", confine + script, words[2]], **options)
+    )
+    with pytest.raises(nk.NetkilnError, match=message):
+        nk.load(write_dense(path))

@@ -142,9 +142,11 @@ def test_small_numbers_keep_their_digits(export):
     np.testing.assert_allclose(export(random_model([Small()], (7,)))(x), np.c_[np.log1p(x), np.expm1(x)], rtol=1e-6)
 
 
-def test_float64_stays_float64(export):
+def test_float64_stays_float64_where_the_runtime_has_it(export):
     model, x = random_model([nk.LSTM(3), nk.Dense(2)], (4, 2), dtype="float64"), normal(3, 4, 2)
     assert_close(export(model)(x), model.predict(x), 1e-12)
+    model, x = random_model([*image_layers(), nk.Activation("gelu")], (3, 4, 2), dtype="float64"), normal(2, 3, 4, 2)
+    assert_close(export(model)(x), model.predict(x))
 
 
 def test_a_row_with_an_id_outside_the_table_gives_nan(export):

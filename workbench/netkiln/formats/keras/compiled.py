@@ -7,6 +7,7 @@ import numpy as np
 from netkiln.errors import OptionError
 from netkiln.formats.keras.chain import Unsupported
 from netkiln.formats.keras.stored import Arrays, Stored
+from netkiln.formats.keras.values import short
 from netkiln.layers.network import Network
 from netkiln.options import options_of
 from netkiln.training.optimizers import OPTIMIZERS, SGD, Optimizer, RMSprop
@@ -100,12 +101,7 @@ def _declared(registry: Any, kind: str, options: dict[str, Any]) -> Any:
     cls = registry[kind]
     shared = {each.name: options.pop(each.name) for each in options_of(cls) if options.get(each.name) is not None}
     _check_rest(kind, options)
-    return cls(**{name: _short(value) for name, value in shared.items()})
-
-
-def _short(value: Any) -> Any:
-    """0.001, where Keras has written the nearest float32 in full."""
-    return float(str(np.float32(value))) if isinstance(value, float) and float(np.float32(value)) == value else value
+    return cls(**{name: short(value) for name, value in shared.items()})
 
 
 def _optimizer(given: Any, network: Network) -> Optimizer:
@@ -119,7 +115,7 @@ def _optimizer(given: Any, network: Network) -> Optimizer:
             schedule["initial_learning_rate"] = schedule.pop("warmup_target")
         rate = _declared(SCHEDULES, name, schedule)
     elif decay:
-        rate = InverseTimeDecay(_short(rate), 1, _short(decay))
+        rate = InverseTimeDecay(short(rate), 1, short(decay))
     return _declared(OPTIMIZERS, kind, options | {"learning_rate": rate})
 
 

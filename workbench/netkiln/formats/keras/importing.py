@@ -9,8 +9,9 @@ from netkiln.data.report import Report
 from netkiln.devices import choose
 from netkiln.errors import DataError, FormatError, NetkilnError, OptionError, ShapeError
 from netkiln.formats.keras import compiled, masks, stored
+from netkiln.formats.keras import layers as _translators  # noqa: F401
 from netkiln.formats.keras.chain import Link, Unsupported, share_out, snake_case
-from netkiln.formats.keras.layers import translate
+from netkiln.formats.keras.translating import translate
 from netkiln.formats.model_file import Contents
 from netkiln.layers import LAYERS
 from netkiln.layers.network import InputShape, Network, checked_shape
@@ -22,7 +23,7 @@ def contents(path: Path, is_hdf5: bool) -> Contents | None:
     notes: list[str] = []
     try:
         found = stored.read(path, is_hdf5)
-        imported = found and _imported(found, notes)
+        imported = _imported(found, notes) if found else None
     except (Unsupported, OptionError, ShapeError, DataError) as error:
         raise FormatError(f"{path} is a Keras model that cannot be loaded. {error}") from None
     except NetkilnError:

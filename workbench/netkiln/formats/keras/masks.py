@@ -1,7 +1,7 @@
 """Keras passes a mask on from layer to layer until one drops it. Here the layers that it reaches go into a block."""
 
 from netkiln.formats.keras.chain import Link
-from netkiln.formats.keras.layers import CELLS, STEPWISE
+from netkiln.formats.keras.translating import CELLS, STEPWISE
 from netkiln.layers import Layer
 from netkiln.layers.masking import Masking
 

@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 
 from netkiln.errors import FormatError
 
-SECONDS = 20  # for reading a file, and one more for each 5 MB
+SECONDS = 30  # for reading a file, and one more for each 5 MB
 Version = tuple[int, ...]
 Arrays = list[NDArray[Any]]
 
@@ -63,6 +64,8 @@ def _unpacked(path: Path, is_hdf5: bool) -> tuple[dict[str, Any], dict[str, NDAr
         )
     except subprocess.TimeoutExpired:
         raise damaged(path, "reading it does not end") from None
+    if sys.platform == "linux" and done.returncode == -signal.SIGPROF:
+        raise damaged(path, "reading it does not end")
     if done.returncode:
         raise damaged(path, "".join(done.stderr.decode(errors="replace").splitlines()[-1:]) or "it crashes its reader")
     output = io.BytesIO(done.stdout)

@@ -6,6 +6,7 @@ runs in a process of its own. It imports nothing of netkiln, so that it starts q
 
 import io
 import json
+import signal
 import sys
 import zipfile
 from pathlib import Path
@@ -42,12 +43,12 @@ def members(path: Path) -> dict[str, bytes]:
                 raise Refused(f"unpacks to a {each.filename} of {each.file_size:,} bytes, and its limit is {most:,}.")
             if each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise Refused("is compressed in a way that Keras does not use. Unpack it, and load the folder.")
-        cap_memory(sum(each.file_size for each in found))
+        confine(sum(each.file_size for each in found))
         return {each.filename: archive.open(each).read(each.file_size) for each in found}
 
 
-def cap_memory(size: int) -> None:
-    """From here on, the process can grow only by what a file of `size` bytes may need."""
+def confine(size: int) -> None:
+    """From here on, the process can take only the memory and the processor's time that `size` bytes may need."""
     if sys.platform == "linux":
         import resource
 
@@ -56,6 +57,7 @@ def cap_memory(size: int) -> None:
         wanted = used + 4 * size + _SPARE_MEMORY
         resource.setrlimit(resource.RLIMIT_AS, (wanted if most < 0 else min(wanted, most), most))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        signal.setitimer(signal.ITIMER_PROF, 2 + size / 1e6)
 
 
 def plain(value: Any) -> Any:
@@ -107,7 +109,7 @@ def unpacked(path: Path, is_hdf5: bool) -> tuple[dict[str, Any], dict[str, Any]]
         return {"texts": {"": {}}}, {}
     if not is_hdf5 and _WEIGHTS not in parts:
         raise Refused(f"has no {_WEIGHTS}. Save the model again in Keras, with its weights in one part.")
-    cap_memory(path.stat().st_size if is_hdf5 else sum(map(len, parts.values())))
+    confine(path.stat().st_size if is_hdf5 else sum(map(len, parts.values())))
     with path.open("rb") if is_hdf5 else io.BytesIO(parts.pop(_WEIGHTS)) as stream, h5py.File(stream, "r") as file:
         texts, arrays = walk(file)
     return {"texts": texts, **{name: each.decode() for name, each in parts.items()}}, arrays

@@ -3,6 +3,8 @@
 import contextlib
 from typing import Any
 
+import numpy as np
+
 from netkiln.errors import OptionError
 from netkiln.formats.keras.chain import Link
 from netkiln.layers import ACTIVATIONS
@@ -24,7 +26,13 @@ def converted(link: Link, option: Option, value: Any) -> Any:
         return _regularizer(link, option.name, value)
     if option.name in _SIZES and isinstance(value, list) and all(each == value[0] for each in value):
         return value[0]  # as a person would write it
-    return value
+    return short(value)
+
+
+def short(value: Any) -> Any:
+    """0.001, where Keras has written the nearest float32 in full."""
+    is_rounded = isinstance(value, float) and abs(value) < 1e38 and float(np.float32(value)) == value
+    return float(str(np.float32(value))) if is_rounded else value
 
 
 def _activation(link: Link, option: str, value: Any) -> str:

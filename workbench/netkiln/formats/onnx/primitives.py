@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from onnx import helper
 
 from netkiln.devices.meanings import SHAPED
-from netkiln.formats.onnx.writer import Writer, declared, element_type
+from netkiln.formats.onnx.writer import Writer, declared
 from netkiln.graph import Tensor, ops
 from netkiln.graph.primitives import ELEMENTWISE, common_shape
 from netkiln.graph.scan import Loop
@@ -56,7 +56,7 @@ class Value(NamedTuple):
 
 class Translation:
     def __init__(self, writer: Writer, x: Tensor, weights: Mapping[Tensor, tuple[str, NDArray[Any]]]) -> None:
-        self.writer, self.node = writer, writer.node
+        self.writer, self.node, self._cast = writer, writer.node, writer.cast
         self.values = {x: Value(writer.input_name, x.shape)}
         self.known = dict(weights)  # and views of them, with their names, until they are needed
         self.kept: dict[Tensor, list[Tensor]] = {}  # for each scan, the values that are wanted of all its steps
@@ -114,9 +114,6 @@ class Translation:
             raise Untranslatable(node)
         return Value(getattr(self, f"on_{node.op}")(node, *node.inputs), node.shape)
 
-    def _cast(self, name: str, dtype: str) -> str:
-        return self.node("Cast", name, to=element_type(dtype))
-
     def _elementwise(self, node: Tensor) -> Value:
         names, shapes = zip(*map(self.value, node.inputs), strict=True)
         shape, flags = common_shape(*shapes), node.inputs[-1].dtype == "bool"
@@ -129,7 +126,7 @@ class Translation:
             return Value(self._cast(chosen, "bool"), shape)
         if flags and node.op in ("less", "less_equal"):
             names = tuple(self._cast(each, "int32") for each in names)
-        return Value(self.node(_DIRECT[node.op], *names), shape)
+        return Value(self.writer.typed_node(_DIRECT[node.op], node.dtype, *names), shape)
 
     def on_arange(self, node: Tensor) -> str:
         ends = (self.node("Squeeze", self.writer.sizes([node.setting + each])) for each in (0, node.shape[0]))
@@ -170,7 +167,8 @@ class Translation:
         pads = [*window.before, *window.after]
         if symbols(*pads):
             image, pads = self._padded(image, pads, fill, node.dtype), [0] * 4
-        result = self.node(op, image, *more, kernel_shape=window.size, strides=window.stride, pads=pads, **attributes)
+        attributes |= {"kernel_shape": window.size, "strides": window.stride, "pads": pads}
+        result = self.writer.typed_node(op, node.dtype, image, *more, **attributes)
         return self.node("Transpose", result, perm=(0, 2, 3, 1))
 
     def _padded(self, image: str, pads: list[Any], fill: float, dtype: str) -> str:
@@ -197,7 +195,9 @@ class Translation:
     def on_conv_input(self, node: Tensor, x: Tensor, kernel: Tensor) -> str:
         window, image = node.setting, self.node("Transpose", self.whole(x), perm=(0, 3, 1, 2))
         geometry = {"strides": window.stride, "dilations": window.dilation, "group": window.groups}
-        spread = self.node("ConvTranspose", image, self._reordered(kernel, 0, 3, 1, 2), **geometry)
+        spread = self.writer.typed_node(
+            "ConvTranspose", node.dtype, image, self._reordered(kernel, 0, 3, 1, 2), **geometry
+        )
         # Negative padding cuts.
         made = [(x.shape[axis + 1] - 1) * window.stride[axis] + window.reach(axis) for axis in (0, 1)]
         after = [window.before[axis] + node.shape[axis + 1] - made[axis] for axis in (0, 1)]

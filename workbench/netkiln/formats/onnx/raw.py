@@ -84,7 +84,8 @@ def encoded(x: Tensor, preprocessing: Preprocessing | None) -> Tensor:
     fill, mean, scale = np.zeros(len(marks)), np.zeros(len(marks)), np.ones(len(marks))
     for i, each in numbers:
         fill[i], mean[i], scale[i] = each.fill[0], each.scaling.mean[0], each.scaling.scale[0]
-    scaled, pieces, start = _scaled(ops.where(gaps, fill, x), Scaling(mean, scale)), [], 0
+    pieces: list[Tensor] = []
+    scaled, start = _scaled(ops.where(gaps, fill, x), Scaling(mean, scale)), 0
     for i, column in enumerate(table.inputs):
         if column.kind != "number":
             values, gap = x[..., i : i + 1], gaps[..., i : i + 1]

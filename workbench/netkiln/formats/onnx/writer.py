@@ -12,6 +12,7 @@ from onnx import helper, numpy_helper
 
 from netkiln.graph.sizes import ROWS, TIME, Dim, Shape, Size
 
+_ONLY_FLOAT32 = ("Conv", "ConvTranspose", "AveragePool", "Erf")
 _AXES = {"rows": 0, "time": 1}  # of the model's input
 
 
@@ -45,6 +46,15 @@ class Writer:
             self._made[key] = self.fresh(op.lower())
             self.nodes.append(helper.make_node(op, inputs, [self._made[key]], **attributes))
         return self._made[key]
+
+    def typed_node(self, op: str, dtype: str, *inputs: str, **attributes: Any) -> str:
+        """A node whose inputs and output are of `dtype`, even if onnxruntime has it only for float32."""
+        if dtype != "float64" or op not in _ONLY_FLOAT32:
+            return self.node(op, *inputs, **attributes)
+        return self.cast(self.node(op, *(self.cast(each, "float32") for each in inputs), **attributes), dtype)
+
+    def cast(self, name: str, dtype: str) -> str:
+        return self.node("Cast", name, to=element_type(dtype))
 
     def constant(self, values: Any, dtype: str = "int64", stem: str = "constant") -> str:
         values = np.array(values, dtype, order="C")
