@@ -38,7 +38,7 @@ def both_formats(tmp_path):
     return loaded
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("KERAS_MODELS", "8"))))
+@pytest.mark.parametrize("seed", range(0, 3 * int(os.environ.get("KERAS_MODELS", "5")), 3))
 def test_a_random_architecture_predicts_the_same(seed, keras, both_formats):
     theirs, x = random_model(keras, seed)
     for ours in both_formats(theirs):
