@@ -159,7 +159,7 @@ def _field(option: Option, blank: str) -> ipw.ValueWidget:
         return styled(ipw.Dropdown(**common), "field", "choice")
     # Numbers are typed as text too: a browser's number box cannot be empty, and turns a slip into another number.
     box = ipw.Text(continuous_update=False, placeholder=blank if option.optional else "", **common)
-    return styled(box, "field", option.kind)
+    return styled(box, "field", option.kind, *["pair"] * isinstance(option.default, tuple))
 
 
 def _parse(option: Option, text: str) -> Any:
