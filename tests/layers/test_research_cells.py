@@ -70,7 +70,8 @@ def test_rtrl_gives_the_gradient_of_bptt_on_unequal_sequences_with_missing_targe
 
 
 def all_three(**options):
-    return random_model([nk.Concat([[each] for each in CELLS.values()]), nk.Dense(1)], (None, 2), **options)
+    branches = [[CELLS["unitary"]], [CELLS["ntm"]], [nk.ACT(nk.SimpleRNN(3), max_steps=2)]]  # few kernels to compile
+    return random_model([nk.Concat(branches), nk.Dense(1)], (None, 2), **options)
 
 
 def test_all_three_train_alike_on_every_device(compiled):
@@ -180,3 +181,40 @@ def test_act_gives_every_step_if_its_cell_asks_for_that():
 def test_a_mistake_is_named(make, message):
     with pytest.raises(nk.NetkilnError, match=message):
         random_model(make(), (None, 2))
+
+
+class Leaky(nk.Cell):
+    def build(self, features):
+        self.first, self.decay = self.weight((features,)), self.weight((features,))
+        return (features,)
+
+    def start(self):
+        return (self.first,)
+
+    def step(self, state, x):
+        h = self.decay * state[0] + x
+        return (h,), h
+
+
+@pytest.mark.parametrize("method", ["rtrl", "trace"])
+def test_a_learned_first_state_gets_its_gradient_under_every_learner(method):
+    model = random_model([Leaky()], (None, 2), dtype="float64")
+    (first, decay), x = model.get_weights(), X[:1, :3]
+    last = first * decay**3 + x[0, 0] * decay**2 + x[0, 1] * decay + x[0, 2]
+    assert_close(model.gradients(x, np.zeros((1, 2)), method=method)[1][0], last * decay**3, 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "wrong", "message"),
+    [
+        ("start", lambda self: 0, "start must return a value for each"),
+        ("start", lambda self: [np.ones(5)], r"Layer 1 \(Leaky\).*\(5,\)"),
+        ("penalty", lambda self, state, x: x, "one number for each row"),
+        ("show", lambda self, state, x: state, "show must return a dict"),
+        ("show", lambda self, state, x: {"h": 1}, "show must return a dict"),
+    ],
+)
+def test_a_mistake_in_a_cells_optional_methods_is_named(name, wrong, message, monkeypatch):
+    monkeypatch.setattr(Leaky, name, wrong)
+    with pytest.raises(nk.NetkilnError, match=message):
+        random_model([Leaky()], (None, 2)).layer_states(0, X)

@@ -49,7 +49,7 @@ class ACT(Cell):
             raise Misfit(f"a cell without {dropping[0]},", "Set that to 0, and put a Dropout layer before this one.")
         ((built, _),) = self._built.attach([self.cell], (TIME, features + 1))
         vars(self).update(cell=built)
-        self.halting_kernel = self.weight((math.prod(self._inner._output_shape), 1))  # type: ignore[arg-type]
+        self.halting_kernel = self.weight((math.prod(self._inner._output_shape), 1))
         self.halting_bias = self.weight((1,), "ones")
         return self._inner._shapes
 

@@ -83,7 +83,7 @@ class Cell(Layer):
             if x.shape[1] == 1:
                 last, found = self._carry_on(first, [each[:, 0] for each in given])
                 carry.states[self], carry.inputs[self] = tuple(last), x[:, 0]
-                steps = [each[:, None] for each in found]
+                steps: Sequence[Tensor] = [each[:, None] for each in found]
             else:
                 carry.states[self], steps = ops.scan(self._carry_on, first, given)
             context.penalties += steps[1:]
@@ -100,6 +100,8 @@ class Cell(Layer):
 
         def advance(state: State, given: Sequence[Tensor]) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
             shown = self.show(state, given[0])
+            if not isinstance(shown, dict) or not all(isinstance(each, Tensor) for each in shown.values()):
+                raise ShapeError(f'show must return a dict of tensors, such as {{"h": h}}, not {shown!r:.80}.')
             names.extend(shown)
             return self._advance(state, given)[0], list(shown.values())
 
