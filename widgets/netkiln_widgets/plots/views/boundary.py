@@ -22,6 +22,7 @@ from netkiln_widgets.plots.rows import class_names
 from netkiln_widgets.plots.subject import Subject
 
 MOST_SIDE, MOST_WORK, MOST_INPUTS, MOST_DOTS = 128, 1e8, 50, 500
+LIVE_SIDE = 64  # a coarser picture comes more often
 LEVELS = 8  # of confidence, in the colour of each class
 MARKERS = ("circle", "triangle", "square", "diamond", "inverted_triangle")  # for those who cannot tell the colours
 
@@ -89,7 +90,9 @@ def _inputs(probe: Probe | None) -> list[Input]:
 def _draw(page: Page, across: Input, up: Input) -> None:
     probe, names, arrays = page.probe, class_names(page.probe), page.probe.shown.some(MOST_DOTS)
     seen = np.concatenate([probe.training.arrays["x"], arrays["x"]])
-    side = int(np.clip(np.sqrt(MOST_WORK / row_work(probe.network, 1)), 32, MOST_SIDE))
+    side = int(
+        np.clip(np.sqrt(MOST_WORK / row_work(probe.network, 1)), 32, LIVE_SIDE if page.subject.live else MOST_SIDE)
+    )
     (left, right), (bottom, top) = spans = [_span(seen[:, each.feature]) for each in (across, up)]
     centres = (np.arange(side) + 0.5) / side
     grid = np.tile(probe.training.arrays["x"].mean(0), (side, side, 1))
