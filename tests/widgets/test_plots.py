@@ -188,6 +188,14 @@ def test_a_cells_states_are_drawn_by_their_rank_with_no_plot_code_of_its_own(plo
     np.testing.assert_allclose(sent(panel, "pairs of cell", "image"), states["pairs"][1].T, atol=1e-6)
 
 
+def test_a_large_sequence_keeps_a_lone_spike(plotted):
+    x = np.zeros((2, 601, 301))
+    x[0, 333, 299] = -7
+    _, panel = plotted("Activations", [nk.GlobalAvgPool1D(), nk.Dense(1)], x, np.zeros(2), epochs=1)
+    image = sent(panel, "input", "image")
+    assert (image.shape, image.sum(), image[99, 111]) == ((101, 201), -7, -7)
+
+
 @pytest.mark.parametrize("name", ["penguins", "sunspots"])
 def test_no_plot_and_no_hint_touches_the_test_part(plotted, name):
     data = dataclasses.replace(nk.data.sample(name), test=None)

@@ -39,11 +39,16 @@ def lines_figure(x: str, x_label: str, lines: tuple[Line, ...], log: bool = Fals
         figure.line(x, "value", source=source, name=f"line of {name}", **style, **legend)
     tooltips = [("at", f"@{x}{{%F %T}}" if dates else f"@{x}{{0,0.[00]}}"), ("value", "@value")]
     figure.add_tools(HoverTool(tooltips=tooltips, formatters={f"@{x}": "datetime"} if dates else {}, visible=False))
+    lift_legend(figure)
+    return figure
+
+
+def lift_legend(figure: Any) -> None:
+    """Puts it above the figure, where it covers nothing."""
     for legend in figure.legend:
         legend.update(click_policy="hide", padding=0, margin=0, spacing=4, label_text_font_size="12px", glyph_width=14)
-        legend.update(orientation="horizontal", ncols=min(len(lines), 3), label_height=14, glyph_height=14)
+        legend.update(orientation="horizontal", ncols=min(len(legend.items), 3), label_height=14, glyph_height=14)
         figure.add_layout(legend, "above")
-    return figure
 
 
 def metrics_of(history: Mapping[str, Any]) -> list[str]:

@@ -15,12 +15,21 @@ from netkiln_widgets.plots.plot import BLUE, ORANGE, SIGNED, blank_figure
 
 MOST_CELLS = 96  # along each side; a larger matrix shows evenly spaced rows and columns
 MOST_LABELS = 12
-MOST_STEPS, MOST_BARS, MOST_CHANNELS, MOST_PIXELS = 400, 256, 32, 32
+MOST_STEPS, MOST_UNITS, MOST_BARS, MOST_CHANNELS, MOST_PIXELS = 256, 128, 256, 32, 32
 
 
 def spaced(array: NDArray[Any], *most: int) -> NDArray[Any]:
     """At most so many evenly spaced entries along each of the first axes."""
     return array[tuple(slice(None, None, -(-size // limit)) for size, limit in zip(array.shape, most, strict=False))]
+
+
+def peaks(array: NDArray[Any], *most: int) -> NDArray[Any]:
+    """The same, but each entry is the furthest from 0 of its stretch: a state may be all in one unit or one step."""
+    for axis, limit in enumerate(most):
+        starts = np.arange(0, array.shape[axis], -(-array.shape[axis] // limit))
+        low, high = np.minimum.reduceat(array, starts, axis), np.maximum.reduceat(array, starts, axis)
+        array = np.where(-low > high, low, high)
+    return array
 
 
 def tiled(tiles: NDArray[Any]) -> NDArray[Any]:
@@ -72,14 +81,14 @@ def draw_array(
         page.frame[name] = {"data": {"step": kept + 1, "value": array.ravel()[kept]}}
     elif array.ndim == 1 or len(array) == array.size // array.shape[-1] == 1:
         units = spaced(np.arange(array.size), MOST_BARS)
-        values = array.ravel()[units]
+        values = peaks(array.ravel(), MOST_BARS)
         page.figure(caption, _bars, name, labels if len(labels) == array.size <= MOST_LABELS else ())
         columns = {"unit": units + 1, "value": values, "above": values.clip(min=0), "below": values.clip(max=0)}
         page.frame[name] = {"data": columns}
         page.frame |= {f"{side} of {name}": {"width": 0.8 * -(-array.size // MOST_BARS)} for side in ("above", "below")}
     elif array.ndim == 2:
         page.figure(caption, _heat_map, name, *(("Step", "Unit") if in_time else ("Row", "Column")))
-        page.frame[name] = placed(spaced(array, MOST_STEPS, MOST_CELLS).T, 0.5, 0.5, *array.shape)
+        page.frame[name] = placed(peaks(array, MOST_STEPS, MOST_UNITS).T, 0.5, 0.5, *array.shape)
         page.frame[f"scale of {name}"] = reach(array)
     else:
         channels = np.moveaxis(array.reshape(len(array), -1, array.shape[-1]), -1, 0)

@@ -20,7 +20,7 @@ INK = "#808080"  # reads on light and on dark
 # Without its kernel, the widget after it is only the words "Error displaying widget".
 _HIDE_DEAD_WIDGET = (
     "<style>.jp-OutputArea-child:has(.nk-still img) + .jp-OutputArea-child"
-    ":has(> .jp-OutputArea-output.jupyter-widgets:not(:has(*))) { display: none }</style>"
+    ":has(> .jupyter-widgets):not(:has(> .jupyter-widgets > *)) { display: none }</style>"
 )
 
 

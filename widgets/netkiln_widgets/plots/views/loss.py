@@ -7,7 +7,7 @@ from bokeh.models import ColumnDataSource, DataRange1d, HoverTool
 from numpy.typing import NDArray
 
 from netkiln.training import METRICS
-from netkiln_widgets.plots.curves import MOST_POINTS, PARTS, metric_caption, metrics_of, thin
+from netkiln_widgets.plots.curves import MOST_POINTS, PARTS, lift_legend, metric_caption, metrics_of, thin
 from netkiln_widgets.plots.page import Page, Variants
 from netkiln_widgets.plots.plot import GREY, Plot, blank_figure
 from netkiln_widgets.plots.subject import Subject, trail_of
@@ -101,8 +101,7 @@ def _figure(metric: str, log: bool) -> Any:
         figure.scatter("epoch", "value", source=raw.data_source, color=colour, size=4, name=f"dots of {prefix}{metric}")
     tooltips = [("epoch", "@epoch{0,0.[00]}"), ("value", "@value")]
     figure.add_tools(HoverTool(renderers=hovered, tooltips=tooltips, visible=False))
-    figure.legend.visible = metric == "loss"  # the colours are the same in every figure
-    figure.legend.update(click_policy="hide", padding=4, spacing=0, margin=4, label_text_font_size="12px")
+    lift_legend(figure)
     for item in figure.legend.items:
         item.name = f"key of {item.label.value}"
     return figure
