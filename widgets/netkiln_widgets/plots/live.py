@@ -4,7 +4,7 @@ import time
 import weakref
 from collections import defaultdict
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import traitlets
@@ -13,14 +13,24 @@ from netkiln_widgets.plots.pacing import DRAWING, Pace, Painter
 from netkiln_widgets.plots.page import NOW, Page, pack
 from netkiln_widgets.plots.panel import FigurePanel
 from netkiln_widgets.plots.plot import TABS, Plot, every_plot
-from netkiln_widgets.plots.subject import Subject, trouble
+from netkiln_widgets.plots.subject import Subject, trail_of, trouble
 
 # Shares of the time that passes, for all panels together.
 OPEN_SHARE, SPARE_SHARE, HINTS_SHARE = 0.015, 0.01, 0.004
 FRAME_SECONDS, PUSH_SECONDS, HINTS_SECONDS = 0.2, 1.0, 2.0
+FIRST_SECONDS = 0.03  # between looks, while a run has nothing to show yet
+NOTHING_YET = "The plots appear once there is data and a network that can be built."
 _HINTS, _STATUS = "hints", "status"  # beside the plots' titles, among the things that are paced
 
 _panels: weakref.WeakSet["PlotPanel"] = weakref.WeakSet()
+
+
+class _Seen(NamedTuple):
+    """What the latest drawing at rest was made from."""
+
+    weights: Any
+    facts: tuple[Any, ...]
+    choices: tuple[Any, ...]
 
 
 class PlotPanel(FigurePanel):
@@ -46,8 +56,8 @@ class PlotPanel(FigurePanel):
         self._drawn: Subject | None = None
         self._plots: dict[str, Plot] = {}
         self._paces: defaultdict[str, Pace] = defaultdict(Pace)
-        self._seen: tuple[Any, Any, Any] = (None, None, None)  # what the latest drawing at rest was made from
-        self._was_live = self._steering = False
+        self._seen: _Seen | None = None
+        self._was_live = self._steering = self._blank = False
         self.observe(self._on_choice, ["tab", "settings"])
         _panels.add(self)
 
@@ -70,7 +80,7 @@ class PlotPanel(FigurePanel):
 
     def close(self) -> None:
         with DRAWING:
-            self.subject, self._drawn, self._plots, self._seen = None, None, {}, (None, None, None)
+            self.subject, self._drawn, self._plots, self._seen = None, None, {}, None
             super().close()
 
     def _on_choice(self, _change: object) -> None:
@@ -86,19 +96,16 @@ class PlotPanel(FigurePanel):
         return self.settings[tab] if self.settings.get(tab) in titles else titles[0]
 
     def _paint_at_rest(self) -> None:
-        with DRAWING, self.hold_sync():
+        with DRAWING:
             self._offer(subject := self.subject)
             self.blocked, self.spares, self.spare_figures = False, {}, {}
             if subject is None or subject.model.input_shape is None:
-                self.figures, self.frame, self.controls, self.hints, self.note, self.page = [], {}, [], [], "", ""
-                self.placeholder, self._seen = (
-                    "The plots appear once there is data and a network that can be built.",
-                    (None,) * 3,
-                )
+                self._update({"figures": [], "frame": {}, "controls": [], "hints": [], "note": "", "page": ""})
+                self.placeholder, self._seen = NOTHING_YET, None
                 return
             # Every edit on the screen and every cell leads here, and most of them change nothing that is plotted.
-            now, (weights, facts, choices) = subject.now(), self._seen
-            new_facts = (
+            now, seen = subject.now(), self._seen
+            facts = (
                 subject,
                 subject.probe,
                 now.epoch,
@@ -106,12 +113,13 @@ class PlotPanel(FigurePanel):
                 subject.early,
                 subject.failed,
             )
-            if changed := new_facts != facts or not np.array_equal(now.weights, weights):
-                self._find_hints(subject)
+            self._seen = _Seen(now.weights, facts, (self._chosen(), self.settings, bool(subject.scores)))
+            changed = seen is None or seen.facts != facts or not np.array_equal(seen.weights, now.weights)
             self._tell(subject)
-            if changed or choices != (self._chosen(), self.settings, id(subject.scores)):
+            if changed or (seen and seen.choices != self._seen.choices):
                 self._draw_open(subject)
-            self._seen = (now.weights, new_facts, (self._chosen(), self.settings, id(subject.scores)))
+            if changed:
+                self._find_hints(subject)
 
     def _paint_live(self) -> float | None:
         with DRAWING:
@@ -120,10 +128,13 @@ class PlotPanel(FigurePanel):
                 return None
             if subject.model.input_shape is None:
                 return time.monotonic() + FRAME_SECONDS
-            self._seen = (None, None, None)
+            self._seen = None
             sharing = sum(bool(each.subject and each.subject.live) for each in _panels)
             self._offer(subject)
             self.blocked, chosen = subject.blocked, self._chosen()
+            if self._blank and trail_of(subject.model).epoch:  # the first point does not wait its turn
+                self._paces[chosen].due = 0
+            self._blank = not trail_of(subject.model).epoch
             interval = PUSH_SECONDS if subject.blocked else FRAME_SECONDS
             jobs = {
                 chosen: (partial(self._draw_open, subject), interval, OPEN_SHARE),
@@ -141,7 +152,8 @@ class PlotPanel(FigurePanel):
             if self._paces[name].due <= time.monotonic():
                 job, interval, share = jobs[name]
                 self._paces[name].run(job, subject, interval, share / sharing)
-            return min(self._paces[each].due for each in jobs)
+            due = min(self._paces[each].due for each in jobs)
+            return min(due, time.monotonic() + FIRST_SECONDS) if self._blank and not subject.online else due
 
     def _offer(self, subject: Subject | None) -> None:
         """Lists the plots that suit the subject, staying on the open tab unless a new plot opens itself."""
@@ -175,16 +187,18 @@ class PlotPanel(FigurePanel):
         return {"figures": page.figures, "frame": pack(page.frame), **parts}
 
     def _draw_open(self, subject: Subject) -> None:
-        drawn = self._draw(subject, title := self._chosen())
+        self._update({"page": (title := self._chosen()), **self._draw(subject, title)})
+
+    def _update(self, traits: dict[str, Any]) -> None:
+        """In one message."""
         with self.hold_sync():
-            for name, value in {"page": title, **drawn}.items():
+            for name, value in traits.items():
                 setattr(self, name, value)
 
     def _draw_spare(self, subject: Subject, title: str) -> None:
         drawn = self._draw(subject, title)
-        with self.hold_sync():
-            self.spare_figures = {**self.spare_figures, title: drawn.pop("figures")}
-            self.spares = {**self.spares, title: drawn}
+        figures = {**self.spare_figures, title: drawn.pop("figures")}
+        self._update({"spare_figures": figures, "spares": {**self.spares, title: drawn}})
 
     def _find_hints(self, subject: Subject) -> None:
         subject.find_hints()
@@ -192,5 +206,4 @@ class PlotPanel(FigurePanel):
 
     def _tell(self, subject: Subject) -> None:
         if self._with_status:
-            with self.hold_sync():
-                self.status, self.share_done = subject.status, subject.share_done
+            self._update({"status": subject.status, "share_done": subject.share_done})

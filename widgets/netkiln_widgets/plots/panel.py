@@ -27,7 +27,7 @@ class FigurePanel(anywidget.AnyWidget):
     """Captioned figures in a grid, in the colours of JupyterLab's theme."""
 
     _esm = _module()
-    _css = (_HERE / "panel.css").read_text(encoding="utf-8")
+    _css = "".join((_HERE / f"{name}.css").read_text(encoding="utf-8") for name in ("panel", "controls"))
 
     tabs = traitlets.List(traitlets.Unicode()).tag(sync=True)
     tab = traitlets.Int(0).tag(sync=True)

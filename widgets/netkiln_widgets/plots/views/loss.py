@@ -30,7 +30,10 @@ class LossPlot(Plot):
         history, epochs = page.subject.model.history, page.subject.epochs_done
         page.choose("Smoothing", "Average each curve over nearby epochs", ["off", *SMOOTHING], local=True)
         log = Variants(page.tick("Log scale", "A logarithmic axis for the loss and the errors"), (False, True))
-        for metric in metrics_of(history):
+        # The metric that is sure to come has its figure ready, so that the first points need not wait for it.
+        known = page.subject.probe and page.subject.probe.preprocessing
+        coming = {"accuracy" if known.task == "classes" else "rmse": []} if known and not epochs else history
+        for metric in metrics_of(coming):
             is_error = metric == "loss" or not METRICS[metric].higher_is_better
             page.figure(metric_caption(metric), _figure, metric, log if is_error else False)
             for prefix, _, _ in PARTS:
