@@ -196,6 +196,16 @@ def test_a_large_sequence_keeps_a_lone_spike(plotted):
     assert (image.shape, image.sum(), image[99, 111]) == ((101, 201), -7, -7)
 
 
+def test_inputs_of_one_step_have_their_ponder_steps_side_by_side(plotted):
+    x = 9 * RANDOM.normal(size=(20, 1, 2))
+    model, panel = plotted(
+        "States", [nk.ACT(nk.SimpleRNN(8, activation="relu"), max_steps=4), nk.Dense(1)], x, np.zeros(20)
+    )
+    steps = model.layer_states(0, x)["ponder steps"][:, 0]
+    assert len(set(steps)) > 1
+    np.testing.assert_array_equal(sent(panel, "ponder steps of act_1", "value"), steps)
+
+
 @pytest.mark.parametrize("name", ["penguins", "sunspots"])
 def test_no_plot_and_no_hint_touches_the_test_part(plotted, name):
     data = dataclasses.replace(nk.data.sample(name), test=None)

@@ -71,7 +71,14 @@ def placed(image: NDArray[Any], x: float, y: float, width: float, height: float)
 
 
 def draw_array(
-    page: Page, name: str, title: str, array: NDArray[Any], *, in_time: bool, labels: tuple[str, ...] = ()
+    page: Page,
+    name: str,
+    title: str,
+    array: NDArray[Any],
+    *,
+    in_time: bool,
+    labels: tuple[str, ...] = (),
+    unit: str = "Unit",
 ) -> None:
     """Bars for a vector, with any `labels`; a line or a heat map for a sequence; tiles for an image."""
     array, caption = np.atleast_1d(array).astype(float), f"{title} ({shape_words(array.shape or (1,))})"
@@ -82,12 +89,12 @@ def draw_array(
     elif array.ndim == 1 or len(array) == array.size // array.shape[-1] == 1:
         units = spaced(np.arange(array.size), MOST_BARS)
         values = peaks(array.ravel(), MOST_BARS)
-        page.figure(caption, _bars, name, labels if len(labels) == array.size <= MOST_LABELS else ())
+        page.figure(caption, _bars, name, labels if len(labels) == array.size <= MOST_LABELS else (), unit)
         columns = {"unit": units + 1, "value": values, "above": values.clip(min=0), "below": values.clip(max=0)}
         page.frame[name] = {"data": columns}
         page.frame |= {f"{side} of {name}": {"width": 0.8 * -(-array.size // MOST_BARS)} for side in ("above", "below")}
     elif array.ndim == 2:
-        page.figure(caption, _heat_map, name, *(("Step", "Unit") if in_time else ("Row", "Column")))
+        page.figure(caption, _heat_map, name, *(("Step", unit) if in_time else ("Row", "Column")))
         page.frame[name] = placed(peaks(array, MOST_STEPS, MOST_UNITS).T, 0.5, 0.5, *array.shape)
         page.frame[f"scale of {name}"] = reach(array)
     else:
@@ -98,9 +105,9 @@ def draw_array(
         page.frame[f"scale of {name}"] = reach(array)
 
 
-def _bars(name: str, labels: tuple[str, ...]) -> Any:
+def _bars(name: str, labels: tuple[str, ...], unit: str) -> Any:
     figure = blank_figure(
-        tools=[HoverTool(tooltips=[("unit", "@unit{0}"), ("value", "@value")])], toolbar_location=None
+        tools=[HoverTool(tooltips=[(unit.lower(), "@unit{0}"), ("value", "@value")])], toolbar_location=None
     )
     source = ColumnDataSource({column: [] for column in ("unit", "value", "above", "below")}, name=name)
     for side, colour in (("above", ORANGE), ("below", BLUE)):

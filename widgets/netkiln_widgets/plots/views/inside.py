@@ -8,6 +8,8 @@ from netkiln_widgets.plots.plot import Plot
 from netkiln_widgets.plots.rows import class_names, is_picture, row_entry, verdict
 from netkiln_widgets.plots.subject import Subject
 
+ROWS_BESIDE = 48
+
 
 class ActivationsPlot(Plot):
     tab, title = "Inside", "Activations"
@@ -46,8 +48,13 @@ class StatesPlot(Plot):
             title = f"{name} of {site.name}"
             if values.ndim > 2:
                 draw_array(page, title, f"{title} at step {step + 1:,}", values[step], in_time=False)
+            elif values.shape == (1,) and probe.shown.time == 1:  # a lone number says little
+                first = {key: each[:ROWS_BESIDE] for key, each in probe.shown.arrays.items()}
+                values = probe.states_for(moment, first, site)[name][:, 0]
+                draw_array(page, title, f"{title}, by row", values, in_time=False, unit="Row")
             else:
-                draw_array(page, title, title, values, in_time=True)
+                unit = "Memory row" if name.endswith("weighting") else "Unit"
+                draw_array(page, title, title, values, in_time=True, unit=unit)
 
 
 def _chosen(page: Page) -> tuple[int, Moment]:

@@ -135,8 +135,12 @@ class Probe:
     def states(self, moment: Moment, row: int, site: Site) -> Arrays:
         """What a recurrent layer shows over time, for one row of `shown`."""
         given = self.shown.row(row)
+        length = given["length"][0] if "length" in given else None
+        return {name: each[0, :length] for name, each in self.states_for(moment, given, site).items()}
+
+    def states_for(self, moment: Moment, given: Arrays, site: Site) -> Arrays:
+        """The same for any rows, with their padding."""
         padded, names = "length" in given, self._state_names
-        length = given["length"][0] if padded else None
 
         def trace() -> programs.Traced:
             traced = inside._traced(self.network, site, padded)
@@ -144,7 +148,7 @@ class Probe:
             return traced
 
         found = self.twin.run(("states", site.name), trace, moment, given)
-        return {name: each[0, :length] for name, each in zip(names[site.name], found.values(), strict=True)}
+        return dict(zip(names[site.name], found.values(), strict=True))
 
     def lags(self, moment: Moment) -> Arrays:
         """As `model.gradient_by_lag` gives them."""
