@@ -18,6 +18,11 @@ from netkiln_widgets.plots.subject import Subject, recorder, trail_of
 RANDOM = np.random.default_rng(0)
 
 
+@pytest.fixture(autouse=True)
+def same_numbers_in_any_order():
+    RANDOM.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 @pytest.fixture
 def plotted(monkeypatch):
     """Trains the layers on the data, and returns the model with a panel that is open on a plot."""
@@ -201,6 +206,8 @@ def test_inputs_of_one_step_have_their_ponder_steps_side_by_side(plotted):
     model, panel = plotted(
         "States", [nk.ACT(nk.SimpleRNN(8, activation="relu"), max_steps=4), nk.Dense(1)], x, np.zeros(20)
     )
+    model.set_weights([RANDOM.normal(size=each.shape) for each in model.get_weights()])  # so that the rows differ
+    panel.show(panel.subject)
     steps = model.layer_states(0, x)["ponder steps"][:, 0]
     assert len(set(steps)) > 1
     np.testing.assert_array_equal(sent(panel, "ponder steps of act_1", "value"), steps)
