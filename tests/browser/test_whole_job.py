@@ -35,6 +35,7 @@ def build_network(lab, units):
 def train_and_watch(lab, epochs):
     lab.choose("Device", "cpu")
     lab.type("Epochs", epochs)
+    lab.type("Patience", "")
     lab.button("Weights").click()
     before = lab.plotted("dense_1/kernel", "image")
     lab.button("Train").click()

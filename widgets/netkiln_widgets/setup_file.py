@@ -122,9 +122,9 @@ def use(experiment: Experiment, description: Any, folder: Path) -> None:
     """Changes nothing unless all of the description is sound. Data that cannot be read does not keep the rest shut."""
     if not isinstance(description, dict) or description.get("format") != FORMAT:
         raise FormatError(f'is not a set-up: it lacks "format": "{FORMAT}".')
-    if description.get("version") != VERSION:
-        version = f"{description.get('version')!r:.20}"
-        raise FormatError(f"has version {version}, and this netkiln reads version {VERSION}. Upgrade netkiln.")
+    if (version := description.get("version")) != VERSION:
+        advice = " Upgrade netkiln." * (isinstance(version, int) and version > VERSION)
+        raise FormatError(f"has version {version!r:.20}, and this netkiln reads version {VERSION}.{advice}")
     if odd := description.keys() ^ set(_PARTS):
         raise OptionError(f"Its parts must be {', '.join(_PARTS)}, but it differs in {min(odd)!r:.80}.")
     layers, optimizer = list(as_stack(description["layers"])), instance(description["optimizer"], OPTIMIZERS)
