@@ -72,8 +72,8 @@ TEMPLATES = [
         sample="mackey-glass",
         suits=lambda data: isinstance(data, SeriesDataset),
         task=FORECAST,
-        optimizer=nk.Adam(learning_rate=0.01),
-        settings=lambda _: {"epochs": 5, "learner": "rtrl"},
+        # Neighbouring steps are alike, so an update on each chases the latest values. A long series can spare some.
+        settings=lambda data: {"epochs": 5, "learner": "rtrl", "update_every": min(1 + len(data.train) // 350, 8)},
     ),
     Template(
         name="Image",

@@ -21,7 +21,7 @@ from netkiln_widgets.recurrence import is_recurrent
 from netkiln_widgets.run_options import LEARNING, RunOptions
 
 LEARNERS: Choices = [("BPTT", "bptt"), ("RTRL", "rtrl"), ("Traces", "trace")]
-WHOLE = "Back-propagation through time: exact within each window or sequence."
+WHOLE = "Through time; exact within each window or sequence."
 
 
 class LearnerPane(Pane):

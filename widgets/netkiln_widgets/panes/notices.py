@@ -39,7 +39,7 @@ class NoticesPane(Pane):
         self.error.show(self.experiment.error or (explain(latest.error) if latest and latest.error else ""))
         warnings = [online.warning] if online else training.run.warnings if training else _remarks(setup)
         self.warnings.show("\n".join(filter(None, [*warnings, self._recovery.problem, self._keeper.problem])))
-        set_visible(self.offer, aside := self.experiment.set_aside)
+        set_visible(self.offer, (aside := self.experiment.set_aside) and not online)
         self.weights.show(_weights(setup) if aside else "")
         # Once this screen has a run of its own, the offer waits for the next one that opens.
         set_visible(self.recovery, (left := self._recovery.offer) and not latest and not aside)

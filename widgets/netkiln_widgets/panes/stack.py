@@ -104,7 +104,7 @@ class StackPane(Pane):
         set_visible(self.menu, target)
         for each in self._list.every_list():
             set_class(each.widget, "target", each is target)
-        self.add.description, self.add.icon = ("Close the menu", "times") if target else ("Add layer", "plus")
+        self.add.description, self.add.icon = ("Close", "times") if target else ("Add layer", "plus")
 
 
 def _length(setup: Setup) -> int:

@@ -65,8 +65,10 @@ class _Counting(Context):
     counts: dict[str, Dim] = field(default_factory=dict)
 
     def through(self, layer: Layer, x: Tensor) -> Tensor:
-        y = layer.forward(x, self)
-        self.counts[layer._built.name] = _count(each for each in in_order([y], lambda n: n is not x) if each is not x)
+        # Not only x itself: a layer may reach behind it, as a pooling does that goes before the activation.
+        y, earlier = layer.forward(x, self), set(in_order([x]))
+        own = in_order([y], lambda node: node not in earlier)
+        self.counts[layer._built.name] = _count(each for each in own if each not in earlier)
         return y
 
 
