@@ -190,7 +190,7 @@ def test_a_dead_kernel_and_one_without_netkiln_are_explained_with_a_way_on(page)
     expect(page.status).to_contain_text("Ready to train")
 
 
-def test_docked_plots_follow_a_notebooks_training_and_come_back_after_a_reload(lab):
+def test_docked_plots_follow_a_notebooks_training_and_come_back_after_a_reload_or_a_restart(lab):
     docked = lab.page.locator(".nk-stage .nk-docked")
     lab.page.locator(".jp-Notebook .jp-InputPrompt").first.click(button="right")
     lab.page.locator(".lm-Menu-itemLabel").get_by_text("Dock netkiln Plots").click()
@@ -205,6 +205,10 @@ def test_docked_plots_follow_a_notebooks_training_and_come_back_after_a_reload(l
         lab.reload()
         expect(docked.locator(".nk-figure").first).to_contain_text("validation")
         expect(docked.locator(".nk-figure").first).to_be_in_viewport(ratio=1)
+
+        lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        expect(docked).to_be_visible()
+        expect(docked.locator(".nk-figure")).to_have_count(0)
     finally:
         lab.page.locator(".lm-TabBar-tab", has_text="Plots: ").locator(".lm-TabBar-tabCloseIcon").click()
         lab.page.locator(".lm-TabBar-tab", has_text="workbench.ipynb").click()

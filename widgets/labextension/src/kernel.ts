@@ -75,7 +75,8 @@ export function onLoss(
 
   source.statusChanged.connect((_: unknown, status) => LOSSES[status] && report(LOSSES[status]), owner);
   source.kernelChanged.connect((_: unknown, { oldValue, newValue }) => {
-    if (oldValue) report(newValue ? "was changed" : "was shut down");
+    // A notebook also emits this at the end of a restart, with the kernel that it had.
+    if (oldValue && oldValue !== newValue) report(newValue ? "was changed" : "was shut down");
   }, owner);
   // JupyterLab tells of a restart only to whoever asked for it, which may be a console or another window.
   source.iopubMessage.connect((_: unknown, message: KernelMessage.IMessage) => {

@@ -79,7 +79,8 @@ export const plotsPlugin: JupyterFrontEndPlugin<void> = {
         const notebook = path ? notebooks.find((each) => each.context.path === path) : notebooks.currentWidget;
         if (!notebook) return;
         const docked = tabs.find((each) => each.notebook === notebook);
-        if (docked) return app.shell.activateById(docked.id);
+        if (docked?.parent) return app.shell.activateById(docked.id);
+        docked?.dispose(); // restored, but left out by a layout that was saved before it came
         const tab = new PlotsTab(notebook);
         notebook.context.pathChanged.connect(() => void tabs.save(tab), tab);
         app.shell.add(tab, "main", { ref: notebook.id, mode: "split-right", activate: false, type: "netkiln plots" });

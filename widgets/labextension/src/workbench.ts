@@ -45,10 +45,13 @@ export const workbenchPlugin: JupyterFrontEndPlugin<void> = {
       return wished.find((name) => specs?.kernelspecs[name]) ?? specs?.default ?? "python3";
     }
 
+    const seat = (tab: WorkbenchTab, activate: boolean) =>
+      shell.add(tab, "main", { activate, type: "netkiln workbench" });
+
     async function add(place: Place, activate: boolean): Promise<WorkbenchTab> {
       const tab = new WorkbenchTab(place, services, rendermime, await likelyKernel());
       tab.worked.connect((_, name) => void state.save(LAST_KERNEL, name));
-      shell.add(tab, "main", { activate, type: "netkiln workbench" });
+      seat(tab, activate);
       await tabs.add(tab);
       return tab;
     }
@@ -85,6 +88,9 @@ export const workbenchPlugin: JupyterFrontEndPlugin<void> = {
       name: (tab) => tab.place.id,
       when: services.ready,
     });
+
+    // A layout that was saved before a tab came leaves it out of the page, with its kernel running.
+    void app.restored.then(() => tabs.forEach((tab) => tab.parent || seat(tab, false)));
 
     /** The tab whose context menu is open, else the current one. */
     function meant(): WorkbenchTab | undefined {
