@@ -266,5 +266,5 @@ def test_each_obstacle_to_an_export_has_its_message(tmp_path, monkeypatch):
     with pytest.raises(MemoryError, match="take 24 bytes"):
         model.export(tmp_path / "m.onnx")
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(nk.NetkilnError, match=r"netkiln\[onnx\]"):
+    with pytest.raises(nk.NetkilnError, match="pip install onnx"):
         model.export(tmp_path / "m.onnx")

@@ -181,7 +181,7 @@ class Holder:
         if os.path.splitext(checked_path(path))[1].lower() in (".h5", ".hdf5", ".keras"):
             raise FileError(f"export writes ONNX, which {path} is no name for. End it in .onnx, or use model.save.")
         if importlib.util.find_spec("onnx") is None:
-            raise FileError(f'{path} cannot be written without the onnx package. Run pip install "netkiln[onnx]".')
+            raise FileError(f"{path} cannot be written without the onnx package. Install it with: pip install onnx")
         from netkiln.formats import onnx
 
         onnx.write(path, self._state.network, self.get_weights(), self._preprocessing, self.loss)

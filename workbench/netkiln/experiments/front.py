@@ -91,7 +91,7 @@ def _cluster(plan: "Plan", client: Any, workers: Any) -> Callable[[int], "Worker
     # A real client has imported Dask already.
     if not isinstance(client, getattr(sys.modules.get("distributed"), "Client", ())):
         raise OptionError(
-            f'client must be a dask.distributed.Client, not {client!r:.80}. Dask comes with "netkiln[sweep]".'
+            f"client must be a dask.distributed.Client, not {client!r:.80}. Install Dask with: pip install distributed"
         )
     if workers is not None:
         raise OptionError("A cluster has its own workers. Give client or workers, not both.")

@@ -41,7 +41,7 @@ class Search:
         try:
             import optuna
         except ImportError:
-            raise OptionError('A range is searched by Optuna. Install it with: pip install "netkiln[sweep]"') from None
+            raise OptionError("A range is searched by Optuna. Install it with: pip install optuna") from None
         self._optuna, self.count = optuna, tries
         self._model, self._space, self._seeds, self._monitor, self._prune = model, space, seeds, monitor, prune
         self._asked: list[tuple[Any, Setting]] = []
