@@ -151,6 +151,8 @@ def test_old_names_of_settings_are_understood(path):
         ({"optimizer_config": layer("Nadam")}, "optimizer is not taken over: netkiln has no Nadam"),
         ({"optimizer_config": layer("Adam", use_ema=True)}, "Adam with use_ema=True"),
         ({"loss_weights": [0.5]}, "loss_weights"),
+        ({"metrics": [["mae", layer("AUC"), "mape"]]}, r"not taken over: AUC, mape\. "),
+        ({"metrics": [None], "weighted_metrics": ["mae"]}, r"not taken over: weighted mae\. "),
     ],
 )
 def test_a_setting_that_netkiln_lacks_is_named_and_left_unset(compiled, message, path):

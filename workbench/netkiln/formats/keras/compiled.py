@@ -10,6 +10,7 @@ from netkiln.formats.keras.stored import Arrays, Stored
 from netkiln.formats.keras.values import short
 from netkiln.layers.network import Network
 from netkiln.options import options_of
+from netkiln.training.metrics import METRICS
 from netkiln.training.optimizers import OPTIMIZERS, SGD, Optimizer, RMSprop
 from netkiln.training.schedules import SCHEDULES, InverseTimeDecay
 from netkiln.training.settings import Settings
@@ -47,9 +48,21 @@ def settings(stored: Stored, network: Network, notes: list[str]) -> Settings:
             notes.append(f"Its {name} is not taken over: {str(error).rstrip('.')}. To train on, give fit a {name}.")
     if np.any(np.asarray(weights := _only(stored.compiled.get("loss_weights")) or 1) != 1):
         notes.append(f"Its loss_weights ({weights!r:.80}) are not taken over.")
-    known = _OF_CLASSES if found.get("loss") in _SQUASHES else _OF_NUMBERS
-    metrics = [known.get(_key(_parts(each)[0])) for each in _flat(stored.compiled.get("metrics") or [])]
-    return Settings(**found, metrics=tuple(dict.fromkeys(filter(None, metrics))) or None)
+    return Settings(**found, metrics=_metrics(stored, found.get("loss"), notes) or None)
+
+
+def _metrics(stored: Stored, loss: str | None, notes: list[str]) -> tuple[str, ...]:
+    known = _OF_CLASSES if loss in _SQUASHES else _OF_NUMBERS
+    plain, weighted = (
+        [_parts(each)[0] for each in _flat(stored.compiled.get(key) or []) if each]
+        for key in ("metrics", "weighted_metrics")
+    )
+    if left := [name for name in plain if _key(name) not in known] + [f"weighted {name}" for name in weighted]:
+        notes.append(
+            f"These metrics of it are not taken over: {', '.join(left):.200}. "
+            f"For metrics=, netkiln has {', '.join(METRICS)}."
+        )
+    return tuple(dict.fromkeys(known[_key(name)] for name in plain if _key(name) in known))
 
 
 def _flat(value: Any) -> list[Any]:
