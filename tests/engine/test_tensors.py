@@ -1,4 +1,6 @@
+import copy
 import itertools
+import pickle
 from unittest import mock
 
 import h5py
@@ -147,3 +149,10 @@ def test_a_tensor_inside_a_layer_is_a_constant(cpu):
 def test_a_mistake_is_named(mistake, words, cpu):
     with pytest.raises(nk.NetkilnError, match=words):
         mistake(nk.ops.ones((2, 3), device="numpy"))
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda a: pickle.loads(pickle.dumps(a))], ids=["copy", "pickle"])
+def test_a_tensor_can_be_copied_and_pickled(device, duplicate):
+    values = np.arange(6.0).reshape(2, 3)
+    found = duplicate(nk.tensor(values, device=device)[:, 1:])
+    assert (found.device, found.dtype, found.numpy().tolist()) == (device, "float64", values[:, 1:].tolist())

@@ -1,5 +1,6 @@
 """`nk.tensor` and `nk.gemm`: arrays on a device, outside any model."""
 
+import copyreg
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,18 @@ def tensor(values: Any, *, device: str = "auto", dtype: Any = None) -> Tensor:
     dtype_name(given.dtype)  # refuses text, which a cast might read as numbers
     whole = dtype is not None and dtype_name(dtype) == "int32"
     return keeper(choose(device)).hold(as_array(given if dtype is None else given.astype("int64" if whole else dtype)))
+
+
+def _restored(values: Any, device: str) -> Tensor:
+    return tensor(values, device=device)
+
+
+def _reduced(given: Tensor) -> Any:
+    """For `copy.deepcopy` and for sending to another process: a tensor travels as its numbers and its device's name."""
+    return (_restored, (given.numpy(), given.device)) if given.has_values else given.__reduce_ex__(2)
+
+
+copyreg.pickle(Tensor, _reduced)
 
 
 def gemm(
