@@ -5,13 +5,11 @@ import os
 import pytest
 
 import netkiln as nk
-from netkiln.devices import choose
+from netkiln.devices import KINDS, choose
 from netkiln.layers import ACTIVATIONS, LAYERS
 from netkiln.training import LOSSES, OPTIMIZERS
 
 os.environ.setdefault("KERAS_BACKEND", "jax")
-
-DEVICES = ["numpy", "cpu", "opencl", "cuda"]
 
 
 @pytest.fixture(autouse=True)
@@ -27,13 +25,13 @@ def forget(monkeypatch):
     return forget
 
 
-@pytest.fixture(params=DEVICES)
+@pytest.fixture(params=KINDS)
 def device(request):
     """The name of each device in turn."""
     return available(request.param)
 
 
-@pytest.fixture(params=DEVICES[1:])
+@pytest.fixture(params=[each for each in KINDS if each != "numpy"])
 def compiled(request):
     """Each device that runs netkiln's own kernels."""
     return available(request.param)

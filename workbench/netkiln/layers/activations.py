@@ -82,5 +82,9 @@ def exponential(x: Tensor) -> Tensor:
     return ops.exp(x)
 
 
+# The built-in ones that cannot give every number, and so cannot end a network whose targets are standardised.
+BOUNDED = frozenset(ACTIVATIONS) - {"linear", "leaky_relu"}
+
+
 def activation_option(default: str = "linear") -> Any:
     return option(default, "The function applied to each output", choices=ACTIVATIONS, none_means="linear")

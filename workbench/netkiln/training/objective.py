@@ -11,6 +11,7 @@ from netkiln.data.dataset import Preprocessing
 from netkiln.errors import DataError, OptionError, ShapeError
 from netkiln.graph import Tensor, ops
 from netkiln.graph.sizes import evaluate
+from netkiln.layers.activations import BOUNDED
 from netkiln.layers.network import Network, open_shape
 from netkiln.options import Option
 from netkiln.training.arrays import finite
@@ -19,10 +20,6 @@ from netkiln.training.metrics import METRICS, row_means
 
 _LOSS = Option("loss", "choice", choices=LOSSES)
 _NEEDS = {"cross_entropy": "softmax", "binary_cross_entropy": "sigmoid"}
-_BOUNDED = (
-    "softmax", "log_softmax", "sigmoid", "hard_sigmoid", "hard_sigmoid_keras2", "relu", "relu6", "softplus", "tanh",
-    "softsign", "sin", "elu", "selu", "gelu", "swish", "hard_swish", "mish", "exponential",
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -88,7 +85,7 @@ def check_outputs(network: Network, preprocessing: Preprocessing) -> None:
         flatten = "nk.Flatten() and " * (len(shape) > 1)
         gives = f"{shape[0]} output{'s' * (shape[0] != 1)}" if len(shape) == 1 else f"outputs of shape {shape}"
         raise ShapeError(f"The data has {wanted}, but the last layer gives {gives}. End with {flatten}{ending}.")
-    unfit = _BOUNDED if preprocessing.task == "numbers" else set(_BOUNDED) - {"softmax", "sigmoid"}
+    unfit = BOUNDED if preprocessing.task == "numbers" else BOUNDED - {"softmax", "sigmoid"}
     if network.activation in unfit:
         why = "reach every standardised target" if preprocessing.task == "numbers" else "give probabilities"
         raise OptionError(f"The last layer's activation, {network.activation}, cannot {why}. End with {ending}.")
