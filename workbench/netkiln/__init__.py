@@ -39,10 +39,9 @@ from netkiln.layers.recurrent import RNN, Bidirectional, Cell
 from netkiln.layers.regularizers import L1, L1L2, L2
 from netkiln.layers.shaping import Flatten, Permute, RepeatVector, Reshape, Reverse, Slice, UpSampling, ZeroPadding
 from netkiln.layers.unitary import UnitaryRNN
-from netkiln.model import Sequential, load
+from netkiln.model import Sequential, load, load_stream
 from netkiln.notebook import widgets as _widgets
 from netkiln.registration import register
-from netkiln.streams import load_stream
 from netkiln.tensors import gemm, tensor
 from netkiln.training.callbacks import AtStep, Callback, EarlyStopping, ModelCheckpoint, StopAt
 from netkiln.training.optimizers import SGD, Adadelta, Adagrad, Adam, AdamW, Optimizer, RMSprop

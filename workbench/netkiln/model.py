@@ -1,4 +1,4 @@
-"""`Sequential` and `load`: the front that users call. The work is done in the packages beneath."""
+"""`Sequential`, `load` and `load_stream`: the front that users call. The work is done in the packages beneath."""
 
 import contextlib
 import pathlib
@@ -7,8 +7,9 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from netkiln.devices import choose
 from netkiln.errors import NetkilnWarning
-from netkiln.holder import Path, read
+from netkiln.holder import Path, checked_path, read
 from netkiln.notebook import progress_of
 from netkiln.predictor import Predictor
 from netkiln.streams import Stream
@@ -16,9 +17,12 @@ from netkiln.training.background import Run
 from netkiln.training.callbacks import Callback, checked_callbacks
 from netkiln.training.habits import advising, no_attribute, no_option
 from netkiln.training.loop import History, Session
-from netkiln.training.online.flow import StreamOptions
+from netkiln.training.online.flow import Flow, StreamOptions
 from netkiln.training.optimizers import Optimizer
 from netkiln.training.preparation import FitOptions, prepare
+
+if TYPE_CHECKING:
+    from netkiln.formats.model_file import Contents
 
 
 class Sequential(Predictor):
@@ -152,6 +156,18 @@ class Sequential(Predictor):
 def load(path: Path, *, device: str = "auto") -> Sequential:
     """Opens a model that `save` wrote, on any device. Loading runs no code from the file."""
     return Sequential._holding(read(path), device)
+
+
+def load_stream(path: Path, *, device: str = "auto") -> Stream:
+    """Opens what `stream.save` wrote. Its model is `stream.model`."""
+    from netkiln.formats import stream_file
+
+    def make(contents: "Contents", options: StreamOptions) -> tuple[Stream, Flow]:
+        stream = Stream(Sequential._holding(contents, device), options)
+        return stream, stream._flow
+
+    choose(device)  # so that a wrong name is not taken for a fault of the file
+    return stream_file.read(checked_path(path), make)
 
 
 def _from_bytes(contents: bytes, device: str) -> Sequential:

@@ -1,4 +1,4 @@
-"""`Stream`: a model that learns from a sequence as it passes, and `load_stream`."""
+"""`Stream`: a model that learns from a sequence as it passes."""
 
 import os
 import warnings
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from netkiln.devices import choose
 from netkiln.errors import NetkilnWarning
 from netkiln.holder import checked_path
 from netkiln.options import Option
@@ -17,7 +16,6 @@ from netkiln.training.online.flow import Flow, StreamOptions
 from netkiln.training.online.learner import Cost, blow_up_warning
 
 if TYPE_CHECKING:
-    from netkiln.formats.model_file import Contents
     from netkiln.model import Sequential
 
 
@@ -95,16 +93,3 @@ class Stream:
         if times := self._flow.learner.blow_ups - before:
             warnings.warn(blow_up_warning(times), NetkilnWarning, stacklevel=3)
         return result
-
-
-def load_stream(path: str | os.PathLike[str], *, device: str = "auto") -> Stream:
-    """Opens what `stream.save` wrote. Its model is `stream.model`."""
-    from netkiln.formats import stream_file
-    from netkiln.model import Sequential
-
-    def make(contents: "Contents", options: StreamOptions) -> tuple[Stream, Flow]:
-        stream = Stream(Sequential._holding(contents, device), options)
-        return stream, stream._flow
-
-    choose(device)  # so that a wrong name is not taken for a fault of the file
-    return stream_file.read(checked_path(path), make)

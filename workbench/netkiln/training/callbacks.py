@@ -96,16 +96,16 @@ class _Monitor(Callback):
     def __init__(self, monitor: str) -> None:
         self.monitor = Option("monitor", "text").check(monitor, type(self).__name__)
         metric = monitor.removeprefix("val_")
-        self.sign = -1 if metric in METRICS and METRICS[metric].higher_is_better else 1
+        self._sign = -1 if metric in METRICS and METRICS[metric].higher_is_better else 1
 
-    def badness(self, logs: Logs) -> float:
+    def _badness(self, logs: Logs) -> float:
         """The watched score, turned so that lower is better."""
         if self.monitor not in logs:
             hint = " For a val_ score, give fit some validation data." * self.monitor.startswith("val_")
             raise OptionError(f"{type(self).__name__}: {unknown('score', self.monitor, logs)}{hint}")
         if not isinstance(logs[self.monitor], float):
             raise OptionError(f"{type(self).__name__} cannot watch {self.monitor}, which is not a single number.")
-        return self.sign * logs[self.monitor]
+        return self._sign * logs[self.monitor]
 
     def _epochs_done(self) -> int:
         return len(self.model.history.get("loss", ()))
@@ -142,7 +142,7 @@ class EarlyStopping(_Monitor):
 
     def _has_run_out(self, epoch: int, logs: Logs) -> bool:
         best = math.inf if self._best.badness is None else self._best.badness
-        if (badness := self.badness(logs)) < best - self.min_delta:
+        if (badness := self._badness(logs)) < best - self.min_delta:
             weights = self.model.get_weights() if self.restore_best_weights else None
             self._best = Best(badness, self._first + epoch, weights)
             return False
@@ -175,7 +175,7 @@ class StopAt(_Monitor):
         self.target = Option("target", "number").check(target, "StopAt")
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        if self.badness(logs) <= self.sign * self.target:
+        if self._badness(logs) <= self._sign * self.target:
             self.model.stop_training = True
 
 
@@ -191,7 +191,7 @@ class ModelCheckpoint(_Monitor):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if self.save_best_only:
-            if not (badness := self.badness(logs)) < self._best:
+            if not (badness := self._badness(logs)) < self._best:
                 return
             self._best = badness
         try:
