@@ -1,8 +1,10 @@
 """The JupyterLab extension: workbenches in tabs, files that open in them, and docked plots."""
 
 import os
+import shutil
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,7 @@ KERNELS = """async () => {
     await jupyterapp.serviceManager.kernels.refreshRunning();
     return [...jupyterapp.serviceManager.kernels.running()].map((each) => each.id);
 }"""
+KERAS_MODEL = Path(__file__).parents[1] / "formats/keras_2.h5"
 ODD_NAME = "~\"); 1\\n'<b>é😀\u2028 $x.nk.h5"
 
 
@@ -172,9 +175,10 @@ def test_another_hdf5_file_has_open_with_and_a_bad_one_is_explained(page):
     page.menu(page.file("other.h5"), "Open With", "netkiln Workbench")
     expect(page.message).to_contain_text("other.h5 could not be opened")
     expect(page.message).to_contain_text("HDF5")
-    nk.Sequential([nk.Dense(2)], input_shape=(4,), device="numpy").save(folder / "other.h5")
+    shutil.copyfile(KERAS_MODEL, folder / "other.h5")
     page.message.get_by_role("button", name="Try again").click()
-    expect(page.cards).to_have_count(1)
+    expect(page.status).to_be_visible()
+    assert page.evaluate("bench.model.fingerprint") == nk.load(KERAS_MODEL, device="numpy").fingerprint
 
 
 def test_a_dead_kernel_and_one_without_netkiln_are_explained_with_a_way_on(page):

@@ -3,17 +3,12 @@
 import { ISessionContext } from "@jupyterlab/apputils";
 import { Kernel, KernelMessage, Session } from "@jupyterlab/services";
 
-/** A widget to show, and what was warned of while it was made. */
-export interface IShown {
-  view: { model_id: string };
-  warnings: string[];
-}
-
+/** What each call gives. For a widget, that is the id of its model. */
 interface ICalls {
   load: null;
-  workbench: IShown;
+  workbench: string;
   at_stake: string;
-  plots: IShown;
+  plots: string;
 }
 
 type Evaluated =

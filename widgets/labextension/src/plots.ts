@@ -56,7 +56,7 @@ class PlotsTab extends MainAreaWidget<Stage> {
         this.content.say(
           "There are no plots",
           problem,
-          button("Try again", () => this.follow(), true),
+          button("Try again", () => this.follow()),
         ),
     );
   }

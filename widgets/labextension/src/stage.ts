@@ -4,12 +4,11 @@ import { IRenderMimeRegistry } from "@jupyterlab/rendermime";
 import { Panel, Widget } from "@lumino/widgets";
 
 import { icon } from "./icon";
-import { IShown } from "./kernel";
 
 const WIDGET_VIEW = "application/vnd.jupyter.widget-view+json";
 
-export function button(label: string, act: () => unknown, main = false): HTMLButtonElement {
-  const className = `jp-mod-styled ${main ? "jp-mod-accept" : "jp-mod-reject"}`;
+export function button(label: string, act: () => unknown): HTMLButtonElement {
+  const className = "jp-mod-styled jp-mod-accept";
   return Object.assign(document.createElement("button"), { className, textContent: label, onclick: () => act() });
 }
 
@@ -39,30 +38,27 @@ export class Stage extends Panel {
     this.addWidget(new Widget({ node }));
   }
 
-  /** Says `waiting` until `fetch` gives a widget. Neither that nor `failed` follows if the stage has moved on. */
-  async present(waiting: string, fetch: () => Promise<IShown>, failed: (problem: string) => void): Promise<void> {
+  /** Says `waiting` until `fetch` gives a widget's id. Neither that nor `failed` follows if the stage has moved on. */
+  async present(waiting: string, fetch: () => Promise<string>, failed: (problem: string) => void): Promise<void> {
     this.say(waiting);
     const turn = this.turn;
     const wanted = () => turn === this.turn && !this.isDisposed;
     try {
-      const shown = await fetch();
-      if (wanted()) await this.render(shown);
+      const id = await fetch();
+      if (wanted()) await this.render(id);
     } catch (error) {
       if (wanted()) failed((error as Error).message);
     }
   }
 
-  private render({ view, warnings }: IShown): Promise<void> {
+  private render(id: string): Promise<void> {
     this.clear();
-    for (const warning of warnings) {
-      const strip: Widget = new Widget({ node: element("div", "nk-stage-warning", element("span", "", warning)) });
-      strip.node.append(button("Dismiss", () => strip.dispose()));
-      this.addWidget(strip);
-    }
     const renderer = this.rendermime.createRenderer(WIDGET_VIEW);
     renderer.addClass("nk-fill");
     this.addWidget(renderer);
-    return renderer.renderModel(this.rendermime.createModel({ data: { [WIDGET_VIEW]: view }, trusted: true }));
+    return renderer.renderModel(
+      this.rendermime.createModel({ data: { [WIDGET_VIEW]: { model_id: id } }, trusted: true }),
+    );
   }
 
   private clear(): void {

@@ -7,7 +7,7 @@ import { ServiceManager, Session } from "@jupyterlab/services";
 import { Signal } from "@lumino/signaling";
 
 import { icon } from "./icon";
-import { call, IShown, onLoss } from "./kernel";
+import { call, onLoss } from "./kernel";
 import { button, element, Stage } from "./stage";
 import { manageWidgets } from "./widgets";
 
@@ -79,16 +79,16 @@ export class WorkbenchTab extends MainAreaWidget<Stage> {
     );
   }
 
-  private async fetch(): Promise<IShown> {
+  private async fetch(): Promise<string> {
     await (this.connecting ??= this.connect().finally(() => (this.connecting = undefined)));
     const kernel = this.session?.kernel;
     if (!kernel || this.isDisposed) throw new Error("The kernel did not start.");
     // Loading apart lets the widget manager take stock of the kernel before the screen's widgets begin to arrive.
     await call(kernel, "load");
     this.worked.emit(kernel.name);
-    const shown = await call(kernel, "workbench", this.place.file);
+    const widget = await call(kernel, "workbench", this.place.file);
     this.holdsWork = true;
-    return shown;
+    return widget;
   }
 
   private get sessionPath(): string {
@@ -142,7 +142,7 @@ export class WorkbenchTab extends MainAreaWidget<Stage> {
       heading,
       detail,
       ...controls,
-      button(again, () => this.open(), true),
+      button(again, () => this.open()),
     );
   }
 

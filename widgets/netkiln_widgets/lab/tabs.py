@@ -7,7 +7,6 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 from IPython.display import JSON
 
-from netkiln_widgets.caught import caught_warnings
 from netkiln_widgets.experiment import explain
 from netkiln_widgets.plots.docked import panel
 from netkiln_widgets.workbench import Workbench
@@ -17,14 +16,13 @@ _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _bench: Workbench | None = None  # a workbench's tab has its kernel to itself
 
 
-def _workbench(file: str) -> dict[str, Any]:
-    """The kernel's workbench. A reloaded page finds the one that is there, whatever has become of `file`."""
+def _workbench(file: str) -> str:
+    """The id of the kernel's workbench. A reloaded page finds the one that is there, whatever has become of `file`."""
     global _bench
-    with caught_warnings() as warned:
-        if _bench is None:
-            _bench = Workbench(_existing(file) if file else None)
-            get_ipython().user_ns["bench"] = _bench  # type: ignore[union-attr]
-    return {"view": _bench._repr_mimebundle_()[_WIDGET_VIEW], "warnings": warned}
+    if _bench is None:
+        _bench = Workbench(_existing(file) if file else None)
+        get_ipython().user_ns["bench"] = _bench  # type: ignore[union-attr]
+    return _bench._repr_mimebundle_()[_WIDGET_VIEW]["model_id"]
 
 
 def _existing(file: str) -> Path:
@@ -38,7 +36,7 @@ _CALLS: dict[str, Callable[..., Any]] = {
     "load": lambda: None,
     "workbench": _workbench,
     "at_stake": lambda: _bench._at_stake() if _bench else "",
-    "plots": lambda: {"view": {"model_id": panel().model_id}, "warnings": []},
+    "plots": lambda: panel().model_id,
 }
 
 
