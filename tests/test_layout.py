@@ -1,36 +1,80 @@
 """Imports point one way."""
 
 import ast
+import functools
+import graphlib
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 ENGINE = ROOT / "workbench" / "netkiln"
-HELPERS = {"errors", "options", "files", "version"}
-LEVELS = {"graph": 1, "devices": 2, "layers": 3, "data": 4, "training": 5, "formats": 6} | dict.fromkeys(HELPERS, 0)
-FRONT = 7
+# Each part may import those in its own row and in earlier rows. docs/architecture.md has the same table.
+ROWS = [
+    "errors options files version",
+    "graph",
+    "devices",
+    "layers",
+    "data",
+    "training",
+    "training.watching",
+    "formats",
+    "formats.keras formats.onnx",
+    "holder inheritance model notebook ops predictor registration streams tensors",
+    "experiments",
+    "__init__ __main__ cli",
+]
+LEVELS = {f"netkiln.{part}".removesuffix(".__init__"): i for i, row in enumerate(ROWS) for part in row.split()}
+MODULES = {
+    ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for package in (ENGINE, ROOT / "widgets" / "netkiln_widgets")
+    for path in package.rglob("*.py")
+}
+# Each of these makes objects of a module that imports it.
+KNOTS = {
+    ("netkiln.graph.tensor", "netkiln.graph.primitives"),
+    ("netkiln.graph.tensor", "netkiln.graph.indexing"),
+    ("netkiln_widgets.sources", "netkiln_widgets.table_source"),
+}
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+@functools.cache
+def imports(module):
+    """Each module of ours that it imports, also inside a function, and whether that is only for annotations."""
+    found = set()
+
+    def look(node, for_types):
         if isinstance(node, ast.Import):
-            yield from (each.name for each in node.names)
+            found.update((each.name, for_types) for each in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{each.name}" for each in node.names)
+            assert not node.level, f"{module} has a relative import"
+            names = (f"{node.module}.{each.name}" for each in node.names)
+            found.update((name if name in MODULES else node.module, for_types) for name in names)
+        for_types |= isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+        for child in ast.iter_child_nodes(node):
+            look(child, for_types)
+
+    look(ast.parse(MODULES[module].read_text("utf-8")), False)
+    return {each for each in found if each[0] in MODULES}
 
 
-def level(name):
-    return LEVELS.get(name.removesuffix(".py"), FRONT)
+def level(module):
+    while module not in LEVELS:
+        module = module.rpartition(".")[0]
+        assert "." in module, "A new part needs its place in ROWS."
+    return LEVELS[module]
 
 
-def test_no_package_imports_one_above_it():
-    found = [
-        (path.relative_to(ENGINE), name.split("."))
-        for path in ENGINE.rglob("*.py")
-        for name in imports(path)
-        if name.split(".")[0] == "netkiln"
-    ]
-    assert len(found) > 100
-    assert [(path, name) for path, name in found if level([*name, ""][1]) > level(path.parts[0])] == []
+def test_no_part_imports_one_above_it():
+    found = [(each, name) for each in MODULES if each.split(".")[0] == "netkiln" for name, _ in imports(each)]
+    assert len(found) > 500
+    assert [(each, name) for each, name in found if level(name) > level(each)] == []
+
+
+def test_no_module_comes_round_to_importing_itself():
+    needs = {
+        each: {name for name, for_types in imports(each) if not for_types and (each, name) not in KNOTS}
+        for each in MODULES
+    }
+    assert set(graphlib.TopologicalSorter(needs).static_order()) == set(MODULES)
 
 
 def test_the_engine_reaches_the_widgets_in_one_place():

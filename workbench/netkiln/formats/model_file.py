@@ -17,7 +17,8 @@ from netkiln.devices.base import Device
 from netkiln.errors import FormatError, NetkilnError, OptionError, ShapeError, TooLargeError
 from netkiln.formats import bookmark_file, hdf5, weight_groups
 from netkiln.layers import LAYERS
-from netkiln.layers.network import MOST_LAYERS, WEIGHTS, Network, checked_layers, checked_shape
+from netkiln.layers.network import MOST_LAYERS, Network, checked_layers, checked_shape
+from netkiln.layers.sites import WEIGHTS
 from netkiln.options import from_config
 from netkiln.training.bookmark import Bookmark
 from netkiln.training.loop import History

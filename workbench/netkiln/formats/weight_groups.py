@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from netkiln.errors import FormatError
 from netkiln.formats import hdf5
-from netkiln.layers.network import Network, Weight
+from netkiln.layers.network import Network
+from netkiln.layers.sites import Weight
 
 
 def _path(group: str, weight: Weight) -> str:

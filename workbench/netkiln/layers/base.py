@@ -10,7 +10,7 @@ from netkiln.graph.sizes import TIME, Shape, Size
 from netkiln.options import Declared, Registry, option, options_of
 
 if TYPE_CHECKING:
-    from netkiln.layers.network import Site
+    from netkiln.layers.sites import Site
 
 LAYERS: Registry[type["Layer"]] = Registry("layer")
 

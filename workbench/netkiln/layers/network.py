@@ -1,32 +1,26 @@
-"""Builds a stack of layers for an input shape: names them, gives each weight its place, and traces them."""
+"""Builds a stack of layers for an input shape: names them, checks that they fit together, and traces them."""
 
 import functools
-import inspect
-import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from netkiln.errors import OptionError, ShapeError, StateError, TooLargeError, unknown
+from netkiln.errors import OptionError, ShapeError, TooLargeError, unknown
 from netkiln.graph import Tensor
-from netkiln.graph.primitives import shape_of, stored, total
+from netkiln.graph.primitives import stored, total
 from netkiln.graph.sizes import ROWS, TIME, Shape, Size, evaluate, has_rows, product, symbols
 from netkiln.graph.steps import mixes_steps
 from netkiln.graph.tensor import in_order
 from netkiln.layers.activations import ACTIVATIONS
 from netkiln.layers.base import Context, Layer, Misfit, in_words
-from netkiln.layers.initializers import INITIALIZERS, Draw
-from netkiln.layers.regularizers import REGULARIZERS, Regularizer
-from netkiln.options import Option, instance, options_of, snake_case
+from netkiln.layers.sites import Site, Weight
+from netkiln.options import Option, options_of, snake_case
 
 MOST_LAYERS = 1000
 MOST_NESTING = 16
-WEIGHTS = "weights"  # the flat array that holds them all
-_SPACING = 16  # each weight starts on a cache line
 _AXIS = Option("input_shape", "integer", minimum=1)
 
 InputShape = tuple[int | None, ...]
@@ -56,88 +50,6 @@ def open_shape(shape: Shape) -> InputShape:
     return tuple(None if isinstance(dim, Size) else dim for dim in shape)
 
 
-@dataclass(eq=False)
-class Weight:
-    site: "Site"
-    tensor: Tensor
-    shape: tuple[int, ...]
-    start: int
-    initializer: Callable[[Draw], NDArray[Any]]
-    fans: tuple[int, int]
-    regularizer: Regularizer | None
-    learned: bool
-    attribute: str = ""
-
-    @property
-    def name(self) -> str:
-        return f"{self.site.name}/{self.attribute}"
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def trainable(self) -> bool:
-        return self.learned and self.site.trainable
-
-    def within(self, flat: NDArray[Any]) -> NDArray[Any]:
-        """Its part of an array that is laid out like the weights."""
-        return flat[self.start : self.start + self.size].reshape(self.shape)
-
-
-@dataclass(eq=False)
-class Site:
-    """A layer in its place in a network."""
-
-    network: "Network"
-    layer: Layer  # the network's own copy
-    given: Layer
-    parent: "Site | None"
-    number: str  # "3", or "3.1" inside a block
-    name: str
-    output_shape: Shape | None = None
-    weights: list[Weight] = field(default_factory=list)
-    building: bool = False
-    squashes: str = ""  # "softmax" or "sigmoid", if that is the last step of the layer
-
-    @property
-    def title(self) -> str:
-        return f"layer {self.number} ({type(self.layer).__name__})"
-
-    @property
-    def trainable(self) -> bool:
-        return self.layer.trainable and (self.parent is None or self.parent.trainable)
-
-    @property
-    def weight_count(self) -> int:
-        inner = sum(site.weight_count for site in self.network.sites if site.parent is self)
-        return sum(each.size for each in self.weights) + inner
-
-    def attach(self, paths: Sequence[Sequence[Layer]], shape: Shape) -> list[tuple[tuple[Layer, ...], Shape]]:
-        """Builds a block's paths, which all start from its input, and returns each with its output's shape."""
-        source = self.network.source
-        return [self.network.attach(layers, shape, self, source) for layers in paths]
-
-    def declare(self, shape: Shape, initializer: Any, fans: Any, regularizer: Any, learned: bool) -> Tensor:
-        if not self.building:
-            raise StateError(f"The weights of {self.title} must be declared in its build(), not later.")
-        shape = tuple(shape) if isinstance(shape, Sequence) else (shape,)
-        dims = tuple(dim for dim in shape_of(shape) if isinstance(dim, int) and dim > 0)
-        if len(dims) != len(shape):
-            raise Misfit(f"fixed sizes above 0 for a weight, which here would have the shape {tuple(shape)},")
-        window = math.prod(dims[:-2])
-        fans = fans or ((dims[-2] * window, dims[-1] * window) if len(dims) > 1 else (math.prod(dims),) * 2)
-        network, start = self.network, self.network.size
-        tensor = stored(WEIGHTS, dims, network.dtype, start)
-        penalty = None if regularizer is None else instance(regularizer, REGULARIZERS)
-        first = initializer if inspect.isroutine(initializer) else instance(initializer, INITIALIZERS).values
-        weight = Weight(self, tensor, dims, start, first, fans, penalty, learned)
-        self.weights.append(weight)
-        network.weights.append(weight)
-        network.size += -(-weight.size // _SPACING) * _SPACING
-        return tensor
-
-
 class Network:
     """Layers with their weights declared. It holds no numbers, so a size that cannot fit costs nothing yet."""
 
@@ -153,7 +65,7 @@ class Network:
         self._has_checks = False
         self._kinds: Counter[str] = Counter()
         self.source = "the input"  # of the layer that is built next
-        self._read_weights: Callable[[], list[NDArray[Any]]] | None = None
+        self.read_weights: Callable[[], list[NDArray[Any]]] | None = None
 
     def extend(self, layers: Sequence[Layer]) -> "Network":
         built, self.output_shape = self.attach(layers, self.output_shape, None, self.source)
@@ -280,27 +192,10 @@ class Network:
 
     def take_over(self, read_weights: Callable[[], list[NDArray[Any]]]) -> None:
         """Makes this the network of a model, whose weights `read_weights` gives."""
-        self._read_weights = read_weights
+        self.read_weights = read_weights
         for site in self.sites:
             vars(site.given)["_in_use"] = True
             site.given = site.layer  # lets go of the model that it may have come from
-
-    def initial_values(self, seed: int) -> Iterator[NDArray[Any]]:
-        """Fresh weights; but a layer that was taken from another model brings its own."""
-        theirs: dict[Weight, NDArray[Any]] = {}
-        for number, weight in enumerate(self.weights):
-            origin: Site | None = vars(weight.site.given).get("_site")
-            if origin is None or origin.network._read_weights is None or not origin.weights:
-                yield weight.initializer(Draw(weight.shape, *weight.fans, generator(seed, "weights", number)))
-                continue
-            if [each.shape for each in origin.weights] != [each.shape for each in weight.site.weights]:
-                raise ShapeError(
-                    f"The weights that {weight.site.title} brings from its model do not fit its input here. "
-                    "For a layer like it with fresh weights, use layer.replace()."
-                )
-            if origin.weights[0] not in theirs:
-                theirs |= zip(origin.network.weights, origin.network._read_weights(), strict=True)
-            yield theirs[origin.weights[weight.site.weights.index(weight)]]
 
 
 def apply(layers: Sequence[Layer], x: Tensor, context: Context) -> Tensor:
@@ -320,8 +215,3 @@ def _check_padding(layer: Layer, x: Tensor, output: Tensor) -> None:
             f"The sequences differ in length, and {layer._built.title} would mix their steps with the padding after "
             "them. Leave that layer out, or cut the sequences to one length."
         )
-
-
-def generator(seed: int, purpose: str, number: int = 0) -> np.random.Generator:
-    """A stream of its own for each use of a model's seed."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int.from_bytes(purpose.encode()), number)))

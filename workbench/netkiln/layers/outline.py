@@ -9,7 +9,8 @@ from netkiln.graph.primitives import stored
 from netkiln.graph.sizes import ROWS, Dim, evaluate, product
 from netkiln.graph.tensor import in_order
 from netkiln.layers.base import Context, Layer
-from netkiln.layers.network import InputShape, Network, Site, apply, open_shape
+from netkiln.layers.network import InputShape, Network, apply, open_shape
+from netkiln.layers.sites import Site
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from netkiln.data.dataset import Dataset, Part, Preprocessing
 from netkiln.errors import DataError, OptionError, ShapeError, unknown
-from netkiln.layers.network import InputShape, generator
+from netkiln.layers.first_values import generator
+from netkiln.layers.network import InputShape
 from netkiln.options import Option
 from netkiln.training.arrays import finite, is_bare, row_shape
 from netkiln.training.objective import Objective

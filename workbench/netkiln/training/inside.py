@@ -12,8 +12,9 @@ from netkiln.graph import Tensor
 from netkiln.graph.program import Program
 from netkiln.graph.sizes import TIME, evaluate, product
 from netkiln.layers.base import Context, Layer
-from netkiln.layers.network import Network, Site
+from netkiln.layers.network import Network
 from netkiln.layers.recurrent import Cell
+from netkiln.layers.sites import Site
 from netkiln.training import programs
 from netkiln.training.arrays import row_shape
 from netkiln.training.inputs import checked_inputs

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from netkiln.errors import DivergenceError
-from netkiln.layers.network import generator
+from netkiln.layers.first_values import generator
 from netkiln.training.bookmark import Bookmark, Place, plan_of
 from netkiln.training.callbacks import Callback, Logs, Progress
 from netkiln.training.divergence import Guard

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Any
 
 from netkiln.graph import Tensor, ops
 from netkiln.graph.primitives import total
@@ -30,11 +30,6 @@ class Optimizer(Declared):
     global_clipnorm: float | None = option(None, "The largest norm of all gradients together", above=0, advanced=True)
     clipvalue: float | None = option(None, "The largest size of any element of a gradient", above=0, advanced=True)
 
-    def without_rate(self) -> Self:
-        """What a program is traced for. The rate itself is read when it runs."""
-        rate = self.learning_rate
-        return self.replace(learning_rate=rate.replace(initial_learning_rate=0) if isinstance(rate, Schedule) else 0)
-
     def slots(self) -> dict[str, float]:
         """The numbers that are kept for each weight, with their first values."""
         return {}
@@ -43,19 +38,28 @@ class Optimizer(Declared):
         """What to subtract from a weight at `step`, counted from 1. It replaces the entries of `slots`."""
         raise NotImplementedError
 
-    def clipped(self, gradients: Sequence[Tensor]) -> list[Tensor]:
-        def shrink(parts: Sequence[Tensor], most: float) -> list[Tensor]:
-            norm = ops.sqrt(total(ops.square(each).sum() for each in parts))
-            # A norm that overflows would scale the gradient to 0 and hide the divergence; ∞ − ∞ makes it show.
-            factor = most / ops.maximum(norm, most) + (norm - norm)
-            return [each * factor for each in parts]
 
-        result = list(gradients)
-        if self.clipnorm:
-            result = [shrink([each], self.clipnorm)[0] for each in result]
-        if self.global_clipnorm:
-            result = shrink(result, self.global_clipnorm)
-        return [ops.clip(each, -self.clipvalue, self.clipvalue) for each in result] if self.clipvalue else result
+def without_rate(optimizer: Optimizer) -> Optimizer:
+    """What a program is traced for. The rate itself is read when it runs."""
+    rate = optimizer.learning_rate
+    return optimizer.replace(learning_rate=rate.replace(initial_learning_rate=0) if isinstance(rate, Schedule) else 0)
+
+
+def clipped(optimizer: Optimizer, gradients: Sequence[Tensor]) -> list[Tensor]:
+    def shrink(parts: Sequence[Tensor], most: float) -> list[Tensor]:
+        norm = ops.sqrt(total(ops.square(each).sum() for each in parts))
+        # A norm that overflows would scale the gradient to 0 and hide the divergence; ∞ − ∞ makes it show.
+        factor = most / ops.maximum(norm, most) + (norm - norm)
+        return [each * factor for each in parts]
+
+    result = list(gradients)
+    if optimizer.clipnorm:
+        result = [shrink([each], optimizer.clipnorm)[0] for each in result]
+    if optimizer.global_clipnorm:
+        result = shrink(result, optimizer.global_clipnorm)
+    if most := optimizer.clipvalue:
+        result = [ops.clip(each, -most, most) for each in result]
+    return result
 
 
 def _blend(mean: Tensor, value: Tensor, decay: float) -> Tensor:

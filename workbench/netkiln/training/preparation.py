@@ -16,7 +16,7 @@ from netkiln.training.feed import Feed
 from netkiln.training.objective import Targets, choose_objective
 from netkiln.training.online.learner import Learner
 from netkiln.training.online.sequences import learner_for, sequence_method
-from netkiln.training.optimizers import OPTIMIZERS, Adam, Optimizer
+from netkiln.training.optimizers import OPTIMIZERS, Adam, Optimizer, without_rate
 from netkiln.training.passes import Compiled
 from netkiln.training.settings import BATCH_SIZE, EPOCHS, Settings
 from netkiln.training.state import State
@@ -98,7 +98,7 @@ def prepare(
 
 
 def training_program(state: State, aim: programs.Aim, optimizer: Optimizer) -> Compiled:
-    rest = optimizer.without_rate()
+    rest = without_rate(optimizer)
     key: Any = ("train", aim, type(optimizer), repr(rest))
     return Compiled.of(state, key, lambda: programs.training_step(state.network, aim, rest))
 

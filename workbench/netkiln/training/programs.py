@@ -10,10 +10,11 @@ from netkiln.graph.primitives import gather, stored
 from netkiln.graph.program import Program
 from netkiln.graph.sizes import CURSOR, ROWS, Shape, has_rows, product, symbol
 from netkiln.layers.base import Context
-from netkiln.layers.network import Network, Weight
+from netkiln.layers.network import Network
+from netkiln.layers.sites import Weight
 from netkiln.training.metrics import METRICS, row_means
 from netkiln.training.objective import Objective, check_traced, paid
-from netkiln.training.optimizers import Optimizer
+from netkiln.training.optimizers import Optimizer, clipped
 from netkiln.training.schedules import Schedule
 from netkiln.training.state import COUNTERS, KEY, OPTIMIZER_STEP, RATE, SCHEDULE_STEP, SLOT, STEP
 
@@ -111,7 +112,7 @@ def training_step(network: Network, aim: Aim, optimizer: Optimizer) -> Traced:
         raise OptionError("There is nothing to train: no layer has weights that are not frozen. Add a Dense layer.")
     context = _context(True)
     loss, records, metrics = scored(network, aim, context)
-    slopes = optimizer.clipped(gradients(loss, [each.tensor for each in weights]))
+    slopes = clipped(optimizer, gradients(loss, [each.tensor for each in weights]))
     updates = context.updates + optimized(network, weights, slopes, optimizer)
     updates += [(counter(position), counter(position) + 1) for position in (STEP, OPTIMIZER_STEP, SCHEDULE_STEP)]
     return Traced(Program(written(records), updates), records, metrics)

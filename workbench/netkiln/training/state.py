@@ -12,7 +12,9 @@ from netkiln.devices import choose
 from netkiln.devices.base import Array, Device, Executable
 from netkiln.devices.host import HostDevice
 from netkiln.errors import DataError, ShapeError
-from netkiln.layers.network import WEIGHTS, Network, generator
+from netkiln.layers.first_values import generator, initial_values
+from netkiln.layers.network import Network
+from netkiln.layers.sites import WEIGHTS
 from netkiln.training.bookmark import Bookmark
 from netkiln.training.optimizers import Optimizer
 from netkiln.training.schedules import Schedule
@@ -41,7 +43,7 @@ class State:
         # The values are drawn in float64, and checked, before they go to the device.
         self._require(device, "Building", 1, spare=5)
         counters = np.array([generator(seed, "masks").integers(2**31), 0, 0, 0], "int32")
-        weights = self._flattened(network.initial_values(seed) if values is None else values)
+        weights = self._flattened(initial_values(network, seed) if values is None else values)
         self.arrays: dict[str, Array] = {}
         self.restore({WEIGHTS: weights, COUNTERS: counters, RATE: np.zeros(1, network.dtype)})
 

@@ -7,7 +7,7 @@ import numpy as np
 from bokeh.models import ColumnDataSource, DataRange1d, HoverTool, LinearColorMapper
 from numpy.typing import NDArray
 
-from netkiln.layers.network import Weight
+from netkiln.layers.sites import Weight
 from netkiln.training.watching.trail import Moment
 from netkiln_widgets.plots.maps import image_source, placed
 from netkiln_widgets.plots.page import Page

@@ -6,7 +6,7 @@ from bokeh.models import ColumnDataSource, HoverTool, PlainText
 from numpy.typing import NDArray
 
 from netkiln import GRU, LSTM
-from netkiln.layers.network import Weight
+from netkiln.layers.sites import Weight
 from netkiln_widgets.plots.maps import MOST_CELLS, reach, signed_scale, spaced, tiled, wrapped
 from netkiln_widgets.plots.page import Page
 from netkiln_widgets.plots.plot import Plot, blank_figure

@@ -17,7 +17,7 @@ from netkiln.options import Option
 from netkiln.training.feed import CHUNK_BYTES
 from netkiln.training.objective import Objective
 from netkiln.training.online.window import BLOW_UPS, COUNTS, FILLED, INFLUENCE, LOG, STATES, WINDOWS, Method, Window
-from netkiln.training.optimizers import Optimizer
+from netkiln.training.optimizers import Optimizer, without_rate
 from netkiln.training.passes import Compiled
 from netkiln.training.programs import Traced
 from netkiln.training.state import Snapshot, State
@@ -141,7 +141,7 @@ class Learner:
         """The outputs of the steps, each from before its own update. A short last window is padded."""
         self.state.use(optimizer)
         self.state.set_rate(optimizer)
-        fixed = optimizer.without_rate()
+        fixed = without_rate(optimizer)
         return self._run(("learn", type(fixed), repr(fixed)), lambda window: window.learning(fixed), passage, {})
 
     def preview(self, passage: Passage) -> NDArray[Any]:

@@ -15,7 +15,7 @@ from netkiln.training.objective import Objective, check_traced, paid
 from netkiln.training.online import influence, traces
 from netkiln.training.online.influence import Learned
 from netkiln.training.online.stepping import Memory, States, Steps, advanced, changed, check_steps, parts
-from netkiln.training.optimizers import Optimizer
+from netkiln.training.optimizers import Optimizer, clipped
 from netkiln.training.programs import Updates, counter, optimized, trainable
 from netkiln.training.state import KEY, OPTIMIZER_STEP, SCHEDULE_STEP, STEP
 
@@ -131,7 +131,7 @@ class Window:
 
     def learning(self, optimizer: Optimizer) -> Program:
         """In a window with no target the state and its influence move on, and the optimizer does not."""
-        changes = optimized(self.network, trainable(self.network), optimizer.clipped(self._slopes(True)), optimizer)
+        changes = optimized(self.network, trainable(self.network), clipped(optimizer, self._slopes(True)), optimizer)
         changes += [(counter(each), counter(each) + 1) for each in (OPTIMIZER_STEP, SCHEDULE_STEP)]
         taught = self.steps.weight.max() > 0
         guarded = [(place, ops.where(taught, value, place)) for place, value in (*changes, *self.statistics)]

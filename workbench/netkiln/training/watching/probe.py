@@ -12,12 +12,13 @@ from netkiln.graph.program import Program
 from netkiln.graph.sizes import TIME
 from netkiln.layers.base import Context
 from netkiln.layers.initializers import Draw
-from netkiln.layers.network import WEIGHTS, Network, Site
+from netkiln.layers.network import Network
 from netkiln.layers.recurrent import Cell
+from netkiln.layers.sites import WEIGHTS, Site
 from netkiln.training import inside, lags, programs
 from netkiln.training.examples import Examples, examples_to_score, part_examples
 from netkiln.training.objective import Objective, choose_objective
-from netkiln.training.optimizers import Optimizer
+from netkiln.training.optimizers import Optimizer, clipped
 from netkiln.training.state import State
 from netkiln.training.watching.outcomes import Outcomes, decided, targets
 from netkiln.training.watching.sample import Sample
@@ -207,7 +208,7 @@ def _norms(network: Network, flat: NDArray[Any]) -> dict[str, float]:
 def _update(network: Network, optimizer: Optimizer) -> programs.Traced:
     """From the array "gradients" to the array "changes"."""
     weights = programs.trainable(network)
-    slopes = optimizer.clipped([stored("gradients", each.shape, network.dtype, each.start) for each in weights])
+    slopes = clipped(optimizer, [stored("gradients", each.shape, network.dtype, each.start) for each in weights])
     new = dict(programs.optimized(network, weights, slopes, optimizer))
     changes = [(stored("changes", x.shape, network.dtype, x.start), new[x.tensor] - x.tensor) for x in weights]
     return programs.Traced(Program(changes), {}, {})

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from netkiln.layers.network import WEIGHTS
+from netkiln.layers.sites import WEIGHTS
 from netkiln.training.callbacks import Callback, Logs, Progress
-from netkiln.training.optimizers import Optimizer
+from netkiln.training.optimizers import Optimizer, without_rate
 from netkiln.training.schedules import Schedule
 from netkiln.training.state import COUNTERS, RATE, Snapshot, State
 
@@ -53,7 +53,7 @@ class Trail:
             rate = optimizer.learning_rate
             with np.errstate(over="ignore"):
                 arrays[RATE][0] = rate.initial_learning_rate if isinstance(rate, Schedule) else rate
-        return Moment(max(self.epoch, epochs_done), arrays, optimizer and optimizer.without_rate())
+        return Moment(max(self.epoch, epochs_done), arrays, optimizer and without_rate(optimizer))
 
     def rewind(self, epoch: int) -> None:
         """Forgets the part of an epoch that is begun again."""
