@@ -1,0 +1,98 @@
+"""All that docs/api.md promises stays as public_api.txt lists it. After adding to it, run this file."""
+
+import dataclasses
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+import netkiln as nk
+from netkiln.data.dataset import Part, Preprocessing
+from netkiln.data.reading import Reading
+from netkiln.devices import KINDS, DeviceInfo
+from netkiln.inheritance import Inherited
+from netkiln.layers import ACTIVATIONS, Context
+from netkiln.layers.initializers import INITIALIZERS
+from netkiln.streams import Stream
+from netkiln.training import LOSSES, METRICS
+from netkiln.training.background import Run
+from netkiln.training.callbacks import Progress
+from netkiln.training.online.learner import Cost
+
+DOCS = Path(__file__).parents[1] / "docs"
+LISTING = Path(__file__).with_name("public_api.txt")
+ROWS = re.findall(r"(?m)^\| `(\w+)` \|.*\| `(.*)` \|$", (DOCS / "api.md").read_text("utf-8"))
+MEMBERS = {kind: names.split() for kind, names in ROWS}
+NAMED = {"activation": ACTIVATIONS, "initializer": INITIALIZERS, "loss": LOSSES, "metric": METRICS, "device": KINDS}
+
+
+@pytest.fixture(autouse=True)
+def _all_is_installed():
+    pytest.importorskip("pandas")
+    pytest.importorskip("anywidget")
+
+
+def signature(thing):
+    """Without annotations, which may be improved."""
+    parameters = [each for each in inspect.signature(thing).parameters.values() if each.name != "self"]
+    return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
+
+
+def exported(thing):
+    if inspect.isclass(thing) and issubclass(thing, Exception):
+        return f" is a {', '.join(each.__name__ for each in thing.__bases__)}"
+    return "" if inspect.ismodule(thing) or inspect.isabstract(thing) or thing is nk.Tensor else signature(thing)
+
+
+def member(cls, name):
+    if inspect.isfunction(found := getattr(cls, name, None)):
+        return signature(found)
+    if not hasattr(cls, name):
+        source = "".join(inspect.getsource(each) for each in cls.__mro__ if each.__module__.startswith("netkiln"))
+        assert re.search(rf"(?m)(self\.|^    ){name}(:| =)", source), f"{cls.__name__} has no {name}."
+    return ""
+
+
+def signatures():
+    from netkiln.experiments.sweep import Sweep
+
+    classes = [Context, Cost, DeviceInfo, Inherited, nk.data.Dataset, Part, Preprocessing, Progress, Run, Stream, Sweep]
+    unexported = {each.__name__: each for each in classes}
+    for module in (nk, nk.data, nk.data.tasks, nk.ops):
+        yield from (f"{module.__name__}.{name}{exported(getattr(module, name))}" for name in module.__all__)
+    yield from (f"reading option {each.name}={each.default!r}" for each in dataclasses.fields(Reading))
+    for kind, names in MEMBERS.items():
+        yield from (f"{kind}.{name}{member(unexported.get(kind) or getattr(nk, kind), name)}" for name in names)
+
+
+def surface():
+    return {*signatures(), *(f"{kind} {name}" for kind, names in NAMED.items() for name in names)}
+
+
+def listed():
+    return set(LISTING.read_text("utf-8").splitlines())
+
+
+def test_nothing_that_was_promised_has_changed_or_gone():
+    assert sorted(listed() - surface()) == [], "Only a new keyword-only option may change a line of the listing."
+
+
+def test_every_public_signature_is_listed():
+    assert sorted(set(signatures()) - listed()) == [], f"Run {__file__} to add these to the listing."
+
+
+@pytest.mark.parametrize(
+    ("variable", "kind"),
+    {"model": "Sequential", "stream": "Stream", "run": "Run", "bench": "Workbench", "context": "Context"}.items(),
+)
+def test_the_manual_uses_only_public_members(variable, kind):
+    text = "".join(page.read_text("utf-8") for page in DOCS.glob("*.md")).replace("`model.py`", "")
+    of_keras = {"compile", "load_weights"}
+    used = set(re.findall(rf"(?<![\w./\"]){variable}\.([a-z_]+)\b", text)) - of_keras
+    assert used
+    assert used <= set(MEMBERS[kind])
+
+
+if __name__ == "__main__":
+    LISTING.write_text("".join(f"{line}\n" for line in sorted(surface())), "utf-8")
