@@ -99,3 +99,25 @@ def test_fit_shows_every_tab_while_it_blocks_the_kernel_and_the_notebook_keeps_a
     finally:
         (lab.folder / "enough").touch()
         lab.command("notebook:delete-cell")
+
+
+def test_the_plots_go_on_when_the_page_was_too_slow_for_anywidget(lab):
+    hurry = "window.usual = AbortSignal.timeout; AbortSignal.timeout = () => usual.call(AbortSignal, 0); null"
+    lab.page.evaluate(hurry)
+    try:
+        lab.rerun_cell()
+    finally:
+        lab.page.evaluate("AbortSignal.timeout = usual; null")
+    lab.button("Weights").click()
+    assert len(lab.plotted("dense_1/kernel", "image")) == 16
+    given_up = [each for each in lab.console_errors if "Failed to initialize model" in each]
+    assert given_up
+    lab.console_errors[:] = [each for each in lab.console_errors if each not in given_up]
+
+
+def test_a_plot_that_is_left_is_freed(lab):
+    wait_until(lambda: lab.page.evaluate(f"!!{FIGURE}"), "the loss's figure")
+    lab.page.evaluate(f"window.left = new WeakRef({FIGURE}); null")
+    lab.button("Weights").click()
+    lab.plotted("dense_1/kernel", "image")
+    wait_until(lambda: lab.page.request_gc() or lab.page.evaluate("!left.deref()"), "the figure to be freed")

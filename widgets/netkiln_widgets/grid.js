@@ -53,4 +53,4 @@ function render({ model, el }) {
   draw();
 }
 
-export default { render };
+export default { initialize: keepListening, render };

@@ -11,13 +11,14 @@ import traitlets
 
 from netkiln.data.reading import KINDS
 from netkiln_widgets.elements import Words, button, column, row, set_visible
+from netkiln_widgets.listening import module_of
 from netkiln_widgets.table_source import ROLES
 
 ROWS, PAGE_COLUMNS, CELL_LENGTH = 30, 40, 200
 
 
 class _Cells(anywidget.AnyWidget):
-    _esm = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
+    _esm = module_of(Path(__file__).with_suffix(".js"))
 
     columns = traitlets.List(traitlets.Dict()).tag(sync=True)
     editable = traitlets.Bool().tag(sync=True)

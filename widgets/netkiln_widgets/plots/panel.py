@@ -13,14 +13,19 @@ from bokeh.embed import json_item
 from bokeh.models import Plot as Figure
 from bokeh.util.paths import static_path
 
+from netkiln_widgets.listening import module_of
+
 _HERE = Path(__file__).parent
 
 
 def _module() -> str:
-    # anywidget loads one module from a blob, where imports do not resolve. BokehJS attaches itself to `this`.
+    # BokehJS attaches itself to `this`. It is kept from the page's `visualViewport`, to which each figure would add a
+    # listener that is never removed, and so never be freed.
     bokeh_js = (static_path() / "js" / "bokeh.min.js").read_text(encoding="utf-8")
-    own = "\n".join((_HERE / f"{name}.js").read_text(encoding="utf-8") for name in ("figures", "controls", "panel"))
-    return f'const BOKEH_VERSION = "{bokeh.__version__}";\nfunction defineBokeh() {{\n{bokeh_js}\n}}\n{own}'
+    own = module_of(*(_HERE / f"{name}.js" for name in ("figures", "controls", "panel")))
+    return (
+        f'const BOKEH_VERSION = "{bokeh.__version__}";\nfunction defineBokeh(visualViewport) {{\n{bokeh_js}\n}}\n{own}'
+    )
 
 
 class FigurePanel(anywidget.AnyWidget):

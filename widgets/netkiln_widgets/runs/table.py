@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import anywidget
 import traitlets
 
+from netkiln_widgets.listening import module_of
 from netkiln_widgets.run_options import metric_label
 
 CELL_LENGTH = 400
@@ -22,7 +23,7 @@ class Cell(NamedTuple):
 
 
 class Table(anywidget.AnyWidget):
-    _esm = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
+    _esm = module_of(Path(__file__).with_suffix(".js"))
 
     contents: Any = traitlets.Dict({"headings": [], "rows": []}).tag(sync=True)
     label = traitlets.Unicode().tag(sync=True)
