@@ -36,6 +36,7 @@ def train_and_watch(lab, epochs):
     lab.choose("Device", "cpu")
     lab.type("Epochs", epochs)
     lab.type("Patience", "")
+    lab.type("Learning rate", 0.001)
     lab.button("Weights").click()
     before = lab.plotted("dense_1/kernel", "image")
     lab.button("Train").click()

@@ -108,7 +108,8 @@ def a_table(screen):
 def a_series(screen):
     screen.data.source.value = "sunspots"
     type_into(view(screen).forms["forecasting"], "horizon", "2")
-    type_into(screen.settings.learner.form, "truncate", "5")
+    type_into(view(screen).forms["forecasting"], "window", "3")
+    type_into(screen.settings.learner.form, "truncate", "2")
 
 
 def recordings(screen):
@@ -161,6 +162,7 @@ def test_each_kind_of_data_is_reproduced_by_its_script_and_by_its_set_up(plain, 
     bench, screen = plain()
     choose(screen)
     type_into(screen.settings.start_form, "seed", "7")
+    type_into(screen.settings.run_form, "batch_size", "100")
     train(screen, 1)
     assert_reproduced(bench)
 

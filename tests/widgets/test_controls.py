@@ -111,6 +111,7 @@ def test_a_checkpoint_that_cannot_be_written_is_said_and_costs_no_run(plain, mon
     assert "No checkpoint could be kept" in text(screen.notices.warnings)
 
 
+@pytest.mark.filterwarnings("ignore:Gaps are filled")
 def test_the_three_lines_after_save_run(plain):
     nk.data.sample("penguins").frame.head(5).to_csv("new-rows.csv", index=False)
     bench, screen = plain(data=nk.data.sample("penguins"))
