@@ -50,7 +50,7 @@ class Training:
         self._rates: list[float] = []  # all that were asked for
         self._rates_seen, self._changes = 0, list[AtStep]()
         self._on_milestone, self._milestone_due = on_milestone, time.monotonic() + MILESTONE_SECONDS
-        self._moved = threading.Event()
+        self._moved, self._halted = threading.Event(), threading.Event()
         # The journal has neither the plots' recorder, nor the optimizer whose rate may change.
         own: dict[str, Any] = {
             "optimizer": settings["optimizer"].replace(),
@@ -108,13 +108,16 @@ class Training:
         elif (began := time.monotonic()) > self._milestone_due:
             self._on_milestone(self)
             self._milestone_due = began + max(MILESTONE_SECONDS, 100 * (time.monotonic() - began))
+        if run.state != "running":
+            self._halted.set()
         self._moved.set()
 
     def _follow(self, data: Dataset, on_update: Callable[[], None]) -> None:
         while self.run.state in ACTIVE:
             self.note_freezing()  # which a cell may do too
             on_update()
-            time.sleep(UPDATE_SECONDS)
+            self._halted.wait(UPDATE_SECONDS)  # a pause or an end is shown at once
+            self._halted.clear()
             self._moved.wait()
             self._moved.clear()
         self.run.wait()
