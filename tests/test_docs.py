@@ -1,18 +1,20 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 import netkiln as nk
+from netkiln import cli
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+def examples(page, language="python"):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize("page", [each for each in PAGES if examples(each)], ids=lambda page: page.name)
@@ -25,13 +27,50 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     for example in examples(page):
         exec(compile(example, str(page), "exec"), names)
     assert names["nk"] is nk
+    for line in "".join(examples(page, "sh")).splitlines():
+        if line.startswith("netkiln ") and not line.startswith("netkiln lab"):  # which tests/browser runs
+            nk.data.sample("penguins").test.raw.to_csv("new.csv", index=False)
+            assert cli.main(shlex.split(line, comments=True)[1:]) == 0
 
 
-def test_links_between_pages_lead_to_files():
-    prose = {page: re.sub(r"(?s)```.*?```", "", page.read_text("utf-8")) for page in PAGES}
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", prose[page])]
-    assert links
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+def test_the_set_up_that_the_manual_shows_opens_with_its_data(tmp_path, monkeypatch):
+    pytest.importorskip("anywidget")
+    monkeypatch.chdir(tmp_path)
+    (example,) = [each for page in PAGES for each in examples(page, "json")]
+    Path("wine.nk.json").write_text(example, "utf-8")
+    Path("data").mkdir()
+    Path("data/wine.csv").write_text("acid,quality\n" + "".join(f"{i % 7},{i / 9}\n" for i in range(60)))
+    bench = nk.Workbench("wine.nk.json")
+    assert ([each.units for each in bench.model.layers], len(bench.data.test)) == ([32, 1], 12)
+    bench.close()
+
+
+def test_no_example_is_in_a_form_that_these_tests_pass_over():
+    openings = {each for page in PAGES for each in re.findall(r"(?m)^ *```.*", page.read_text("utf-8"))[::2]}
+    assert openings == {"```python", "```sh", "```json"}
+
+
+def test_the_page_of_limits_points_to_all_the_others():
+    pages = [page.name for page in PAGES if "\n## Limits\n" in page.read_text("utf-8")]
+    assert pages
+    assert [name for name in pages if f"({name}#limits)" not in (ROOT / "docs/limits.md").read_text("utf-8")] == []
+
+
+def prose(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text("utf-8"))
+
+
+def anchors(page):
+    return [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in re.findall(r"(?m)^#+ (.*)", prose(page))]
+
+
+def test_links_between_pages_lead_to_files_and_headings():
+    links = [(page, *link) for page in PAGES for link in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", prose(page))]
+    assert len(links) > 50
+    for page, name, anchor in links:
+        target = page.parent / name if name else page
+        assert target.exists(), (page.name, name)
+        assert not anchor or anchor in anchors(target), (page.name, name, anchor)
 
 
 def test_every_function_over_tensors_is_listed():
