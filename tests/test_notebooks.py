@@ -23,6 +23,11 @@ CLAIMS = {
         "race.iloc[-1][['BPTT, K = 16', 'RTRL']].min() > 0.95",
         "race['RTRL'].mean() > race['BPTT, K = 16'].mean()",
     ],
+    "research-cells": [
+        "min(each.history['accuracy'][-1] for each in (unitary, ntm, act)) > 0.95",
+        "abs(norms[-1] / norms[0] - 1) < 1e-3",
+        "right[-1000:].mean() > 0.95",
+    ],
 }
 WARNINGS = {"2-your-own-table": ["-999"]}  # those that the text discusses
 
