@@ -162,6 +162,13 @@ def test_a_setting_that_netkiln_lacks_is_named_and_left_unset(compiled, message,
     assert_close(model.get_weights(), DENSE, 0)
 
 
+def test_the_metrics_that_netkiln_has_are_kept_beside_one_that_it_lacks(path):
+    with pytest.warns(nk.NetkilnWarning, match="taken over: mape"):
+        model = nk.load(write_dense(path, compiled={"loss": "mse", "metrics": ["mape", "mae"]}), device="numpy")
+    x = normal(4, *model.input_shape)
+    assert model.evaluate(x, model.predict(x) + 2) == pytest.approx({"loss": 4, "mae": 2})
+
+
 def test_a_mask_that_reaches_the_loss_is_named(path):
     with pytest.warns(nk.NetkilnWarning, match="out of the loss"):
         nk.load(write_h5(path, [MASKING, layer("Dense", units=2)], SEQUENCE, {"it": DENSE}), device="numpy")
