@@ -36,6 +36,11 @@ table, sizes = Table([each for each in CASES if each.name in kinds], "float32"),
 expected = table.results("numpy", sizes)
 for name, found in table.results("cpu", sizes).items():
     assert_close(found, expected[name], 1e-5)
+import numpy as np, netkiln as nk
+x = np.random.default_rng(0).normal(size=(3, 4, 5, 33))
+layers = [nk.Conv2D(70, 2), nk.Conv2D(130, 3), nk.Flatten()]  # the widest tiles, down to two pixels
+found, expected = (nk.Sequential(layers, device=d, seed=0).gradients(x, np.ones((3, 260)))[1] for d in ("cpu", "numpy"))
+assert_close(found, expected, 1e-5)
 from netkiln.devices import choose
 print(choose("cpu").description, choose("cpu").library.panel("float32")[1])
 """

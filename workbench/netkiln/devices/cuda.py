@@ -13,7 +13,7 @@ from netkiln.devices.gpu import GpuDevice, Launch
 from netkiln.devices.gpu.writer import THREADS
 from netkiln.errors import DeviceError, NetkilnError
 
-_EXTRA = "netkiln's cuda13 extra, or cuda12 for a driver older than 580"
+_EXTRA = "cupy-cuda13x with its NVRTC (netkiln's cuda13 extra), or cupy-cuda12x for a driver older than 580"
 _ALLOCATION_FAILED = 2  # the same number in CUDA's runtime and in its driver
 
 try:

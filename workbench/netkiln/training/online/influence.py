@@ -67,9 +67,10 @@ class Influence:
 
     def times(self, q: Tensor) -> list[list[Tensor]]:
         """qᵀM for each use and stream, from q (streams, state)."""
-        filled, reaching = TURN % self.entries, []
+        filled = p.as_tensor(TURN % self.entries)
+        reaching: list[Tensor] = []  # q as it is after each entry
         for entry in reversed(range(self.entries - 1)):
-            counts = p.as_tensor(filled) > entry
+            counts = filled > entry
             reaching.insert(0, ops.where(counts, q, 0))
             q = ops.where(counts, (q[:, :, None] * self.logged[self.across][entry]).sum(1), q)
         found = []
