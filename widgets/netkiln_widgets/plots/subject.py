@@ -34,7 +34,8 @@ def recorder() -> Recorder:
 
 def _trail_to_record(model: Sequential) -> Trail:
     """A notebook may keep any number of models, so only those that trained last keep their moments."""
-    trail = _trails[model] = _trails.pop(model, None) or trail_of(model)
+    trail = trail_of(model)
+    _trails[model] = _trails.pop(model)  # to the end of the order
     for older in [each for each in _trails.values() if each.moments and each is not trail][: 1 - MOST_TRAILS]:
         older.moments = []
     return trail

@@ -135,7 +135,7 @@ def _figure(names: tuple[str, ...], across: str, up: str, x_range: Any, y_range:
     ]
     scale = LinearColorMapper(palette=shades, low=0, high=len(names), nan_color="#00000000")
     figure.image("image", "x", "y", "dw", "dh", source=image_source("boundary"), color_mapper=scale)
-    keys = []
+    keys: list[Any] = []
     for number, (name, colour) in enumerate(zip(names, COLOURS, strict=False)):
         source = ColumnDataSource({"x": [], "y": []}, name=f"rows of class {number}")
         style = {"marker": MARKERS[number % len(MARKERS)], "size": 7, "line_color": "#222222", "line_width": 0.6}
@@ -145,9 +145,7 @@ def _figure(names: tuple[str, ...], across: str, up: str, x_range: Any, y_range:
                 renderers=[figure.scatter("x", "y", source=source, fill_color=colour, **style)],
             )
         )
-    figure.add_layout(
-        Legend(items=keys, click_policy="hide", padding=0, spacing=0, label_text_font_size="12px"), "right"
-    )
+    figure.add_layout(Legend(items=keys, click_policy="hide", spacing=0, label_text_font_size="12px"), "right")
     dots = [each.renderers[0] for each in keys]
     figure.add_tools(HoverTool(renderers=dots, tooltips=[("across", "@x"), ("up", "@y")], visible=False))
     figure.grid.visible = False
