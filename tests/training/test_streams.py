@@ -136,6 +136,13 @@ def test_a_diverging_stream_says_so_and_keeps_finite_weights():
     assert all(np.isfinite(each).all() for each in stream.model.get_weights())
 
 
+def test_the_cost_of_bptt_counts_the_steps_that_it_keeps():
+    model = nk.Sequential([nk.LSTM(32)], input_shape=(None, 8), device="numpy")
+    short, long = (model.stream(truncate=steps).cost.bytes for steps in (100, 200))
+    gates = 4 * 32 * 4  # bytes a step
+    assert gates < (long - short) / 100 < 5 * gates
+
+
 def test_the_cost_of_rtrl_is_known_first_and_a_size_that_cannot_fit_is_refused():
     def lstm(units):
         return nk.Sequential([nk.LSTM(units, recurrent_initializer="zeros")], input_shape=(None, 8), device="numpy")

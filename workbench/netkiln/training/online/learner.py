@@ -10,6 +10,7 @@ from netkiln.devices.base import Array, amount
 from netkiln.errors import OptionError, TooLargeError
 from netkiln.graph.fuse import fuse
 from netkiln.graph.kernels import cost
+from netkiln.graph.plan import arrange, plan
 from netkiln.graph.program import Program
 from netkiln.graph.sizes import evaluate
 from netkiln.layers.network import Network
@@ -55,7 +56,7 @@ def blow_up_warning(times: int) -> str:
 class Cost:
     """What a way of learning takes, estimated before it runs."""
 
-    bytes: int  # of the state and its influence
+    bytes: int  # of the state and its influence, or of the steps that BPTT keeps
     seconds: float  # a step, on a typical processor; good to a factor of three or so
     exact: bool  # the gradient is that of the whole history, at fixed weights
 
@@ -65,7 +66,10 @@ class Cost:
             return sum(evaluate(cost(each), {"rows": window.rows}) for each in fuse(program))
 
         work = work_of(window.summing()) + (work_of(window.folding()) / window.entries if window.entries else 0)
-        return cls(window.held_bytes, work / window.method.window / _MULTIPLY_ADDS_A_SECOND, window.learned.exact)
+        held = window.held_bytes
+        if window.method.name == "bptt":
+            held += arrange(plan(fuse(window.summing()), lambda work: False).shared, {"rows": window.rows})[1]
+        return cls(held, work / window.method.window / _MULTIPLY_ADDS_A_SECOND, window.learned.exact)
 
     def __str__(self) -> str:
         time = f"{self.seconds * 1e3:,.2g} ms" if self.seconds < 0.1 else f"{self.seconds:,.1f} s"
