@@ -65,14 +65,19 @@ function applyTheme(doc, host) {
   }
 }
 
-/** It is filled before its first paint, since a legend that is built on an empty source has no swatches. */
 async function bokehIn(host, item, frame, settings) {
   const Bokeh = sharedBokeh();
   const doc = Bokeh.require("document").Document.from_json(item.doc);
+  const ofType = (type) => [...doc.all_models].filter((model) => model.type === type);
+  const [sources, legends] = [ofType("ColumnDataSource"), ofType("Legend")];
+  const filled = () => String(sources.map((source) => source.get_length() > 0));
   const fill = (frame, settings) => {
+    const before = filled();
     for (const [name, values] of Object.entries(frame)) {
       doc.get_model_by_name(name)?.setv(unpack(values, settings), { check_eq: false });
     }
+    // A legend paints no swatch for an empty source, and does not notice when that fills.
+    if (filled() !== before) for (const legend of legends) legend.change.emit();
   };
   applyTheme(doc, host);
   fill(frame, settings);

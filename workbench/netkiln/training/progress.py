@@ -23,7 +23,7 @@ def duration(seconds: float) -> str:
 
 def progress_words(progress: Progress, history: Mapping[str, Any], baseline: Mapping[str, float]) -> str:
     """`baseline` has its scores on the validation part, where they are known."""
-    parts = [f"epoch {int(progress.epoch):,} of {progress.epochs:,}"]
+    parts = [f"epoch {max(math.ceil(progress.epoch), 1):,} of {progress.epochs:,}"]
     if progress.samples_per_second:
         parts += [f"loss {progress.loss:#.3g}", f"{progress.samples_per_second:,.0f} rows/s"]
         parts += [f"{duration(progress.seconds_left)} left"]

@@ -35,7 +35,8 @@ class LossPlot(Plot):
         coming = {"accuracy" if known.task == "classes" else "rmse": []} if known and not epochs else history
         for metric in metrics_of(coming):
             is_error = metric == "loss" or not METRICS[metric].higher_is_better
-            page.figure(metric_caption(metric), _figure, metric, log if is_error else False)
+            caption = metric_caption(metric) + ", once an epoch has ended" * (metric != "loss" and not epochs)
+            page.figure(caption, _figure, metric, log if is_error else False)
             for prefix, _, _ in PARTS:
                 self._send(page, prefix + metric, history.get(prefix + metric, []), epochs)
         # Where epochs are long, the loss within them is all that there is to see for a while.
@@ -43,7 +44,8 @@ class LossPlot(Plot):
         within = within[: len(within) * (len(within) > 2 * epochs)]
         page.frame["batches"] = {"data": {"epoch": within[:, 0], "value": within[:, 1]}}
         page.frame["key of batches"] = {"visible": len(within) > 0}
-        page.frame["key of validation"] = {"visible": "val_loss" in history or not epochs}
+        page.frame["key of validation"] = {"visible": epochs > 0 and "val_loss" in history}
+        page.frame["key of training"] = {"visible": epochs > 0}
         if not epochs and not len(within):
             page.placeholder = (
                 "Waiting for the first batch…" if page.subject.live else "Press Train to see the network learn."
