@@ -121,6 +121,8 @@ def test_idx_files_give_their_own_test_part(write, tmp_path):
     np.testing.assert_allclose(data.test.x, pixels[20:, :, :, None] / 255, rtol=1e-6)
     np.testing.assert_array_equal(data.test.y, labels[20:])
     assert len(data.train) + len(data.validation) == 20
+    with pytest.raises(DataError, match="Name the one to predict: 't10k-images-idx3-ubyte"):
+        data.preprocessing.read(tmp_path)
     write(idx(pixels[:20])[:-1], "train-images.idx3-ubyte")
     with pytest.raises(DataError, match="should hold 400 values, but has 399"):
         images(tmp_path)

@@ -222,3 +222,21 @@ def test_a_long_last_text_without_a_label_is_data(write):
 
 def test_data_that_equals_a_numeric_header_is_kept(write):
     assert values(read_table(write("1,2\n1,2\n1,2\n"), header=True)) == {"1": [1, 1], "2": [2, 2]}
+
+
+@pytest.mark.parametrize("header", ["x,way\n", ""])
+@pytest.mark.parametrize("ways", ["up 01 01 02 up 01", "up up 01 01 01 02"])
+def test_a_word_among_numbers_does_not_make_its_row_the_header(write, header, ways):
+    path = write(header + "".join(f"{i}.5,{way}\n" for i, way in enumerate(ways.split())))
+    with pytest.warns(NetkilnWarning, match="taken as missing.*Pass kinds="):
+        names = list(read_table(path))
+    assert names == (["x", "way"] if header else ["column_1", "column_2"])
+    assert list(read_table(path, kinds={names[1]: "category"})[names[1]]) == ways.split()
+
+
+def test_a_row_with_a_lone_word_is_data_below_a_header_and_in_doubt_without_one(write):
+    rows = "1.5,up\n2.5,01\n3.5,02\n0.5,03\n2.0,04\n"
+    with pytest.warns(NetkilnWarning, match="taken as missing"):
+        assert list(read_table(write("x,way\n" + rows))["x"]) == [1.5, 2.5, 3.5, 0.5, 2.0]
+    with pytest.warns(NetkilnWarning, match="Pass header=False if that is data"):
+        read_table(write(rows))

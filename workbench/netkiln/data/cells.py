@@ -202,10 +202,11 @@ class CellReader:
     def _report_bad(self, name: str, text: Text, unread: NDArray[np.bool_], wanted: str) -> None:
         rows = np.flatnonzero(unread & flags(pc.is_valid(text)))
         if len(rows):
+            guessed = self.earlier is None and name not in (self.reading.kinds or {})
             cells = (f"{self.place(row)} ({short(text[row].as_py())})" for row in map(int, rows))
             self._reports[name].doubt(
                 f"Column {name!r} holds {wanted}, but for {count(len(rows), 'cell')} taken as missing: "
-                f"{listed(cells, len(rows), 10)}."
+                f"{listed(cells, len(rows), 10)}." + " Pass kinds= to change that." * (guessed and wanted == "numbers")
             )
 
 

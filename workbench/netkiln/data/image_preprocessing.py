@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from netkiln.data.idx import IMAGES_NAME, read_idx
 from netkiln.data.limits import MAX_IMAGE_SIDE, check_fits
-from netkiln.data.report import Report
+from netkiln.data.report import Report, quoted
 from netkiln.data.saved import Saved
 from netkiln.data.targets import Targets, WithTargets
 from netkiln.errors import DataError, ShapeError
@@ -61,6 +61,8 @@ class ImagePreprocessing(WithTargets):
             if IMAGES_NAME.search(path.name):
                 return read_idx(path)
             if path.is_dir():
+                if packed := sorted(each.name for each in path.iterdir() if IMAGES_NAME.search(each.name)):
+                    raise DataError(f"{path} holds IDX files. Name the one to predict: {quoted(packed)}.")
                 report = Report()
                 files = read_folder(path, self.input_shape, report)
                 report.warn()

@@ -1,9 +1,7 @@
 """Finds the table among a file's rows: what is title, header, units, data and footer."""
 
 import re
-import statistics
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -11,69 +9,23 @@ from netkiln.data.files import NoRowsError
 from netkiln.data.grid import Grid
 from netkiln.data.labels import loose
 from netkiln.data.reading import Precedent, Reading
-from netkiln.data.report import Report, count, listed, short
-from netkiln.data.spelling import DATE, GAPS, NUMERIC_GAPS, UNIT
+from netkiln.data.report import Report, count, listed
+from netkiln.data.row_kinds import (
+    UNIT_CELL,
+    Row,
+    Shape,
+    could_name,
+    fits_in,
+    is_gap,
+    is_title,
+    is_units,
+    is_value,
+    words_recur,
+)
 from netkiln.errors import DataError
 
 _HEAD_ROWS, _TAIL_ROWS = 200, 40
-_VALUE = re.compile(r"\W*\d[\d\W]*(?:[eE][-+]?\d+)?(?:[^\W\d]{1,3}\d?)?|(?i:true|false|-?inf(inity)?)")
-_UNIT = re.compile(rf"[\[(].*[\])]|[^\d\s]*[/°%^][^\s]*|{UNIT}|[A-Z]|(?i:units?|years?|days?|deg\w*|pp[mb]|usd|eur)")
 _TOTAL = re.compile(r"(?i)((grand|overall) )?(totals?|sum|summe|gesamt|average|mean):?")
-
-
-@dataclass(frozen=True)
-class Row:
-    """One row, with what it holds in the columns that are mostly numbers or dates."""
-
-    line: int
-    cells: list[str]
-    values: list[str]
-    words: list[str]
-
-    @property
-    def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell]
-
-    def __str__(self) -> str:
-        return f"line {self.line} ({short(', '.join(self.filled))})"
-
-
-class Shape:
-    """What the data looks like, judged by the later of a file's first rows."""
-
-    def __init__(self, rows: list[list[str]]) -> None:
-        later = rows[min(len(rows) // 2, 100) if len(rows) > 8 else min(1, len(rows) - 1) :]
-        self.usual = statistics.median_high(sum(map(bool, row)) for row in later)
-        full = [row for row in later if 2 * sum(map(bool, row)) > self.usual]
-        self.width = statistics.median_high(map(len, full))
-        step = max(1, len(full) * self.width // 50_000)
-        columns = [[row[i] for row in full[::step] if i < len(row) and row[i]] for i in range(max(map(len, full)))]
-        self.used = {i for i, cells in enumerate(columns) if cells}
-        self.typed = [i for i, cells in enumerate(columns) if _mostly_values(cells)]
-
-    def row(self, line: int, cells: list[str]) -> Row:
-        held = [cells[i] for i in self.typed if i < len(cells) and not _is_gap(cells[i])]
-        return Row(line, cells, [*filter(_is_value, held)], [cell for cell in held if not _is_value(cell)])
-
-    def is_data(self, row: Row) -> bool:
-        return 2 * len(row.filled) > self.usual and (len(row.values) > len(row.words) or not self.typed)
-
-    def coverage(self, row: Row) -> int:
-        """How many of the data's columns the row would give a name of their own."""
-        return len({cell for i, cell in enumerate(row.cells) if cell and i in self.used})
-
-
-def _is_gap(cell: str) -> bool:
-    return cell in GAPS or bool(re.match(NUMERIC_GAPS, cell))
-
-
-def _is_value(cell: str) -> bool:
-    return len(cell) < 60 and bool(_VALUE.fullmatch(cell) or re.match(DATE, cell))
-
-
-def _mostly_values(cells: list[str]) -> bool:
-    held = [cell for cell in cells if not _is_gap(cell)]
-    return 2 * sum(map(_is_value, held)) > len(held)
 
 
 @dataclass(frozen=True)
@@ -120,7 +72,7 @@ def _top(
         at = known = _known_header(head[:1] if reading.skip is not None else head, earlier) if earlier else None
         if at is None and (earlier is None or earlier.header or head[0].words):
             at = _guess_header(candidates, head, shape, reading.header, report)
-    above = at if at is not None else next((i for i, row in enumerate(candidates) if not _is_title(row, shape)), 0)
+    above = at if at is not None else next((i for i, row in enumerate(candidates) if not is_title(row, shape)), 0)
     if at is None and reading.header:
         at = above
     if earlier and known is None:  # nothing shows that this file begins as the training file did
@@ -138,8 +90,8 @@ def _top(
         return None, above
     start = at + 1
     if reading.skip is None or reading.header is None:
-        while start < min(len(head) - 1, at + 3) and _is_units(head[start], shape):
-            sure = all(_is_gap(cell) or _UNIT.fullmatch(cell) for cell in head[start].filled)
+        while start < min(len(head) - 1, at + 3) and is_units(head[start], shape):
+            sure = all(is_gap(cell) or UNIT_CELL.fullmatch(cell) for cell in head[start].filled)
             say = report.note if sure and not earlier else report.doubt
             say(f"Skipped {head[start]} as units or notes. Pass both skip= and header=True to keep it.")
             start += 1
@@ -166,9 +118,16 @@ def _guess_header(rows: list[Row], head: list[Row], shape: Shape, forced: bool |
         report.note(f"All columns are text; {head[at]} is taken as their names. Pass header=False if it is data.")
         return at
     scores = {
-        i: (shape.coverage(row), -abs(len(row.cells) - shape.width), not _is_units(row, shape, strictly=True))
+        i: (
+            shape.coverage(row),
+            -abs(len(row.cells) - shape.width),
+            not is_units(row, shape, strictly=True),
+            not fits_in(row, head[i + 1 :]),
+        )
         for i, row in enumerate(rows)
-        if _could_name(row, head[i + 1 : i + 30], shape) and all(row.cells != other.cells for other in rows[:i])
+        if could_name(row, head[i + 1 : i + 30], shape)
+        and not words_recur(row, head)
+        and all(row.cells != other.cells for other in rows[:i])
     }
     if not scores:
         return None
@@ -178,47 +137,6 @@ def _guess_header(rows: list[Row], head: list[Row], shape: Shape, forced: bool |
     elif forced is None and len(rows[at].values) >= len(rows[at].words):
         report.doubt(f"The column names are taken from {rows[at]}. Pass header=False if that is data.")
     return at
-
-
-def _could_name(row: Row, below: list[Row], shape: Shape) -> bool:
-    if 2 * shape.coverage(row) <= len(shape.used) and (row.cells[0] or shape.coverage(row) < len(shape.used) - 1):
-        return False
-    if row.words and len(row.words) >= len(row.values):
-        return True
-    numbers, later = _numbers(row), [each for other in below if len(each := _numbers(other)) == len(row.values)]
-    if not numbers:  # names such as 1st and 2nd
-        return len(later) == len(below) > 0 and len(row.values) > 1 and all(each[-1].isalpha() for each in row.values)
-    # Numbers name columns when they rise as years, wavelengths or positions do.
-    steps = {b - a for a, b in pairwise(numbers)}
-    if row.words:
-        return min(steps, default=0) > 0 and row.words[0] in row.cells[:3]
-    if len(numbers) > 2 and len(later) > 2 and (min(steps) > 0 or max(steps) < 0):
-        with np.errstate(all="ignore"):
-            if (np.abs(numbers - np.median(later, axis=0)) > 10 * np.ptp(later, axis=0)).all():
-                return True
-    regular = len(numbers) > 2 and len(steps) == 1 and min(steps) > 0 and all(map(str.isdigit, row.values))
-    return regular and (1800 < numbers[0] < 2100 or (numbers[0] == 0 and steps == {1} and len(numbers) > 3))
-
-
-def _numbers(row: Row) -> list[float]:
-    """The row's values, if all are plain numbers."""
-    try:
-        return [float(value.replace(",", ".")) for value in row.values]
-    except ValueError:
-        return []
-
-
-def _is_title(row: Row, shape: Shape) -> bool:
-    narrow = 2 * len(row.filled) <= shape.usual
-    comment = row.cells[0].startswith("#") and not row.values
-    return comment or (narrow and bool(row.words or len(row.cells) < shape.width))
-
-
-def _is_units(row: Row, shape: Shape, *, strictly: bool = False) -> bool:
-    units = sum(bool(_UNIT.fullmatch(word)) for word in row.words)
-    ruled = len(row.filled) > 1 and all(re.fullmatch(r"[-=:]+", cell) for cell in row.filled)
-    every = len(row.words) == len(shape.typed) > 2 and not strictly
-    return not row.values and (ruled or every or (units > 0 and 2 * units >= len(row.words)))
 
 
 def _footer(grid: Grid, body: np.ndarray, shape: Shape, reading: Reading, report: Report, ragged: bool) -> int:
@@ -242,7 +160,7 @@ def _footer(grid: Grid, body: np.ndarray, shape: Shape, reading: Reading, report
             is_note = (is_short or 2 * len(row.filled) <= shape.usual + 1) and (
                 marked or set_off or is_short or (prose and (ragged or label in row.words))
             )
-        if not is_total and (not is_note or _is_value(label)):
+        if not is_total and (not is_note or is_value(label)):
             break
         size, sure = (
             size + 1,
