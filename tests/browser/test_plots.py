@@ -7,11 +7,25 @@ import pytest
 from browser.lab_driver import DOCUMENTS, expect, wait_until
 
 FIGURE = f"{DOCUMENTS}.find((doc) => doc.get_model_by_name('loss'))?.roots()[0]"
+PAINTED = """(all) => all.map((each) => {
+    return each.getContext("2d").getImageData(0, 0, each.width, each.height).data.some(Boolean);
+})"""
 FIT = """model = nk.Sequential([nk.LSTM(4), nk.Dense(1)], device="numpy", seed=0)
 class Leash(nk.Callback):
     def on_progress(self, progress):
         self.model.stop_training = __import__("os").path.exists("enough")
 model.fit(nk.data.sample("sunspots"), epochs=10**7, callbacks=[Leash()]);"""
+
+
+def test_the_legends_swatches_do_not_flicker_in_a_run(lab):
+    lab.type("Epochs", 10_000_000)
+    lab.button("Train").click()
+    wait_until(lambda: lab.plotted("val_accuracy", "epoch")[-1] > 50, "the curves")
+    swatches = lab.screen.locator("canvas.bk-glyph:visible")
+    wait_until(lambda: swatches.evaluate_all(PAINTED) == [True] * 4, "the first swatches")
+    for _ in range(10):
+        lab.page.wait_for_timeout(70)
+        assert all(swatches.evaluate_all(PAINTED))
 
 
 def test_a_zoom_outlasts_updates_and_the_controls_outlast_a_reload(lab):

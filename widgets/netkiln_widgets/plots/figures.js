@@ -65,23 +65,28 @@ function applyTheme(doc, host) {
   }
 }
 
+// BokehJS rebuilds a legend for any new data, and leaves its swatches blank until a later paint: a flicker in a run.
+function keepSwatches(legend) {
+  const rebuild = legend?._render_items;
+  if (!rebuild) return;
+  legend._render_items = () => {
+    rebuild.call(legend);
+    legend._paint_glyphs();
+  };
+}
+
 async function bokehIn(host, item, frame, settings) {
   const Bokeh = sharedBokeh();
   const doc = Bokeh.require("document").Document.from_json(item.doc);
-  const ofType = (type) => [...doc.all_models].filter((model) => model.type === type);
-  const [sources, legends] = [ofType("ColumnDataSource"), ofType("Legend")];
-  const filled = () => String(sources.map((source) => source.get_length() > 0));
   const fill = (frame, settings) => {
-    const before = filled();
     for (const [name, values] of Object.entries(frame)) {
       doc.get_model_by_name(name)?.setv(unpack(values, settings), { check_eq: false });
     }
-    // A legend paints no swatch for an empty source, and does not notice when that fills.
-    if (filled() !== before) for (const legend of legends) legend.change.emit();
   };
   applyTheme(doc, host);
   fill(frame, settings);
   const views = await Bokeh.embed.add_document_standalone(doc, host);
+  for (const model of doc.all_models) if (model.type === "Legend") keepSwatches(views.find_one(model));
   return {
     fill,
     retheme: () => applyTheme(doc, document.body),
