@@ -54,6 +54,15 @@ def test_divergence_is_explained_and_the_weights_stay_finite(lab):
     assert np.isfinite(lab.evaluate("[float(abs(each).max()) for each in bench.model.get_weights()]")).all()
 
 
+def test_a_double_click_counts_once_except_on_a_button_that_is_meant_to_repeat(lab):
+    lab.button("Duplicate this layer", lab.cards.first).dblclick()
+    lab.type("Units", 5, lab.cards.first)
+    wait_until(lambda: lab.evaluate("bench.model.layers[0].units") == 5, "the edit after the clicks")
+    assert lab.evaluate("len(bench.model.layers)") == 4
+    lab.button("Undo (Ctrl+Z)").dblclick()
+    expect(lab.cards).to_have_count(3)
+
+
 def test_keys_work_the_controls_and_not_the_notebook(lab):
     lab.field("Activation", lab.cards.first).press("r")  # the notebook's own r turns a cell into raw text
     wait_until(lambda: lab.evaluate("bench.model.layers[0].activation").startswith("relu"), "the typed choice")

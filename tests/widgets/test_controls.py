@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -69,7 +71,7 @@ def test_a_run_that_is_cut_off_is_offered_back_and_goes_on_as_if_it_had_not_been
     wait_for_status(screen, "Finished")
 
     bench, screen = plain(data=nk.data.sample("penguins"))
-    assert "A run on two-spirals was left unsaved after 0 epochs" in text(screen.notices.left)
+    assert "A run on two-spirals was left unsaved before the end of the first epoch" in text(screen.notices.left)
     screen.notices.restore.click()
     screen.controls.train.click()
     wait_for_status(screen, "Finished")
@@ -148,3 +150,18 @@ def test_the_online_copy_is_saved_with_what_it_has_learned(plain):
     saved, online = nk.load_stream("sunspots-online.nk.h5", device="numpy"), bench._experiment.setup.online
     np.testing.assert_equal(saved.model.get_weights(), online.stream.model.get_weights())
     assert not np.array_equal(saved.model.get_weights()[0], bench.model.get_weights()[0])
+
+
+def test_running_the_cell_again_offers_the_run_that_it_stops(plain, monkeypatch):
+    shell = SimpleNamespace(user_ns={}, events=SimpleNamespace(register=lambda *_: None, unregister=lambda *_: None))
+    monkeypatch.setattr("netkiln_widgets.workbench.get_ipython", lambda: shell)
+
+    def run_cell(execution):
+        shell.parent_header = {"metadata": {"cellId": "cell"}, "header": {"msg_id": execution}}
+        return plain()
+
+    first, screen = run_cell("first")
+    first._experiment.on_milestone.insert(0, lambda *_: time.sleep(0.5))  # as scoring a large test part would
+    step(screen)
+    _, screen = run_cell("second")
+    assert "A run on two-spirals was left unsaved" in text(screen.notices.left)

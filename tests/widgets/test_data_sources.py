@@ -69,7 +69,7 @@ def test_an_array_takes_its_target_from_another_variable(notebook):
     run_cell(features=X, price=pd.Series(Y), short=Y[:5])
     screen.data.source.label = "features (notebook)"
     assert "Choose their Target" in text(screen.data.problem)
-    assert [label for label, _ in screen.data.target.options] == ["", "price"]
+    assert [label for label, _ in screen.data.target.options] == ["price", ""]
     screen.data.target.value = "price"
     assert_is_x_and_y(bench.data)
     assert columns(view(screen))["x1"]["cells"][0] == f"{bench.data.train.raw[0, 1]:.10g}"

@@ -220,3 +220,15 @@ def test_a_setting_of_the_users_outlives_new_data(plain):
     screen.data.source.value = "sunspots"
     options = bench._experiment.run_options
     assert (options.batch_size, options.patience, bench._experiment.optimizer.learning_rate) == (8, 50, 0.01)
+
+
+def test_a_choice_made_before_the_lists_are_redrawn_means_what_it_said(plain):
+    """The browser sends a position in the list as it last saw it."""
+    bench, screen = plain(data=nk.data.sample("digits"))
+    type_into(screen.stack.cards[0].form, "filters", "3")
+    source, picker = screen.data.source, screen.stack.template.picker
+    seen = [label for label, _ in source.options], [label for label, _ in picker.options]
+    source.index = seen[0].index("sunspots (sample)")
+    source.index = seen[0].index("penguins (sample)")
+    picker.index = seen[1].index("Table")
+    assert (bench.data.name, picker.value) == ("penguins", "Table")

@@ -7,6 +7,7 @@ import pytest
 
 import netkiln as nk
 from sweep_cases import curve, network, until
+from widgets.data_driver import open_path
 from widgets.screen_driver import start, text, train, type_into, visible, wait_for_status
 
 
@@ -157,3 +158,11 @@ def test_typed_values_are_read_but_never_run(show):
     for typed in ("", "1 2", "0,001", "5 to 1", "a to b", "open('x', 'w')", "__import__('os').getcwd()", "1] + [2"):
         with pytest.raises(nk.NetkilnError):
             parsed(typed)
+
+
+def test_runs_on_other_data_are_not_compared_unasked(show, table_file):
+    bench, screen = on_numpy(show)
+    train(screen, 1)
+    open_path(screen, table_file)
+    train(screen, 1)
+    assert (len(bench.runs), tab(screen, "Runs").table.chosen) == (2, [bench.runs.index[-1]])

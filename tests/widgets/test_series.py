@@ -46,7 +46,6 @@ def test_an_lstm_beats_the_last_value_and_keeps_up_with_a_linear_fit(show, name)
         screen.data.source.value = name
     elif TEMPERATURES.exists():
         open_path(screen, TEMPERATURES)
-        screen.data.task.value = "forecast"
     else:
         pytest.skip(f"{TEMPERATURES.name} is not beside the repository.")
     assert [type(each) for each in bench.model.layers] == [nk.LSTM, nk.Dense]
@@ -151,6 +150,34 @@ def test_a_trained_network_goes_online_after_its_training_rows(forecasting):
     held_out = len(bench.data.validation) + len(bench.data.test)
     np.testing.assert_allclose(sent(screen, "target", "value"), LEVELS["level"][-held_out:], rtol=1e-5)
     assert np.isfinite(sent(screen, "prediction", "value")).all()
+
+
+@pytest.mark.parametrize(
+    ("rows", "task"),
+    [
+        (LEVELS[["day", "level"]], "forecast"),
+        (LEVELS[["day", "level"]][::-1], "forecast"),
+        (LEVELS[["day", "level"]].sample(frac=1, random_state=0), "numbers"),
+        (LEVELS[["day", "level"]].loc[np.arange(120) // 2], "numbers"),
+        (LEVELS, "numbers"),
+    ],
+)
+def test_times_in_order_beside_one_column_of_numbers_open_as_a_forecast(show, rows, task):
+    rows.to_csv("levels.csv", index=False)
+    bench, screen = show(data="levels.csv")
+    assert (screen.data.task.value, bench.data is None) == (task, False)
+
+
+def test_the_screen_says_that_save_leaves_out_the_online_copy(forecasting):
+    bench, screen = forecasting()
+    train(screen, 1)
+    screen.controls.online.click()
+    wait_for_status(screen, "Export saves the copy.")
+    screen.save.save.click()
+    assert "without what its copy has learned online" in text(screen.save.result)
+    assert bench._at_stake() == "The copy that has learned online has not been saved."
+    view(screen, "Export").writers["Online copy"].save.click()
+    assert bench._at_stake() == ""
 
 
 def test_online_can_be_paused_and_stopped(forecasting):

@@ -101,6 +101,7 @@ def test_early_stopping_goes_back_to_the_best_epoch_and_says_so(penguins):
     best = int(np.argmax(curve)) + 1
     assert len(curve) == best + 4
     assert f"No gain in 4 epochs. The weights are those of epoch {best}," in text(screen.status.words)
+    assert screen.status.bar.value == 1
 
 
 def test_a_run_ends_at_its_target(penguins):

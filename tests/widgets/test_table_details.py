@@ -244,6 +244,9 @@ def test_advice_names_controls_and_leaves_the_files_own_text_alone(show, line, s
 def test_a_real_table_trains_to_beat_a_constant_guess_and_is_predicted_row_for_row(show, name, shape):
     bench, screen = show()
     open_path(screen, REAL / name)
+    if shape[1] == 2:
+        assert (screen.data.task.value, screen.controls.train.disabled) == ("forecast", False)
+        screen.data.task.value = "numbers"
     details = view(screen)
     if visible(details.mend):
         details.mend.click()

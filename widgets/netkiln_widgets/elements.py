@@ -39,7 +39,10 @@ def set_visible(widget: ipw.DOMWidget, visible: object) -> None:
 
 
 def set_choices(dropdown: ipw.Dropdown, choices: list[tuple[str, Any]], chosen: Any) -> None:
-    """Leaves an unchanged list alone, because replacing it closes the menu under the user's pointer."""
+    """Leaves an unchanged list alone, because replacing it closes the menu under the user's pointer.
+
+    Put last the choices that come and go: the browser sends a position, perhaps in a list that is out of date.
+    """
     choices = [(label, _NONE if value is None else value) for label, value in choices]
     if list(dropdown.options) != choices:
         dropdown.options = choices
@@ -69,6 +72,10 @@ class Words(ipw.HTML):
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def after_epochs(whole: int) -> str:
+    return f"after {counted(whole, 'epoch')}" if whole else "before the end of the first epoch"
 
 
 def shape_words(shape: tuple[int | None, ...]) -> str:

@@ -119,19 +119,19 @@ def _of_path(path: Path, known: Preprocessing | None) -> Source:
     return _arrays(path.name, path, fitting)
 
 
-def _table(name: str, origin: Path | pd.DataFrame, known: Preprocessing | None) -> Table:
+def _table(name: str, origin: Path | pd.DataFrame, known: Preprocessing | None) -> Source:
     """It starts with the model's own targets if it has them, and with all its choices if it has the same columns."""
     if isinstance(known, SeriesPreprocessing):
         series = _series(name, origin, known)
         if series.target_choices() == known.table.precedent.columns:
             return series
     if not isinstance(known, TablePreprocessing):
-        return Table(name, origin).read()
+        return Table(name, origin).read().as_likely_meant()
     plain = Table(name, origin, targets=tuple(known.target_names), task=known.task)
     like = dataclasses.replace(plain, reading=known.reading.replace(footer=None)).read()
     if like.target_choices() == known.precedent.columns:
         return like.replace(inputs=tuple(known.columns))
-    return like if like.reading.options() == plain.reading.options() else plain.read()
+    return (like if like.reading.options() == plain.reading.options() else plain.read()).as_likely_meant()
 
 
 def _series(name: str, origin: Path | pd.DataFrame, known: SeriesPreprocessing) -> Table:

@@ -23,6 +23,11 @@ function holdFocus(event) {
   });
 }
 
+// The second half of a double click would take back a Pause, remove the next layer too, or hit whatever moved there.
+function clickOnce(event) {
+  if (event.detail > 1 && event.target.closest(".nk-workbench .jupyter-button:not(.nk-repeats)")) event.stopPropagation();
+}
+
 // The stack scrolls, so a new card or an error may appear out of sight.
 function reveal(event) {
   if (event.animationName === "nk-reveal") event.target.scrollIntoView({ block: "nearest" });
@@ -80,6 +85,7 @@ function drag(start, send) {
 function render({ model, el }) {
   // These are added once, however many views there are.
   document.body.addEventListener("animationstart", reveal);
+  document.body.addEventListener("click", clickOnce, { capture: true });
   document.body.addEventListener("click", copy);
   document.body.addEventListener("click", holdFocus);
   // And these for each view, so that closing one leaves the others theirs.

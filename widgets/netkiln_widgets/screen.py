@@ -43,7 +43,7 @@ class Screen:
         self.save = SavePane(experiment, self.recovery)
         self.status = StatusPane(experiment)
         self.plots = PlotsPane(experiment)
-        self.notices = NoticesPane(experiment, self.recovery, keeper)
+        self.notices = NoticesPane(experiment, self.recovery, keeper, self.data)
 
         actions = row([self.controls.widget, self.save.widget], "actions")
         results = [self.settings.widget, actions, self.save.question, self.status.widget, self.notices.widget]

@@ -40,6 +40,7 @@ class Setup:
     training: Training | None = None
     online: Online | None = None  # until the next press of Train
     saved: Training | None = None  # the run whose result is in a file
+    saved_online: Online | None = None  # likewise
     remark: str = ""  # on the file that it came from
     data_problem: str = ""
     faulty_layer: str = ""  # the name of the one whose card shows an error

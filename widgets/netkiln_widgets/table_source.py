@@ -113,6 +113,16 @@ class Table(Source):
     def _with_times(self) -> Any:
         return with_time_column(self.origin, None)
 
+    def as_likely_meant(self) -> Source:
+        """A column of distinct times in order beside one of numbers is a series. A random split would flatter it."""
+        frame = self.opened.frame if self.opened else pd.DataFrame()
+        if [each.kind for each in self.columns(None)] not in (["date", "number"], ["period", "number"]):
+            return self
+        times = frame.iloc[:, 0]
+        if not (times.is_unique and (times.is_monotonic_increasing or times.is_monotonic_decreasing)):
+            return self
+        return self.with_task(FORECAST)
+
     def tasks(self, data: Dataset | None) -> list[str]:
         plain_text = isinstance(self.origin, Path) and self.origin.suffix.lower() in (".txt", ".md", ".gz", "")
         return ["classes", "numbers", FORECAST, RECORDINGS, *[TEXT] * plain_text, AUTOENCODE]

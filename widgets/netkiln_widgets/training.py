@@ -59,7 +59,10 @@ class Training:
         self._optimizer: Optimizer = own["optimizer"]
         self._rate = self._optimizer.learning_rate
         self.run = model.start(data, listener=self._between_calls, paused=paused, **settings | own)
-        threading.Thread(target=self._follow, args=(data, on_update), name="netkiln-screen", daemon=True).start()
+        self._follower = threading.Thread(
+            target=self._follow, args=(data, on_update), name="netkiln-screen", daemon=True
+        )
+        self._follower.start()
 
     @property
     def kept_epoch(self) -> int | None:
@@ -85,6 +88,10 @@ class Training:
         if state in ACTIVE and self._stopper:
             journal = journal.doubting("a run was still under way, and stopping it goes back to its best weights")
         return journal
+
+    def wait(self) -> None:
+        """Until the run has ended, and has been scored and kept."""
+        self._follower.join()
 
     def set_rate(self, rate: float) -> None:
         self._rates.append(rate)

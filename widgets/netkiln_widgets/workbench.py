@@ -100,6 +100,8 @@ class Workbench:
         setup = self._experiment.setup
         if self._experiment.busy or self._keeper.sweeping:
             return "Training is still running."
+        if setup.online and not setup.online.error and setup.online is not setup.saved_online:
+            return "The copy that has learned online has not been saved."
         setup = self._experiment.set_aside or setup
         unsaved = setup.restored or setup.saved is not setup.training
         return "The trained model has not been saved." if unsaved else ""
@@ -122,6 +124,8 @@ class Workbench:
                 del cells[cell]
                 if not cells and bench is not self:
                     bench.close()
+                    if training := bench._experiment.setup.training:
+                        training.wait()  # for its last checkpoint, which the new screen offers
         _shown_by.setdefault(self, {})[cell] = execution
 
 

@@ -16,7 +16,7 @@ class ControlsPane(Pane):
         self.pause = button("Pause", "Hold the run, or let it go on", self.handler(experiment.pause_or_resume))
         self.stop = button("Stop", "End the run and keep its weights", self.handler(experiment.stop), icon="stop")
         self.step = button(
-            "Step", "Learn from one batch, and pause", self.handler(experiment.step), icon="step-forward"
+            "Step", "Learn from one batch, and pause", self.handler(experiment.step), "repeats", icon="step-forward"
         )
         tooltip = "Start again from new weights. Undo brings back the trained ones"
         self.reset = button("Reset", tooltip, self.handler(experiment.reset), icon="sync-alt")

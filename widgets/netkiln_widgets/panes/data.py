@@ -55,7 +55,7 @@ class DataPane(Pane):
         data, source = setup.plain_data, setup.source
         own = [] if setup.sample else [(source.name if source else "none yet", None)]
         variables = [(f"{name} (notebook)", ("variable", name)) for name in usable_variables(self._namespace)]
-        set_choices(self.source, [*own, *((f"{name} (sample)", name) for name in SAMPLES), *variables], setup.sample)
+        set_choices(self.source, [*((f"{name} (sample)", name) for name in SAMPLES), *variables, *own], setup.sample)
 
         targets = source.targets if isinstance(source, Table) else data.preprocessing.target_names if data else []
         if isinstance(data, SeriesDataset):
@@ -63,9 +63,9 @@ class DataPane(Pane):
         target = source.target if isinstance(source, Arrays) and source.target else ", ".join(targets)
         choices = source.target_choices(data) if source else []
         unlisted = [] if target in choices else [(target, None)]
-        set_choices(self.target, [*unlisted, *((name, name) for name in choices)], None if unlisted else target)
+        set_choices(self.target, [*((name, name) for name in choices), *unlisted], None if unlisted else target)
         task, tasks = _task(setup), source.tasks(data) if source else []
-        set_choices(self.task, [(name or "", name) for name in [task] * (task not in tasks) + [*tasks]], task)
+        set_choices(self.task, [(name or "", name) for name in [*tasks] + [task] * (task not in tasks)], task)
         self.target.disabled, self.task.disabled = not choices, not tasks
         self.summary.show(_summary(setup))
         self.summary.tooltip = _summary(setup)  # which may not fit

@@ -72,6 +72,7 @@ class ExportPane(Pane):
         if (online := self.experiment.setup.online) is None or online.active:
             raise StateError("Let an online run end, or stop it, before you save its copy.")
         online.stream.save(path.expanduser())
+        self.experiment.setup.saved_online = online
         loading = statement(Call("nk.load_stream", path), "stream = ")
         code = f'import netkiln as nk\n{loading}\nforecasts = stream.observe("new-rows.csv")'
         return Written(f"Wrote {path}. To go on with it in a script:", code)

@@ -2,9 +2,10 @@
 
 import time
 
-from netkiln_widgets.elements import Words, button, column, counted, row, set_visible
+from netkiln_widgets.elements import Words, after_epochs, button, column, row, set_visible
 from netkiln_widgets.experiment import Experiment, Setup, explain
 from netkiln_widgets.nesting import every_layer
+from netkiln_widgets.panes.data import DataPane
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.recovery import Recovery
 from netkiln_widgets.runs.keeper import Keeper
@@ -17,9 +18,9 @@ NO_PREPROCESSING = (
 
 
 class NoticesPane(Pane):
-    def __init__(self, experiment: Experiment, recovery: Recovery, keeper: Keeper) -> None:
+    def __init__(self, experiment: Experiment, recovery: Recovery, keeper: Keeper, bar: DataPane) -> None:
         super().__init__(experiment)
-        self._recovery, self._keeper = recovery, keeper
+        self._recovery, self._keeper, self._bar = recovery, keeper, bar
         self.error = Words("", "error")
         self.warnings = Words("", "notice")
         self.weights = Words()
@@ -27,7 +28,7 @@ class NoticesPane(Pane):
         self.undo = button("Back to trained", tooltip, self.handler(experiment.return_to_trained))
         self.offer = row([self.weights, self.undo], "notice", "spread")
         self.left = Words()
-        self.restore = button("Restore", "Bring back its data, network and weights", self.handler(recovery.restore))
+        self.restore = button("Restore", "Bring back its data, network and weights", self.handler(self._restore))
         self.discard = button("Discard", "Delete its checkpoint", self.handler(recovery.discard))
         self.recovery = row([self.left, self.restore, self.discard], "notice", "spread")
         self.widget = column([self.error, self.warnings, self.offer, self.recovery], "notices")
@@ -45,7 +46,11 @@ class NoticesPane(Pane):
         set_visible(self.recovery, (left := self._recovery.offer) and not latest and not aside)
         if left:
             when = time.strftime("%d %b at %H:%M", time.localtime(left.written))
-            self.left.show(f"A run on {left.name} was left unsaved after {counted(left.epochs, 'epoch')}, on {when}.")
+            self.left.show(f"A run on {left.name} was left unsaved {after_epochs(left.epochs)}, on {when}.")
+
+    def _restore(self) -> None:
+        with self._bar.working("Restoring the run"):
+            self._recovery.restore()
 
 
 def _remarks(setup: Setup) -> list[str]:

@@ -59,4 +59,5 @@ class SavePane(Writer, Pane):
         if not busy:
             self._recovery.saved()
             setup.saved, setup.restored = setup.training, False
-        return Written("Saved. To use it in a script:", usage(setup.model, path))
+        without = ", without what its copy has learned online, which Export writes" * bool(setup.online)
+        return Written(f"Saved{without}. To use it in a script:", usage(setup.model, path))

@@ -1,5 +1,6 @@
 """How far the run is, and how good the result."""
 
+import math
 from typing import Any
 
 import ipywidgets as ipw
@@ -8,7 +9,7 @@ import numpy as np
 from netkiln.data import Dataset
 from netkiln.training.baseline import baseline_scores
 from netkiln.training.progress import progress_words
-from netkiln_widgets.elements import Words, column, counted, styled
+from netkiln_widgets.elements import Words, after_epochs, column, counted, styled
 from netkiln_widgets.experiment import Experiment, Setup
 from netkiln_widgets.online import Online
 from netkiln_widgets.panes.pane import Pane
@@ -33,29 +34,30 @@ class StatusPane(Pane):
 
 
 def share_done(setup: Setup) -> float:
-    progress = setup.training.run.progress if setup.training else None
-    return setup.online.share_done if setup.online else progress.epoch / progress.epochs if progress else 0
+    if setup.online or setup.training is None:
+        return setup.online.share_done if setup.online else 0
+    run = setup.training.run
+    return 1 if run.state == "finished" else run.progress.epoch / run.progress.epochs
 
 
 def status_of(setup: Setup, baseline: dict[str, float]) -> str:
     """`baseline` has its scores on the validation part."""
     if setup.online:
         return _online_status(setup.online)
-    done = counted(len(setup.model.history.get("loss", [])) if setup.model else 0, "epoch")
+    done = after_epochs(len(setup.model.history.get("loss", [])) if setup.model else 0)
     if (training := setup.training) is None:
-        return setup.obstacle or (f"Ready to train on after {done}." if setup.trained else "Ready to train.")
+        return setup.obstacle or (f"Ready to train on {done}." if setup.trained else "Ready to train.")
     ended, state, progress = not training.active, training.run.state, training.run.progress
     if state == "preparing":
         return "Preparing the network for the device…"
     if state == "paused":
-        place = f"epoch {int(progress.epoch):,} of {progress.epochs:,}, after {counted(progress.steps, 'step')}"
+        epoch = max(math.ceil(progress.epoch), 1)
+        place = f"epoch {epoch:,} of {progress.epochs:,}, after {counted(progress.steps, 'step')}"
         loss = f" The latest loss is {progress.loss:#.3g}." * (progress.steps > 0)
         return f"Paused at {place}.{loss}"
     if ended:
         return " ".join(
-            filter(
-                None, [f"{state.capitalize()} after {done}.", _scores(training.scores, setup.data), *_notes(training)]
-            )
+            filter(None, [f"{state.capitalize()} {done}.", _scores(training.scores, setup.data), *_notes(training)])
         )
     if state != "running":
         return "Scoring the test part…"
@@ -71,6 +73,7 @@ def _online_status(online: Online) -> str:
         rmse, to_beat = (np.sqrt(each[known].mean()) for each in (ours, baseline))
         words += f"\nRMSE {rmse:,.4g} over {counted(int(known.sum()), 'forecast')}; "
         words += f"{online.data.baseline_name} gets {to_beat:,.4g}."
+        words += " Export saves the copy." * (online.state in ("finished", "stopped"))
     return words
 
 

@@ -16,8 +16,10 @@ class TemplatePane(Pane):
         super().__init__(experiment)
         about = "".join(f"\n{each.name}: {each.about}" for each in TEMPLATES)
         self.picker = ipw.Dropdown(description="Template", tooltip=f"Layers and settings that fit the data{about}")
-        self.undo = button("", "Undo (Ctrl+Z)", self.handler(experiment.undo), "icon", "undo", icon="undo")
-        self.redo = button("", "Redo (Ctrl+Shift+Z)", self.handler(experiment.redo), "icon", "redo", icon="redo")
+        self.undo = button("", "Undo (Ctrl+Z)", self.handler(experiment.undo), "icon", "undo", "repeats", icon="undo")
+        self.redo = button(
+            "", "Redo (Ctrl+Shift+Z)", self.handler(experiment.redo), "icon", "redo", "repeats", icon="redo"
+        )
         on_change(self.picker, self.handler(self._choose))
         self.widget = row([styled(self.picker, "field", "inline"), self.undo, self.redo], "toolbar")
 
@@ -25,11 +27,10 @@ class TemplatePane(Pane):
         experiment, setup = self.experiment, self.experiment.setup
         own = setup.edited or setup.template is None
         here = [each for each in TEMPLATES if _takes_present_data(each, setup)]
-        elsewhere = [each for each in TEMPLATES if each not in here and each.sample]
-        choices = [(each.name, each.name) for each in here]
-        choices += [(f"{each.name} (on the sample {each.sample})", each.name) for each in elsewhere]
-        chosen = None if own or setup.template not in here + elsewhere else setup.template.name
-        set_choices(self.picker, [*[("your own layers", None)] * (chosen is None), *choices], chosen)
+        offered = [each for each in TEMPLATES if each.sample] + [each for each in here if not each.sample]
+        choices = [(each.name + f" (on the sample {each.sample})" * (each not in here), each.name) for each in offered]
+        chosen = None if own or setup.template not in offered else setup.template.name
+        set_choices(self.picker, [*choices, *[("your own layers", None)] * (chosen is None)], chosen)
         self.undo.disabled = experiment.busy or not experiment.history.past
         self.redo.disabled = experiment.busy or not experiment.history.future
 

@@ -81,8 +81,9 @@ class RunsPane(Pane):
         if listed != self._listed:
             self._list(listed)
         by_name = {run.name: run for run in listed}
-        if self.table.chosen == self._suggested:  # until the user chooses, the latest two are compared
-            self.table.chosen = self._suggested = [run.name for run in listed[:2]]
+        if self.table.chosen == self._suggested:  # until the user chooses, the latest two on the same data
+            alike = [run.name for run in listed if run.record.data == listed[0].record.data]
+            self.table.chosen = self._suggested = alike[:2]
         self.table.chosen = [name for name in self.table.chosen if name in by_name]
         chosen = [by_name[name] for name in self.table.chosen]
         self._compare(chosen)
