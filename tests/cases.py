@@ -131,7 +131,8 @@ def _convolution(name, image, filters, window):
 
 ONE, NONE = (1, 1), (0, 0)
 _convolution("convolution", (6, 7, 3), 19, Window((3, 3), ONE, ONE, NONE, NONE))
-_convolution("same size", (9, 9, 2), 3, Window((2, 3), ONE, (2, 1), (2, 0), (0, 2)))  # and a part for each row
+# Its input gradient is a convolution too, and its kernel gradient has a part for each row.
+_convolution("convolution to the same size", (9, 9, 2), 3, Window((2, 3), ONE, (2, 1), (2, 0), (0, 2)))
 _convolution("strided convolution", (7, 6, 5), 4, Window((3, 2), (2, 3), ONE, (1, 0), (2, 1)))
 _convolution("dilated groups", (6, 7, 8), 10, Window((2, 3), ONE, (3, 2), (1, 2), (0, 2), groups=2))
 _convolution("depthwise convolution", (5, 4, 9), 9, Window((3, 3), (2, 1), ONE, ONE, ONE, groups=9))
