@@ -131,7 +131,7 @@ def exact(
     scale = abs(q).max(1)
     indirect, sound = influence.times(ops.where(scale[:, None] > 0, q, 1)), []
     for stream in range(jacobians.streams):
-        size = p.total([abs(each[stream]).max() for each in indirect] or [ops.zeros_like(loss)])
+        size = p.total([abs(each[stream]).max(0).max() for each in indirect] or [ops.zeros_like(loss)])
         sound.append(size <= BLOWN_UP * ops.where(scale[stream] > 0, scale[stream], 1))
     taken = [each & (scale[stream] > 0) for stream, each in enumerate(sound)]
     totals = [p.total(ops.where(*pair, 0) for pair in zip(taken, each, strict=True)) for each in indirect]
