@@ -97,14 +97,14 @@ class Feed:
         Chunks that end before the position `first` are left out.
         """
         count, time = len(self.examples), self.examples.time
-        batch, positions = min(batch, count), np.arange(count, dtype="int32")
+        batch = min(batch, count)
         if self.resident is not None:
-            self.order.write(positions if order is None else order.astype("int32"))
+            self.order.write(np.arange(count) if order is None else order)
             yield self.resident, range(0, count, batch), {"source_rows": count, "time": time}
             return
         size = max(CHUNK_BYTES // (self.row_bytes * batch), 1) * batch
         rows = self.rows if order is None else self.rows[order]
-        self.order.write(positions % size)
+        self.order.write(np.arange(count) % size)
         with ThreadPoolExecutor(1, "netkiln feed") as reader:
             first = first // size * size
             coming = reader.submit(self.load, rows[first : first + size], seed + first)

@@ -44,7 +44,8 @@ def with_packing(works: Sequence[Work], library: Library) -> list[Work]:
             source = kernel.operands[weights]
             width = library.panel(weights.dtype)[1]
             is_small = isinstance(weights.size, int) and weights.size <= UNPACKED_WEIGHTS
-            if is_small and source.is_dense and weights.shape[1] % width == 0:
+            is_ready = source.is_dense and weights.shape[1] % width == 0
+            if is_small and (is_ready or kernel is work):  # outside a loop, a thread packs its own copy sooner
                 continue
             if source not in packers:
                 shape = ((weights.shape[1] + (width - 1)) // width, weights.shape[0], width)

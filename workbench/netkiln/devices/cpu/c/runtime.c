@@ -13,6 +13,7 @@
 
 /* Long enough to bridge the gap between two phases, short enough to give way to a busy neighbour. */
 #define SPIN_NANOSECONDS 100000
+#define SHARED_COPY_BYTES 100000
 
 /* Subnormal numbers are up to a hundred times slower, and decaying optimizer moments end up among them. */
 #if defined(__x86_64__)
@@ -155,6 +156,14 @@ static void swap_twins(frame *f) {
     }
 }
 
+/* A thread's share of each updated range, from the current twin to the other. */
+static void copy_back(frame *f, long task, char *own) {
+    for (const long *span = f->spans; span[0] >= 0; span += 3) {
+        const long start = span[1] + span[2] * task / f->threads, end = span[1] + span[2] * (task + 1) / f->threads;
+        memcpy(f->at[2 * span[0] + 1] + start, f->at[2 * span[0]] + start, end - start);
+    }
+}
+
 /* Runs `step` for each batch of rows [first, end). Returns how many steps were rejected. */
 long nk_run(void (*step)(frame *), frame *f, long first, long end, long batch) {
     unsigned long callers_mode = float_mode();
@@ -172,8 +181,10 @@ long nk_run(void (*step)(frame *), frame *f, long first, long end, long batch) {
         else accepted++, swap_twins(f);
     }
     if (accepted % 2) { /* the state must end up in the caller's arrays */
-        for (const long *span = f->spans; span[0] >= 0; span += 3)
-            memcpy(f->at[2 * span[0] + 1] + span[1], f->at[2 * span[0]] + span[1], span[2]);
+        long bytes = 0;
+        for (const long *span = f->spans; span[0] >= 0; span += 3) bytes += span[2];
+        frame copying = {.at = f->at, .spans = f->spans, .threads = bytes > SHARED_COPY_BYTES ? f->threads : 1};
+        run_phase(&copying, copy_back, copying.threads, 1); /* in a frame that nothing can stop */
         swap_twins(f);
     }
     set_float_mode(callers_mode);
