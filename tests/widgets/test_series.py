@@ -180,6 +180,18 @@ def test_the_screen_says_that_save_leaves_out_the_online_copy(forecasting):
     assert bench._at_stake() == ""
 
 
+def test_the_online_copy_outlasts_a_press_of_train(forecasting):
+    bench, screen = forecasting()
+    screen.controls.online.click()
+    wait_for_status(screen, "Export saves the copy.")
+    learned = screen._experiment.setup.online.stream.model.get_weights()
+    train(screen, 1)
+    assert bench._at_stake() == "The copy that has learned online has not been saved."
+    view(screen, "Export").writers["Online copy"].save.click()
+    (path,) = Path().glob("*-online.nk.h5")
+    np.testing.assert_array_equal(nk.load_stream(path).model.get_weights()[0], learned[0])
+
+
 def test_online_can_be_paused_and_stopped(forecasting):
     _, screen = forecasting()
     with screen._experiment._lock:  # or it might end between the two clicks

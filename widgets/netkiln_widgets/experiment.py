@@ -59,6 +59,7 @@ class Experiment(Editing):
         settings = {"loss": options.loss, "optimizer": options.scheduled(self.optimizer).replace()}
         settings |= options.learning(setup.layers)
         setup.online = Online(setup.model, setup.data, setup.trained or bool(setup.kept), self._moved, **settings)
+        setup.last_online = setup.online
 
     def pause_or_resume(self) -> None:
         if self.setup.online:

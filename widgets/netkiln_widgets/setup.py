@@ -39,6 +39,7 @@ class Setup:
     beginning: Journal = field(default_factory=Journal)  # up to the first run
     training: Training | None = None
     online: Online | None = None  # until the next press of Train
+    last_online: Online | None = None  # which can still be exported after that
     saved: Training | None = None  # the run whose result is in a file
     saved_online: Online | None = None  # likewise
     remark: str = ""  # on the file that it came from
@@ -117,7 +118,7 @@ class Setup:
 
     def shelve(self) -> None:
         """Lets go of a model that `build` can make again."""
-        if not self.trained and not self.online:
+        if not self.trained and not self.last_online:
             self.layers, self.model = [layer.replace() for layer in self.stack], None
 
 

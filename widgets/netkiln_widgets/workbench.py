@@ -100,7 +100,7 @@ class Workbench:
         setup = self._experiment.setup
         if self._experiment.busy or self._keeper.sweeping:
             return "Training is still running."
-        if setup.online and not setup.online.error and setup.online is not setup.saved_online:
+        if setup.last_online and not setup.last_online.error and setup.last_online is not setup.saved_online:
             return "The copy that has learned online has not been saved."
         setup = self._experiment.set_aside or setup
         unsaved = setup.restored or setup.saved is not setup.training

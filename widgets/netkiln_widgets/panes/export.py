@@ -37,16 +37,16 @@ class ExportPane(Pane):
 
     def refresh(self) -> None:
         setup = self.experiment.setup
-        if self._drawn != (now := (setup, setup.training, setup.online)):
+        if self._drawn != (now := (setup, setup.training, setup.last_online)):
             self._drawn = now
             for each in self.writers.values():
                 each.forget()
-        stem, streamed = file_stem(setup), setup.online is not None and not setup.online.active
+        stem, streamed = file_stem(setup), bool(setup.last_online and not setup.last_online.active)
         self.writers["Set-up"].show(stem + setup_file.SUFFIX, True)
         self.writers["ONNX"].show(f"{stem}.onnx", setup.trained)
         self.writers["Small model"].show(f"{stem}-small.nk.h5", setup.trained)
         self.writers["Online copy"].show(f"{stem}-online.nk.h5", streamed)
-        set_visible(self._parts["Online copy"], setup.online)
+        set_visible(self._parts["Online copy"], setup.last_online)
         self.untrained.show("" if setup.trained else "Train the network to export it.")
 
     @property
@@ -69,7 +69,7 @@ class ExportPane(Pane):
         return Written(f"Wrote {path}. To use it in a script:", usage(self._model, path))
 
     def _online(self, path: Path) -> Written:
-        if (online := self.experiment.setup.online) is None or online.active:
+        if (online := self.experiment.setup.last_online) is None or online.active:
             raise StateError("Let an online run end, or stop it, before you save its copy.")
         online.stream.save(path.expanduser())
         self.experiment.setup.saved_online = online

@@ -59,5 +59,5 @@ class SavePane(Writer, Pane):
         if not busy:
             self._recovery.saved()
             setup.saved, setup.restored = setup.training, False
-        without = ", without what its copy has learned online, which Export writes" * bool(setup.online)
+        without = ", without what its copy has learned online, which Export writes" * bool(setup.last_online)
         return Written(f"Saved{without}. To use it in a script:", usage(setup.model, path))
