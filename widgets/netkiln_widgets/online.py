@@ -16,8 +16,8 @@ from netkiln.data.timeline import Timeline, filled_forwards
 from netkiln.errors import StateError
 from netkiln.training.schedules import Schedule
 from netkiln_widgets.caught import caught_warnings
-from netkiln_widgets.training import UPDATE_SECONDS
 
+UPDATE_SECONDS = 0.1  # for each piece of the series
 FEWEST_PIECES = 30  # or a short series would be over before it could be watched
 
 

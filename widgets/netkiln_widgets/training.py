@@ -12,7 +12,7 @@ from netkiln_widgets.journal import Journal, digest, frozen_in
 from netkiln_widgets.plots.subject import recorder
 from netkiln_widgets.run_options import RunOptions, metrics_for
 
-UPDATE_SECONDS = 0.1
+UPDATE_SECONDS = 0.25
 MILESTONE_SECONDS = 30.0
 ACTIVE = ("preparing", "running", "paused")
 

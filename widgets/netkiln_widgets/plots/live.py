@@ -16,8 +16,8 @@ from netkiln_widgets.plots.plot import TABS, Plot, every_plot
 from netkiln_widgets.plots.subject import Subject, trail_of, trouble
 
 # Shares of the time that passes, for all panels together.
-OPEN_SHARE, SPARE_SHARE, HINTS_SHARE = 0.012, 0.01, 0.004
-FRAME_SECONDS, PUSH_SECONDS, HINTS_SECONDS = 0.2, 1.0, 2.0
+OPEN_SHARE, SPARE_SHARE, HINTS_SHARE = 0.007, 0.005, 0.003
+FRAME_SECONDS, PUSH_SECONDS, HINTS_SECONDS = 0.25, 1.0, 2.0
 FIRST_SECONDS = 0.03  # between looks, while a run has nothing to show yet
 NOTHING_YET = "The plots appear once there is data and a network that can be built."
 _HINTS, _STATUS = "hints", "status"  # beside the plots' titles, among the things that are paced
