@@ -67,9 +67,10 @@ class _Fuser:
                 self.users[each][node] = None
         for value, _ in wanted:
             self.users[value][None] = None
-        # A concatenation that only goes out is put together in its place, which saves a copy.
+        # A concatenation that only goes out, or is kept by a loop, is put together in its place, which saves a copy.
         counts = Counter(value for value, _ in wanted)
-        direct = {value: access for value, access in wanted if counts[value] == len(self.users[value]) == 1}
+        once = [(value, access) for value, access in wanted if counts[value] == 1]
+        direct = {x: access for x, access in once if len(self.users[x]) == 1 or access.buffer.kind == "scratch"}
         for node in order:
             if node.op == "scan":
                 self._add_loop(node)

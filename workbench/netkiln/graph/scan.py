@@ -172,11 +172,12 @@ def _hoist(
         if movable and node in varying and (setting := _setting_with_time(node)) is not NotImplemented:
             inputs = [whole.get(x, _repeated(x, length) if has_rows(x.shape) else x) for x in node.inputs]
             whole[node] = Tensor.make(node.op, inputs, _with_time(node.shape, length), node.dtype, setting)
-    worthwhile = depending_on([node for node in whole if node.op == "matmul"], order)
-    needed = {*outputs, *(each for node in order if node not in whole for each in node.inputs)}
-    moved = {node: step_of(whole[node]) for node in whole if node in worthwhile and node in needed}
-    steps.update({stand_in: whole[node] for node, stand_in in moved.items()})
-    return substitute(outputs, lambda old, node: moved.get(old, node))
+    # What follows a product stays: in the loop it joins other maths, and outside it would be one more pass.
+    moved = {node: step_of(whole[node]) for node in whole if node.op == "matmul"}
+    outputs = substitute(outputs, lambda old, node: moved.get(old, node))
+    used = set(in_order(outputs))
+    steps.update({stand_in: whole[node] for node, stand_in in moved.items() if stand_in in used})
+    return outputs
 
 
 def _setting_with_time(node: Tensor) -> Any:

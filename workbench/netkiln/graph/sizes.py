@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -25,12 +26,10 @@ class Size:
     terms: tuple[tuple[_Factors, int], ...]
 
     def __add__(self, other: Dim) -> Dim:
-        return _collect(self.terms + _terms(other)) if isinstance(other, int | Size) else NotImplemented
+        return _added(self, other) if isinstance(other, int | Size) else NotImplemented
 
     def __mul__(self, other: Dim) -> Dim:
-        if not isinstance(other, int | Size):
-            return NotImplemented
-        return _collect((a + b, m * n) for a, m in self.terms for b, n in _terms(other))
+        return _multiplied(self, other) if isinstance(other, int | Size) else NotImplemented
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -76,6 +75,17 @@ def _collect(terms: Iterable[tuple[_Factors, int]]) -> Dim:
     return Size(tuple(kept)) if any(factors for factors, _ in kept) else totals[()]
 
 
+# Tracing and planning ask for the same few results thousands of times.
+@functools.lru_cache(4096, typed=True)
+def _added(size: Size, other: Dim) -> Dim:
+    return _collect(size.terms + _terms(other))
+
+
+@functools.lru_cache(4096, typed=True)
+def _multiplied(size: Size, other: Dim) -> Dim:
+    return _collect((a + b, m * n) for a, m in size.terms for b, n in _terms(other))
+
+
 def symbol(name: str) -> Size:
     return Size((((name,), 1),))
 
@@ -119,7 +129,7 @@ def evaluate(dim: Dim, values: Mapping[str, int]) -> int:
 def symbols(*dims: Dim) -> set[str]:
     """The names that the sizes depend on."""
     found: set[str] = set()
-    for factors, _ in (term for dim in dims for term in _terms(dim)):
+    for factors, _ in (term for dim in dims if isinstance(dim, Size) for term in dim.terms):
         for factor in factors:
             found |= {factor} if isinstance(factor, str) else symbols(factor.dividend)
     return found
