@@ -26,12 +26,12 @@ def training_table(names, peers, device, rounds):
         able = ONLINE if workload.online else TRAINING
         found = measure(workload, {each: able[each] for each in columns if each in able}, device, rounds)
         ours, rivals = found["netkiln"], [found[each] for each in RIVALS if each in found]
-        share = 2 * workload.multiply_adds() / ours.median / 1e6 / rate
+        counted = device == "cpu" and not workload.online
         print_row(
             name,
             *(found[each].median if each in found else "" for each in columns),
             ours.beside(min(rivals, key=lambda each: each.median)) if rivals else "",
-            f"{share:.0%}" if device == "cpu" else "",
+            f"{2 * workload.multiply_adds() / ours.median / 1e6 / rate:.0%}" if counted else "",
             *(f"{found[each].megabytes:,.0f}" if each in found else "" for each in ("netkiln", "PyTorch")),
         )
     print(f"\nThe GEMM rate is NumPy's on large matrices, {rate:.0f} GFLOP/s.\n")

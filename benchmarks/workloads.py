@@ -60,9 +60,6 @@ class Workload(NamedTuple):
 
     def multiply_adds(self):
         """In the products of one training step. The first layer's input needs no gradient."""
-        if self.online:  # J M, without the half of it that is diagonal
-            (inputs,), units = self.input_shape, self.hidden[0].units
-            return 2 * units**2 * 4 * units * (inputs + units + 1)
         counts = _products(self.layers, self.input_shape)[0]
         return self.batch * (3 * sum(counts) - counts[0])
 
