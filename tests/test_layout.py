@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 ENGINE = ROOT / "workbench" / "netkiln"
 # Each part may import those in its own row and in earlier rows. docs/architecture.md has the same table.
 ROWS = [
-    "errors options files version",
+    "errors registry options files version",
     "graph",
     "devices",
     "layers",
@@ -20,7 +20,7 @@ ROWS = [
     "formats.keras formats.onnx",
     "holder inheritance model notebook ops predictor registration streams tensors",
     "experiments",
-    "__init__ __main__ cli",
+    "__init__ __main__ cli overview",
 ]
 LEVELS = {f"netkiln.{part}".removesuffix(".__init__"): i for i, row in enumerate(ROWS) for part in row.split()}
 MODULES = {

@@ -127,6 +127,30 @@ def test_a_registered_activation_stands_in_for_one_of_the_authors(path):
     assert_close(nk.load(write_dense(path, "doubled"), device="numpy").predict(np.zeros((1, 3))), [[1, -2]])
 
 
+def test_a_registration_changes_nothing_that_is_kerass_own(path):
+    @nk.register
+    def tanh(x):
+        return 2 * x
+
+    nk.register(type("Dense", (nk.Layer,), {}))
+    assert_close(nk.load(write_dense(path, "tanh"), device="numpy").predict(np.zeros((1, 3))), np.tanh([DENSE[1]]))
+    authors = write_dense(path, {"class_name": "function", "config": "tanh"})
+    assert_close(nk.load(authors, device="numpy").predict(np.zeros((1, 3))), [[1, -2]])
+
+
+def test_an_activation_of_the_authors_is_never_taken_for_a_built_in_one(path):
+    with pytest.raises(nk.NetkilnError, match="activation='sin'"):
+        nk.load(write_dense(path, "sin"), device="numpy")
+
+
+def test_an_initializer_that_is_lacking_is_named(path):
+    start = {"class_name": "TruncatedNormal", "config": {"stddev": 0.1}}
+    write_h5(path, [layer("Dense", "a", units=2, kernel_initializer=start)], weights={"a": DENSE})
+    with pytest.warns(nk.NetkilnWarning, match="initializer TruncatedNormal, in a, is not taken over"):
+        model = nk.load(path, device="numpy")
+    assert_close(model.get_weights(), DENSE, 0)
+
+
 def test_a_layer_that_is_unfrozen_inside_a_frozen_model_gets_its_own_weights(path):
     inner = [layer("Dense", name, units=3, use_bias=False, trainable=name == "b") for name in "ab"]
     a, b = normal(2, 3, 3)

@@ -4,33 +4,10 @@ import numpy as np
 import pytest
 
 import netkiln as nk
+from layers.own_things import define
 from layers.random_models import assert_close, assert_same_weights, normal, random_model
 
 X, Y = normal(16, 3), normal(16, 2, seed=3)
-
-
-def define():
-    """Like a notebook's cell, it may run more than once."""
-
-    @nk.register
-    class Scaled(nk.Layer):
-        offset: float = 1.0
-
-        def build(self, shape):
-            self.gain = self.weight(shape[-1], "ones")
-
-        def forward(self, x, context):
-            return x * self.gain + self.offset
-
-    @nk.register
-    def bent(x):
-        return x + nk.ops.tanh(x)
-
-    @nk.register
-    def quartic(targets, outputs):
-        return (outputs - targets) ** 4
-
-    return Scaled, bent, quartic
 
 
 def trained(device="numpy"):
@@ -55,7 +32,7 @@ def test_loading_needs_the_same_registration_and_says_so(tmp_path, forget):
     expected = model.evaluate(X, Y)
     model.save(tmp_path / "m.h5")
     forget()
-    with pytest.raises(nk.NetkilnError, match=r"no layer named 'Scaled'.*@nk.register"):
+    with pytest.raises(nk.NetkilnError, match=r"layer 'Scaled', the activation 'bent', the loss 'quartic'.*@nk.reg"):
         nk.load(tmp_path / "m.h5", device="numpy")
     define()
     assert nk.load(tmp_path / "m.h5", device="numpy").evaluate(X, Y) == expected
@@ -100,8 +77,6 @@ def test_a_function_never_stands_for_the_built_in_of_its_name():
 
     with pytest.raises(nk.NetkilnError, match="relu is not a registered activation"):
         nk.Dense(2, activation=relu)
-    with pytest.raises(nk.NetkilnError, match="Give yours another name"):
-        nk.register(relu)
 
 
 def test_a_class_is_never_saved_as_the_built_in_of_its_name(tmp_path):
@@ -109,6 +84,10 @@ def test_a_class_is_never_saved_as_the_built_in_of_its_name(tmp_path):
         def forward(self, x, context):
             return -x
 
+    random_model([Flatten()], (2,)).save(tmp_path / "m.h5")
+    with pytest.raises(nk.NetkilnError, match="your own: the layer 'Flatten'"):
+        nk.load(tmp_path / "m.h5", device="numpy")
+    nk.register(type("Flatten", (nk.Layer,), {"__module__": "another"}))
     with pytest.raises(nk.NetkilnError, match="would load as another model"):
         random_model([Flatten()], (2,)).save(tmp_path / "m.h5")
 

@@ -8,15 +8,16 @@ import numbers
 import re
 import types
 import typing
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Generic, Literal, Self, TypeVar, dataclass_transform
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Self, TypeVar, dataclass_transform
 
 import numpy as np
 
 from netkiln.errors import OptionError, unknown
+from netkiln.registry import Registry as Registry
+from netkiln.registry import exact, is_built_in, saved_name
 
 T = TypeVar("T")
-E = TypeVar("E")
 REQUIRED: Any = dataclasses.MISSING
 Kind = Literal["flag", "integer", "number", "text", "choice", "custom", "stack", "stacks"]
 _KINDS: dict[Any, Kind] = {bool: "flag", int: "integer", float: "number", str: "text"}
@@ -24,47 +25,6 @@ _INSTEAD = {  # for the options of other libraries
     "lr": " Use learning_rate.",
     **dict.fromkeys(("input_shape", "input_dim"), " Give input_shape to Sequential, or leave it out."),
 }
-
-
-class Registry(Generic[T]):
-    """Things of one kind, by name, in the order of their definition. Case and underscores do not matter.
-
-    `elsewhere` has the names that other libraries use for an entry, so that an error can lead from them to ours.
-    """
-
-    def __init__(self, kind: str, elsewhere: Mapping[str, Sequence[str]] | None = None) -> None:
-        self.kind = kind
-        self._ours = {self._key(theirs): ours for ours, names in (elsewhere or {}).items() for theirs in names}
-        self._entries: dict[str, tuple[str, T]] = {}
-
-    @staticmethod
-    def _key(name: object) -> str:
-        return name.lower().replace("_", "") if isinstance(name, str) else ""
-
-    def add(self, entry: E, name: str | None = None) -> E:
-        """Registers `entry` under its own name, or replaces the one that has it. Works as a decorator."""
-        name = name or entry.__name__  # type: ignore[attr-defined]
-        self._entries[self._key(name)] = (name, typing.cast(T, entry))
-        return entry
-
-    def spelling(self, name: object) -> str:
-        """The name as it was registered."""
-        if name in self:
-            return self._entries[self._key(name)][0]
-        if ours := self._ours.get(self._key(name)):
-            raise OptionError(f"There is no {self.kind} named {name!r}. Use {ours!r}.")
-        if isinstance(name, type) and issubclass(name, Declared):
-            raise OptionError(f"{name.__name__} is a class. Call it, as in {name.__name__}(...).")
-        raise OptionError(unknown(self.kind, name, self))
-
-    def __getitem__(self, name: object) -> T:
-        return self._entries[self._key(self.spelling(name))][1]
-
-    def __contains__(self, name: object) -> bool:
-        return self._key(name) in self._entries
-
-    def __iter__(self) -> Iterator[str]:
-        return (name for name, _ in self._entries.values())
 
 
 def snake_case(name: str) -> str:
@@ -125,17 +85,25 @@ class Option:
             self._check_bounds(value)
         return float(typing.cast(float, value)) if self.kind == "number" else value
 
+    def saved(self, value: Any) -> Any:
+        """A value in its normal form, as data that JSON can hold."""
+        if isinstance(value, Declared):
+            return value.to_config()
+        if isinstance(value, list | tuple):
+            return [self.saved(each) for each in value]
+        return saved_name(value) if isinstance(self.choices, Registry) and isinstance(value, str) else value
+
     def _named(self, value: Any) -> str:
         registry = typing.cast(Registry[Any], self.choices)
         if not inspect.isfunction(value):
             return registry.spelling(value)
         # Its name alone would stand for whichever function is registered under it.
-        if value.__name__ not in registry or registry[value.__name__] is not value:
+        if (name := registry.name_of(value)) is None:
             raise OptionError(
                 f"The function {value.__name__} is not a registered {registry.kind}. Define it with def, and put "
                 "@nk.register above it, so that it can be saved by name."
             )
-        return registry.spelling(value.__name__)
+        return name
 
     def _check_bounds(self, value: Any) -> None:
         if not -math.inf < value < math.inf:
@@ -152,6 +120,8 @@ class Option:
 
 def option(default: Any = REQUIRED, help: str = "", **details: Any) -> Any:
     """A field with more to say than its type and default; `details` are those of `Option`."""
+    if isinstance(details.get("choices"), Registry):  # these are the built-in ones, whatever a user registers
+        default, details["none_means"] = exact(default), exact(details.get("none_means"))
     return dataclasses.field(default=default, metadata={"help": help, **details})
 
 
@@ -208,7 +178,8 @@ class Declared:
 
     def to_config(self) -> dict[str, Any]:
         """The type's name and the options, as data that JSON can hold."""
-        return {"type": type(self).__name__, **{name: _plain(value) for name, value in self.options().items()}}
+        options = options_of(type(self))
+        return {"type": saved_name(type(self)), **{each.name: each.saved(getattr(self, each.name)) for each in options}}
 
     def __repr__(self) -> str:
         words = []
@@ -235,18 +206,12 @@ def instance(value: Any, registry: Registry[type[T]]) -> T:
     """An object of a registered class, from itself, its name or its configuration."""
     if not isinstance(value, Declared):
         return from_config(value if isinstance(value, Mapping) else {"type": value}, registry)
-    name = type(value).__name__
+    name = saved_name(type(value))
     if name not in registry or not isinstance(registry[name], type):
-        own = not type(value).__module__.startswith("netkiln.")
+        own = not is_built_in(type(value))
         advice = "Put @nk.register above its class." if own else f"The choices are: {', '.join(registry)}."
         raise OptionError(f"{value!r} is not a registered {registry.kind}. {advice}")
     return typing.cast(T, value)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Declared):
-        return value.to_config()
-    return [_plain(each) for each in value] if isinstance(value, list | tuple) else value
 
 
 def _with_clear_errors(init: Callable[..., None]) -> Callable[..., None]:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from netkiln.errors import OptionError
 from netkiln.layers import ACTIVATIONS, LAYERS, Layer
-from netkiln.options import Registry
+from netkiln.registry import OWN, Registry, is_built_in
 from netkiln.training import LOSSES, OPTIMIZERS
 from netkiln.training.optimizers import Optimizer
 
@@ -16,13 +16,12 @@ def register(thing: T) -> T:
     """A decorator for a subclass of Layer or Optimizer, an activation `f(x)`, or a loss `f(targets, outputs)`.
 
     It then appears in the workbench, and models that use it can be saved and loaded. Registering a name again
-    replaces the earlier definition.
+    replaces the earlier definition. It may have the name of a built-in one, which stays as it is.
     """
     registry = _registry_for(thing)
-    name = thing.__name__  # type: ignore[attr-defined]
-    if name in registry and registry[name].__module__.startswith("netkiln."):
-        raise OptionError(f"{registry.spelling(name)} is a built-in {registry.kind}. Give yours another name.")
-    return registry.add(thing)
+    if not (is_built_in(thing) and registry.name_of(thing)):
+        registry.add(thing, OWN + thing.__name__)  # type: ignore[attr-defined]
+    return thing
 
 
 def _registry_for(thing: Any) -> Registry[Any]:

@@ -15,11 +15,12 @@ from netkiln.data import Preprocessing
 from netkiln.devices import choose
 from netkiln.devices.base import Device
 from netkiln.errors import FormatError, NetkilnError, OptionError, ShapeError, TooLargeError
-from netkiln.formats import bookmark_file, hdf5, weight_groups
+from netkiln.formats import bookmark_file, hdf5, unregistered, weight_groups
 from netkiln.layers import LAYERS
 from netkiln.layers.network import MOST_LAYERS, Network, checked_layers, checked_shape
 from netkiln.layers.sites import WEIGHTS
 from netkiln.options import from_config
+from netkiln.registry import exact, saved_name
 from netkiln.training.bookmark import Bookmark
 from netkiln.training.loop import History
 from netkiln.training.settings import DTYPE, SEED, Settings
@@ -87,7 +88,7 @@ def write(path: str | os.PathLike[str], contents: Contents, more: Snapshot | Non
     network, history = contents.network, contents.history
     for site in network.sites:
         cls = type(site.layer)
-        if cls.__name__ in LAYERS and LAYERS[cls.__name__].__module__ != cls.__module__:
+        if saved_name(cls) in LAYERS and LAYERS[saved_name(cls)].__module__ != cls.__module__:
             raise OptionError(
                 f"The class of {site.title} is not the one that is registered under that name, so the file would load "
                 "as another model. Give the class a name of its own, and put @nk.register above it."
@@ -138,10 +139,10 @@ class Description:
 
 def describe(path: str | os.PathLike[str]) -> Description:
     with hdf5.reading(path) as file:
-        return _description(file)
+        return description_of(file)
 
 
-def _description(file: hdf5.Reader) -> Description:
+def description_of(file: hdf5.Reader) -> Description:
     _check_tag(file)
     architecture, training = {**file.json("architecture", 50 * MOST_LAYERS)}, {**file.json("training")}
     notes = {} if file.find("notes") is None else {**file.json("notes")}
@@ -158,7 +159,7 @@ def read(path: str | os.PathLike[str]) -> Contents:
 
 def contents_of(file: hdf5.Reader) -> Contents:
     with naming(file):
-        return _contents(file, _description(file))
+        return _contents(file, description_of(file))
 
 
 @contextlib.contextmanager
@@ -175,13 +176,13 @@ def naming(file: hdf5.Reader) -> Iterator[None]:
 
 def _contents(file: hdf5.Reader, about: Description) -> Contents:
     training, described = about.training, file.json("preprocessing")
+    if needs := unregistered.needs(about.architecture, training):
+        raise OptionError(needs)
     try:
-        network, settings = _network(about.architecture), Settings.from_config(training)
+        network, settings = _network(exact(about.architecture)), Settings.from_config(exact(training))
     except (OptionError, ShapeError) as error:
-        raise OptionError(
-            f"{error} If it uses a layer, activation or loss of your own, run that definition, with @nk.register "
-            "above it, before loading."
-        ) from None
+        own = unregistered.own_things(about.architecture, training)
+        raise OptionError(f"{error}{' A definition of your own may have changed.' * bool(own)}") from None
     groups = _groups(settings, training.get("optimizer_state", True))
     size = network.size * np.dtype(network.dtype).itemsize * (len(groups) + 1)
     choose("numpy").require(size, f"Reading its {network.size:,} weights", "Open it on a computer with more memory.")

@@ -8,7 +8,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from netkiln.options import REQUIRED, Declared, Registry, options_of
+from netkiln.options import REQUIRED, Declared, options_of
+from netkiln.registry import OWN, Registry
+from netkiln.registry import is_built_in as is_built_in
 
 WIDTH = 96
 _INDENT = "    "
@@ -38,7 +40,6 @@ def statement(value: Any, start: str = "") -> str:
 
 
 def comment(words: str) -> str:
-
     printable = "".join(each if each.isprintable() else " " for each in words)
     return textwrap.fill(printable, WIDTH, initial_indent="# ", subsequent_indent="# ", break_long_words=False)
 
@@ -50,16 +51,12 @@ def own_definitions(value: Any) -> Iterator[str]:
             yield type(value).__name__
         for each in options_of(type(value)):
             chosen = getattr(value, each.name)
-            if isinstance(each.choices, Registry) and chosen in each.choices and not is_built_in(each.choices[chosen]):
-                yield chosen
+            if isinstance(each.choices, Registry) and each.choices.is_own(chosen):
+                yield chosen.removeprefix(OWN)
             yield from own_definitions(chosen)
     elif isinstance(value, list | tuple):
         for each in value:
             yield from own_definitions(each)
-
-
-def is_built_in(thing: Any) -> bool:
-    return bool(thing.__module__.startswith("netkiln."))
 
 
 def _lines(start: str, value: Any, indent: str) -> str:
@@ -122,7 +119,14 @@ def _constructor(value: Any) -> Any:
     arguments, options = [], {}
     for option, default, positional in declared:
         if default is REQUIRED and positional:
-            arguments.append(getattr(value, option))
+            arguments.append(_typed(value, option))
         elif getattr(value, option) != default:
-            options[option] = getattr(value, option)
+            options[option] = _typed(value, option)
     return Call(name, *arguments, **options)
+
+
+def _typed(owner: Any, option: str) -> Any:
+    value = getattr(owner, option)
+    choices = {each.name: each.choices for each in options_of(type(owner))} if isinstance(owner, Declared) else {}
+    registry = choices.get(option)
+    return registry.typed(value) if isinstance(registry, Registry) and isinstance(value, str) else value

@@ -11,6 +11,7 @@ from netkiln.errors import FormatError
 from netkiln.formats import hdf5
 from netkiln.layers.network import Network
 from netkiln.layers.sites import Weight
+from netkiln.registry import is_built_in
 
 
 def _path(group: str, weight: Weight) -> str:
@@ -35,10 +36,16 @@ def read(file: hdf5.Reader, group: str, network: Network) -> NDArray[Any]:
     return flat
 
 
+def count(file: hdf5.Reader, group: str) -> int:
+    """How many numbers it holds, whatever its layers are."""
+    layers = [f"{group}/{name}" for name in file.find(group) or ()]
+    return sum(file.dataset(f"{layer}/{name}", "f").size for layer in layers for name in file.find(layer))
+
+
 def _dataset(file: hdf5.Reader, group: str, weight: Weight) -> Any:
     try:
         return file.dataset(_path(group, weight), "f", weight.shape)
     except FormatError as error:
-        if type(weight.site.layer).__module__.startswith("netkiln."):
+        if is_built_in(type(weight.site.layer)):
             raise
         raise FormatError(f"{error} Or the definition of {weight.site.title} has changed since it was saved.") from None

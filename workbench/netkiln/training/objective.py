@@ -14,6 +14,7 @@ from netkiln.graph.sizes import evaluate
 from netkiln.layers.activations import BOUNDED
 from netkiln.layers.network import Network, open_shape
 from netkiln.options import Option
+from netkiln.registry import Exact
 from netkiln.training.arrays import finite
 from netkiln.training.losses import LOSSES
 from netkiln.training.metrics import METRICS, row_means
@@ -51,7 +52,7 @@ def choose_objective(
     if preprocessing:
         check_outputs(network, preprocessing)
     task = preprocessing.task if preprocessing else None
-    loss = _default_loss(network, y, task) if loss is None else _LOSS.normal_form(loss)
+    loss = Exact(_default_loss(network, y, task)) if loss is None else _LOSS.normal_form(loss)
     _check_loss(network, loss, task)
     outputs = network.output_shape[-1] if network.output_shape else 1
     classifies = task == "classes" or loss in _NEEDS or (task is None and network.activation == "softmax")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from netkiln.options import Option, instance
+from netkiln.registry import saved_name
 from netkiln.training.losses import LOSSES
 from netkiln.training.metrics import METRICS
 from netkiln.training.optimizers import OPTIMIZERS, Optimizer
@@ -26,7 +27,8 @@ class Settings:
     metrics: tuple[str, ...] | None = None
 
     def to_config(self) -> dict[str, Any]:
-        return {**vars(self), "optimizer": self.optimizer and self.optimizer.to_config()}
+        loss, optimizer = self.loss and saved_name(self.loss), self.optimizer and self.optimizer.to_config()
+        return {**vars(self), "loss": loss, "optimizer": optimizer}
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:

@@ -42,6 +42,7 @@ class Link:
     statistics: int = 0
     convert: Callable[[Arrays], Arrays] = list  # from those to the weights of `layers`
     arrays: Arrays = field(default_factory=list)
+    lacking: list[str] = field(default_factory=list)  # its initializers that netkiln does not have
 
     @classmethod
     def of(cls, described: Mapping[str, Any], version: Version, group: str, trainable: bool = True) -> "Link":

@@ -10,6 +10,7 @@ from netkiln.formats.keras.stored import Arrays, Stored
 from netkiln.formats.keras.values import short
 from netkiln.layers.network import Network
 from netkiln.options import options_of
+from netkiln.registry import Exact
 from netkiln.training.metrics import METRICS
 from netkiln.training.optimizers import OPTIMIZERS, SGD, Optimizer, RMSprop
 from netkiln.training.schedules import SCHEDULES, InverseTimeDecay
@@ -105,13 +106,13 @@ def _loss(given: Any, network: Network) -> str:
     _check_rest(kind, options)
     if loss in _SQUASHES and network.activation not in (_SQUASHES[loss], "linear" if logits else None):
         raise Unsupported(f"{kind} does not suit a last activation that is {network.activation}")
-    return loss
+    return Exact(loss)
 
 
 def _declared(registry: Any, kind: str, options: dict[str, Any]) -> Any:
-    if kind not in registry:
+    if Exact(kind) not in registry:
         raise Unsupported(f"netkiln has no {kind:.80}")
-    cls = registry[kind]
+    cls = registry[Exact(kind)]
     shared = {each.name: options.pop(each.name) for each in options_of(cls) if options.get(each.name) is not None}
     _check_rest(kind, options)
     return cls(**{name: short(value) for name, value in shared.items()})

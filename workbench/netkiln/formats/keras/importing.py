@@ -12,6 +12,7 @@ from netkiln.formats.keras import compiled, masks, stored
 from netkiln.formats.keras import layers as _translators  # noqa: F401
 from netkiln.formats.keras.chain import Link, Unsupported, share_out, snake_case
 from netkiln.formats.keras.translating import translate
+from netkiln.formats.keras.values import initializer_notes
 from netkiln.formats.model_file import Contents
 from netkiln.layers import LAYERS
 from netkiln.layers.network import InputShape, Network, checked_shape
@@ -55,6 +56,7 @@ def _imported(found: stored.Stored, notes: list[str]) -> Contents:
             flat.extend(link.layers)
         except (OptionError, ShapeError) as error:
             raise link.refusal("has no counterpart in netkiln", str(error)) from None
+    notes += initializer_notes(model)
     network = Network(shape, _dtype(model, notes)).extend(masks.with_masks(chain, starts, notes))
     share_out(model, found)
     values = [each for link in model.all() for each in link.convert(link.arrays)]
@@ -91,7 +93,7 @@ def _dtype(model: Link, notes: list[str]) -> str:
 def _name(link: Link, layers: list[Any], taken: set[str]) -> None:
     """Keeps a name that the author chose. Keras's automatic ones are counted in another way than ours."""
     # A name such as dense_1 could also collide with one of ours, whatever its layer is.
-    kinds = {snake_case(link.kind), *map(our_snake_case, LAYERS)}
+    kinds = {snake_case(link.kind), *(our_snake_case(LAYERS[name].__name__) for name in LAYERS)}
     automatic = link.name == snake_case(link.kind) or re.sub(r"_\d+$", "", link.name, count=1) in kinds - {link.name}
     if layers and not automatic and link.name not in taken:
         taken.add(link.name)

@@ -11,6 +11,7 @@ from netkiln.formats.keras.values import short
 from netkiln.layers import LAYERS, Layer
 from netkiln.layers.base import features
 from netkiln.layers.geometry import widths
+from netkiln.registry import Exact
 
 _TINY = 1e-30  # an epsilon that changes no variance
 _ALIKE = {
@@ -23,7 +24,7 @@ _ALIKE = {
 
 
 def _plain(kind: str, *values: Any, **options: Any) -> Layer:
-    return LAYERS[kind](*values, **options)
+    return LAYERS[Exact(kind)](*values, **options)
 
 
 def _biased(link: Link, kernels: int = 1) -> None:

@@ -7,6 +7,7 @@ from netkiln.formats.keras.chain import Link
 from netkiln.formats.keras.values import converted
 from netkiln.layers import LAYERS, Layer
 from netkiln.options import options_of
+from netkiln.registry import Exact
 
 # These say how Keras computes, seeds, checks its inputs or starts its statistics, and not what it computes.
 _NO_EFFECT = frozenset({
@@ -58,7 +59,7 @@ def translates(*kinds: str) -> Callable[[Translator], Translator]:
 
 def made(link: Link, kind: str, **given: Any) -> Any:
     """Our layer of that kind, with those of the link's options that have the same name and meaning."""
-    cls = LAYERS[kind]
+    cls = LAYERS[Exact(kind)]
     shared = [each for each in options_of(cls) if each.name in link.options and each.name not in given]
     layer = cls(**{each.name: converted(link, each, link.take(each.name)) for each in shared}, **given)
     return layer.replace(trainable=False) if not link.trainable and link.learned else layer

@@ -11,8 +11,16 @@ from netkiln.layers import ACTIVATIONS
 from netkiln.layers.initializers import INITIALIZERS
 from netkiln.layers.regularizers import L1, L1L2, L2
 from netkiln.options import Option, options_of
+from netkiln.registry import OWN, Exact, exact
 
 _ACTIVATIONS = {"silu": "swish", "hard_silu": "hard_swish", "softmax_v2": "softmax", None: "linear"}
+# Any other name is a function of the author's, even if netkiln has one that is called so.
+_KERAS_OWN = frozenset({
+    "celu", "elu", "exponential", "gelu", "glu", "hard_shrink", "hard_sigmoid", "hard_swish", "hard_tanh", "leaky_relu",
+    "linear", "log_sigmoid", "log_softmax", "mish", "relu", "relu6", "selu", "sigmoid", "soft_shrink", "softmax",
+    "softplus", "softsign", "sparse_plus", "sparse_sigmoid", "sparsemax", "squareplus", "swish", "tanh", "tanh_shrink",
+    "threshold",
+})  # fmt: skip
 _SIZES = ("kernel_size", "strides", "dilation_rate", "pool_size", "size")
 _SCALED = {(1, "fan_avg"): "glorot", (2, "fan_in"): "he", (1, "fan_in"): "lecun"}
 
@@ -21,7 +29,9 @@ def converted(link: Link, option: Option, value: Any) -> Any:
     if option.choices is ACTIVATIONS:
         return _activation(link, option.name, value)
     if option.choices is INITIALIZERS:
-        return _initializer(value) or option.default
+        if (found := exact(_initializer(value))) is None and value is not None:
+            link.lacking.append(str(value["class_name"] if isinstance(value, dict) else value))
+        return found or option.default
     if option.name.endswith("_regularizer") and value is not None:
         return _regularizer(link, option.name, value)
     if option.name in _SIZES and isinstance(value, list) and all(each == value[0] for each in value):
@@ -37,12 +47,28 @@ def short(value: Any) -> Any:
 
 def _activation(link: Link, option: str, value: Any) -> str:
     name = value["config"] if isinstance(value, dict) and value["class_name"] == "function" else value
-    if name == "hard_sigmoid" and link.version < (3,):
-        return "hard_sigmoid_keras2"
-    # The spelling must be exact: "LeakyReLU" is the layer, whose slope is not that of leaky_relu.
-    if isinstance(name, dict) or (name := _ACTIVATIONS.get(name, name)) not in list(ACTIVATIONS):
+    if isinstance(name, dict):
         raise link.unsupported(option, name)
-    return name
+    ours, own = _ACTIVATIONS.get(name, name), f"{OWN}{name}"
+    # The spelling must be exact: "LeakyReLU" is the layer, whose slope is not that of leaky_relu.
+    is_registered = own in ACTIVATIONS and ACTIVATIONS[own].__name__ == name
+    if ours in _KERAS_OWN and Exact(ours) in ACTIVATIONS and not (is_registered and isinstance(value, dict)):
+        return Exact("hard_sigmoid_keras2" if ours == "hard_sigmoid" and link.version < (3,) else ours)
+    if not is_registered:
+        raise link.unsupported(option, name)
+    return own
+
+
+def initializer_notes(model: Link) -> list[str]:
+    layers: dict[str, dict[str, None]] = {}
+    for link in model.all():
+        for kind in link.lacking:
+            layers.setdefault(kind, {})[link.name] = None
+    return [
+        f"Its initializer {kind:.80}, in {', '.join(names):.200}, is not taken over. The saved weights are, but a "
+        "layer that is built afresh starts from the default one."
+        for kind, names in layers.items()
+    ]
 
 
 def _initializer(value: Any) -> Any:
@@ -52,9 +78,9 @@ def _initializer(value: Any) -> Any:
         family = _SCALED.get((given["scale"], given["mode"]))
         return family and f"{family}_{'uniform' if given['distribution'] == 'uniform' else 'normal'}"
     with contextlib.suppress(OptionError):
-        cls = INITIALIZERS[kind]
+        cls = INITIALIZERS[exact(kind)]
         made = cls(**{each.name: given[each.name] for each in options_of(cls) if each.name in given})
-        return INITIALIZERS.spelling(kind) if made.options() == cls().options() else made
+        return INITIALIZERS.spelling(exact(kind)) if made.options() == cls().options() else made
     return None
 
 
