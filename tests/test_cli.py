@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import netkiln as nk
+from layers.own_things import define
+from netkiln.cli import main
 from training.small_problems import LABELS, X, regressor
 
 pandas = pytest.importorskip("pandas")
@@ -73,6 +75,25 @@ def test_info_describes_the_layers_the_inputs_and_the_training(folder):
     assert f"Fingerprint {nk.Sequential([nk.Dense(3, activation='softmax')], input_shape=(4,)).fingerprint}" in text
     assert "Last epoch: loss" in text
     assert "Input: an array of numbers (rows, 4)" in netkiln(folder, "info arrays.h5").stdout
+
+
+def test_info_describes_a_model_that_it_cannot_load_and_says_what_that_needs(folder, forget, capsys):
+    scaled, bent, quartic = define()
+    layers = [nk.Residual([scaled(0.5)]), nk.Dense(3, activation=bent), nk.Dense(1)]
+    model = nk.Sequential(layers, device="numpy", seed=7)
+    model.fit(nk.data.arrays(X, X[:, 0]), loss=quartic, optimizer=nk.SGD(0.001), epochs=2, progress=False)
+    model.save(folder / "own.h5")
+    forget()
+    assert main(["info", str(folder / "own.h5")]) == 0
+    text = capsys.readouterr().out
+    for words in (
+        "Residual(layers=[Scaled(offset=0.5)])\nDense(units=3, activation='bent')\nDense(1)\n23 weights",
+        "2 epochs with SGD(learning_rate=0.001), the loss quartic, batches of 32, seed 7",
+        f"Last epoch: loss {model.history['loss'][-1]:.4g}",
+        "the layer 'Scaled', the activation 'bent', the loss 'quartic'. Run them, with @nk.register",
+        *model.preprocessing.describe(),
+    ):
+        assert words in text
 
 
 def test_devices_lists_each_device_and_the_automatic_choice(folder):

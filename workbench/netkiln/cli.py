@@ -1,7 +1,6 @@
 """The `netkiln` command."""
 
 import argparse
-import math
 import os
 import sys
 import warnings
@@ -10,6 +9,7 @@ from collections.abc import Sequence
 import netkiln as nk
 from netkiln.data import write_csv
 from netkiln.devices import auto_reason
+from netkiln.holder import checked_path
 from netkiln.notebook import widgets
 
 
@@ -20,26 +20,9 @@ def _predict(arguments: argparse.Namespace) -> None:
 
 
 def _info(arguments: argparse.Namespace) -> None:
-    model = nk.load(arguments.model, device="numpy")
-    model.summary()
-    print(f"Fingerprint {model.fingerprint}")
-    shape = ", ".join(["rows", *("any length" if dim is None else str(dim) for dim in model.input_shape or ())])
-    inputs = model.preprocessing.describe() if model.preprocessing else [f"Input: an array of numbers ({shape})"]
-    print("", *inputs, sep="\n")
-    if not (epochs := len(model.history.get("loss", ()))):
-        print(f"\nNo epochs are recorded. Seed {model.seed}, {model.dtype}.")
-        return
-    print(f"\nTrained for {epochs:,} epoch{'s' * (epochs > 1)} with {model.optimizer}, the loss {model.loss}, ", end="")
-    print(f"batches of {model.batch_size}, seed {model.seed}, {model.dtype}.")
-    print("Last epoch:", _scores(model, epochs))
-    losses = [(loss, epoch) for epoch, loss in enumerate(model.history.get("val_loss", ()), 1) if math.isfinite(loss)]
-    if losses and (best := min(losses)[1]) < epochs:
-        print(f"Lowest val_loss, in epoch {best:,}:", _scores(model, best))
+    from netkiln import overview
 
-
-def _scores(model: nk.Sequential, epoch: int) -> str:
-    scores = {name: values[epoch - 1] for name, values in model.history.items()}
-    return ", ".join(f"{name} {value:.4g}" for name, value in scores.items() if not math.isnan(value))
+    print(overview.of_file(checked_path(arguments.model)))
 
 
 def _devices(arguments: argparse.Namespace) -> None:

@@ -1,0 +1,61 @@
+"""A saved model in words, for `netkiln info`."""
+
+import math
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from netkiln import data
+from netkiln.data import Preprocessing
+from netkiln.formats import hdf5, keras, model_file, unregistered, weight_groups
+from netkiln.layers.fingerprint import fingerprint
+from netkiln.layers.summary import summary
+from netkiln.registry import OWN
+from netkiln.training.loop import History
+from netkiln.training.optimizers import Optimizer
+
+
+def of_file(path: str | os.PathLike[str]) -> str:
+    if (contents := keras.read(path)) is None:
+        with hdf5.reading(path) as file:
+            about = model_file.description_of(file)
+            if needs := unregistered.needs(about.architecture, about.training):
+                with model_file.naming(file):
+                    return "\n".join([*_unbuilt(file, about), "", needs])
+            contents = model_file.contents_of(file)
+    network, training = contents.network, contents.settings.to_config() | {"seed": contents.seed}
+    lines = _rest(contents.preprocessing, network.input_shape, network.dtype, training, contents.history)
+    return "\n".join([summary(network), f"Fingerprint {fingerprint(network)}", *lines])
+
+
+def _unbuilt(file: hdf5.Reader, about: model_file.Description) -> Iterator[str]:
+    """The layers' shapes and the fingerprint would take their code."""
+    architecture, described = about.architecture, file.json("preprocessing")
+    yield from map(unregistered.in_words, architecture["layers"])
+    yield f"{weight_groups.count(file, 'weights'):,} weights"
+    preprocessing = None if described is None else data.preprocessing_from_config(described)
+    yield from _rest(preprocessing, architecture["input_shape"], architecture["dtype"], about.training, about.history)
+
+
+def _rest(
+    preprocessing: Preprocessing | None, input_shape: Any, dtype: str, training: dict[str, Any], history: History
+) -> Iterator[str]:
+    shape = ", ".join(["rows", *("any length" if dim is None else str(dim) for dim in input_shape)])
+    yield from ("", *(preprocessing.describe() if preprocessing else [f"Input: an array of numbers ({shape})"]), "")
+    if not (epochs := len(history.get("loss", ()))):
+        yield f"No epochs are recorded. Seed {training['seed']}, {dtype}."
+        return
+    optimizer, loss = unregistered.in_words(training["optimizer"], Optimizer), str(training["loss"]).removeprefix(OWN)
+    yield (
+        f"Trained for {epochs:,} epoch{'s' * (epochs > 1)} with {optimizer}, the loss {loss}, "
+        f"batches of {training['batch_size']}, seed {training['seed']}, {dtype}."
+    )
+    yield f"Last epoch: {_scores(history, epochs)}"
+    losses = [(each, epoch) for epoch, each in enumerate(history.get("val_loss", ()), 1) if math.isfinite(each)]
+    if losses and (best := min(losses)[1]) < epochs:
+        yield f"Lowest val_loss, in epoch {best:,}: {_scores(history, best)}"
+
+
+def _scores(history: History, epoch: int) -> str:
+    scores = {name: values[epoch - 1] for name, values in history.items()}
+    return ", ".join(f"{name} {value:.4g}" for name, value in scores.items() if not math.isnan(value))
