@@ -24,6 +24,13 @@ def row_axis(axis: int, x: Tensor) -> int:
     return axis % x.ndim
 
 
+def _rank(x: Tensor) -> int:
+    """How many axes lie between the rows and the channels."""
+    if x.ndim not in (3, 4):
+        raise Misfit("a sequence (time, features) or an image (height, width, channels)")
+    return x.ndim - 2
+
+
 def _target_shape(value: Any) -> tuple[int, ...]:
     dims = tuple(map(_DIM.normal_form, value if isinstance(value, list | tuple) else [value]))
     if not 1 <= len(dims) <= 8 or 0 in dims or dims.count(-1) > 1:
@@ -113,9 +120,7 @@ class UpSampling(Layer):
     size: Any = geometry.sizes_option(2, help="How often each is repeated")
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
-        if x.ndim not in (3, 4):
-            raise Misfit("a sequence (time, features) or an image (height, width, channels)")
-        for axis, times in enumerate(geometry.for_each_axis(self.size, x.ndim - 2, "size"), 1):
+        for axis, times in enumerate(geometry.for_each_axis(self.size, _rank(x), "size"), 1):
             size = x.shape[axis]
             repeated = ops.broadcast_to(ops.expand_dims(x, axis + 1), replaced(x.shape, axis, size, times))
             x = repeated.reshape(replaced(x.shape, axis, size * times))
@@ -152,6 +157,4 @@ class ZeroPadding(Layer):
     padding: Any = geometry.padding_option(1, help="How many: a number, or one or a (before, after) pair for each axis")
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
-        if x.ndim not in (3, 4):
-            raise Misfit("a sequence (time, features) or an image (height, width, channels)")
-        return ops.pad(x, [(0, 0), *geometry.widths(self.padding, x.ndim - 2), (0, 0)])
+        return ops.pad(x, [(0, 0), *geometry.widths(self.padding, _rank(x)), (0, 0)])
