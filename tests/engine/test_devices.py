@@ -28,6 +28,19 @@ from netkiln.devices import auto_reason
 print(*nk.devices(), auto_reason(), sep="\\n")
 """
 
+TRAIN = """
+import warnings
+warnings.simplefilter("always")
+warnings.showwarning = lambda message, _, file, line, *rest: print(f"{file}:{line}: {message}")
+x, named = [[1.0], [2.0]], nk.Sequential([nk.Dense(1)], device="numpy")
+named.fit(x, x, progress=False)
+named.save("m.h5")
+(model := nk.load("m.h5")).predict(x)
+print("training by auto")
+for _ in range(2):
+    model.fit(x, x, progress=False)
+"""
+
 CHECK_CASES = """
 from cases import CASES
 from harness import Table, assert_close
@@ -59,13 +72,18 @@ def trained(device, **options):
     return model
 
 
-def test_with_nothing_installed_auto_is_numpy_and_says_why(tmp_path):
+def test_with_nothing_installed_auto_is_numpy_and_says_why(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     hidden = "import sys; sys.modules.update(cupy=None, pyopencl=None, ziglang=None)"
-    report = python(hidden + REPORT, PATH=str(tmp_path), CC="")
+    report = python(hidden + REPORT + TRAIN, PATH=str(tmp_path), CC="")
     assert "cpu: unavailable. No C compiler was found. Install gcc" in report
     assert "opencl: unavailable. PyOpenCL cannot be imported" in report
     assert "cuda: unavailable. CuPy cannot be imported" in report
     assert "auto is numpy" in report
+    before, after = report.split("training by auto")
+    assert "slower" not in before
+    assert after.count("<string>:15: Training runs on the numpy device") == after.count("slower") == 1
+    assert "No C compiler was found. Install gcc" in after
 
 
 def test_a_missing_driver_or_a_broken_compiler_is_a_reason_not_a_crash(tmp_path):

@@ -166,7 +166,7 @@ def test_a_stopped_run_goes_on_from_its_file_on_any_device(device):
 
 
 @pytest.mark.parametrize("change", ["data", "batch_size", "weights"])
-def test_after_a_change_the_unfinished_epoch_starts_again(change):
+def test_after_a_change_the_unfinished_epoch_starts_again(change, recwarn):
     class Count(nk.Callback):
         def on_progress(self, progress):
             self.steps = progress.steps
@@ -178,6 +178,19 @@ def test_after_a_change_the_unfinished_epoch_starts_again(change):
     x, batch = X + (change == "data"), 5 if change == "batch_size" else 10
     model.fit(x, LABELS, batch_size=batch, callbacks=[count], progress=False)
     assert count.steps == 50 // batch
+    assert ["stopped 20 rows into epoch 1" in str(each.message) for each in recwarn] == [True] * (change != "weights")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_bookmark_is_reported_only_where_a_part_of_an_epoch_is_passed_over():
+    model, watch = classifier(), nk.ModelCheckpoint("best.h5", monitor="loss", save_best_only=True)
+    model.fit(X, LABELS, batch_size=10, callbacks=[nk.AtStep(2, stop=True)], progress=False)
+    model.fit(X, LABELS, callbacks=[watch], progress=False)
+    assert model._state.marked().bests
+    model.fit(X + 1, LABELS, callbacks=[nk.AtStep(2, stop=True)], progress=False)
+    run = model.start(X, LABELS)
+    assert run.wait(60)
+    assert ["stopped 20 rows into epoch 2" in each for each in run.warnings] == [True]
 
 
 def test_the_rate_changes_at_an_exact_step():

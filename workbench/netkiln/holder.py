@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from numpy.typing import NDArray
 
 from netkiln.data import Preprocessing
-from netkiln.devices import choose
+from netkiln.devices import choose, warn_if_slow
 from netkiln.errors import FileError, NetkilnWarning, OptionError, StateError
 from netkiln.graph.primitives import dtype_name
 from netkiln.inheritance import Inherited, inherited
@@ -61,7 +61,7 @@ class Holder:
         self._given = checked_layers(layers)
         self._dtype: str = DTYPE.check(dtype if isinstance(dtype, str | None) else dtype_name(dtype), "Sequential")
         self._seed: int = secrets.randbits(32) if seed is None else SEED.check(seed, "Sequential")
-        self._device = choose(device)
+        self._device, self._is_auto = choose(device), device == "auto"
         self._built: State | None = None
         self._settings = Settings()
         self._preprocessing: Preprocessing | None = None
@@ -198,7 +198,7 @@ class Holder:
             chosen = choose(device)
             if self._built and chosen is not self._built.device:
                 self._built.move(chosen)
-            self._device, self._closed = chosen, False
+            self._device, self._is_auto, self._closed = chosen, device == "auto", False
         return self
 
     def close(self) -> None:
@@ -207,6 +207,10 @@ class Holder:
             if self._built:
                 self._built.move(choose("numpy"))
             self._closed = True
+
+    def _warn_if_slow(self, stacklevel: int) -> None:
+        if self._is_auto:
+            warn_if_slow(self._device, stacklevel + 1)
 
     def _claim(self, action: str) -> None:
         if not self._training.acquire(blocking=False):

@@ -67,8 +67,11 @@ class Sequential(Predictor):
             method=method, truncate=truncate, update_every=update_every,
         )  # fmt: skip
         callbacks = checked_callbacks(callbacks)
+        self._warn_if_slow(stacklevel=3)
         session = self._begin(x, y, options)
         try:
+            while session.warnings:  # those that are known before it runs
+                warnings.warn(session.warnings.pop(), NetkilnWarning, stacklevel=3)
             with progress_of(session, x) if progress else contextlib.nullcontext([]) as shown:
                 history = session.run([*callbacks, *shown])
         finally:
@@ -96,6 +99,7 @@ class Sequential(Predictor):
         for name in options.keys() - known.keys():
             raise no_option("start", name, [*known, "callbacks", "listener", "paused"])
         callbacks = checked_callbacks(callbacks)
+        self._warn_if_slow(stacklevel=2)
         return Run(self._begin(x, y, FitOptions(**options)), callbacks, listener, self._training.release, paused)
 
     def _begin(self, x: Any, y: Any, options: FitOptions) -> Session:
@@ -129,6 +133,7 @@ class Sequential(Predictor):
         options = StreamOptions(
             loss=loss, optimizer=optimizer, method=method, truncate=truncate, update_every=update_every, streams=streams
         )
+        self._warn_if_slow(stacklevel=3)
         return Stream(self, options)
 
     def hints(self, x: Any, y: Any = None) -> list[str]:
@@ -167,7 +172,9 @@ def load_stream(path: Path, *, device: str = "auto") -> Stream:
         return stream, stream._flow
 
     choose(device)  # so that a wrong name is not taken for a fault of the file
-    return stream_file.read(checked_path(path), make)
+    stream = stream_file.read(checked_path(path), make)
+    stream.model._warn_if_slow(stacklevel=2)
+    return stream
 
 
 def _from_bytes(contents: bytes, device: str) -> Sequential:

@@ -5,15 +5,17 @@ import functools
 import importlib
 import os
 import threading
+import warnings
 from dataclasses import dataclass
 
 from netkiln.devices.base import Device, amount
-from netkiln.errors import DeviceError, NetkilnError, OptionError, unknown
+from netkiln.errors import DeviceError, NetkilnError, NetkilnWarning, OptionError, unknown
 
 # A kind's module is imported only when it is asked for. Its `find()` lists the devices of that kind.
 KINDS = ("numpy", "cpu", "opencl", "cuda")
 _PREFERRED = ("cuda", "cpu", "numpy")
 _opening = {kind: threading.Lock() for kind in KINDS}  # a slow driver holds up no other kind
+_slow_unsaid = threading.Lock()  # taken for good by the first warning
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,17 @@ def auto_reason() -> str:
     passed_over = _PREFERRED[: _PREFERRED.index(chosen.partition(":")[0])]
     reasons = "".join(f" {kind} is unavailable: {_open(kind)}" for kind in passed_over)
     return f"auto is {chosen}, the fastest device that passed its self-test.{reasons}"
+
+
+def warn_if_slow(device: Device, stacklevel: int) -> None:
+    """For training on the device that "auto" gave. It warns once in a process."""
+    if device.name == "numpy" and _slow_unsaid.acquire(blocking=False):
+        warnings.warn(
+            f"Training runs on the numpy device, which is many times slower than cpu. {_open('cpu')} "
+            'Or give device="numpy" to go on without this warning.',
+            NetkilnWarning,
+            stacklevel=stacklevel + 1,
+        )
 
 
 def devices() -> list[DeviceInfo]:

@@ -41,6 +41,15 @@ class Bookmark:
     place: Place
     bests: dict[str, Best]
 
+    def warnings_if_passed_over(self) -> list[str]:
+        """Between epochs nothing is lost: scores on other data or by another loss would not compare anyway."""
+        message = (
+            f"The last fit stopped {self.place.rows:,} rows into epoch {self.epoch + 1:,}, and this one cannot go on "
+            "from there, because its data, batch_size, loss, metrics, shuffle or method differ. The model keeps what "
+            "it has learned, and that epoch starts again. To go on exactly, give the same data and options."
+        )
+        return [message] if self.place.rows or self.place.windows else []
+
 
 def plan_of(options: Any, *parts: Examples) -> int:
     """A checksum that tells one fit's data and options from another's. It reads only a few rows."""

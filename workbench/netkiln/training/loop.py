@@ -62,6 +62,9 @@ class Session:
         self._plan = plan_of(options, *(each.examples for each in (self.feed, self.validation_feed) if each))
         # The model's epoch that is under way, and what knows how far it has come.
         self._under_way: tuple[int, Epochs | Place] = self._epoch(), Place()
+        self._mark = self.state.marked()
+        if self._mark and (self._mark.plan, self._mark.epoch) != (self._plan, self._epoch()):
+            self.warnings, self._mark = self._mark.warnings_if_passed_over(), None
 
     def run(self, callbacks: Sequence[Callback]) -> History:
         self._callbacks, training = callbacks, self._training_pass()
@@ -84,7 +87,7 @@ class Session:
             with self.state.locked():
                 self.state.marking = None
                 self.state.bookmark = None if diverged else self._bookmark()
-        self.warnings = guard.warnings()
+        self.warnings += guard.warnings()
         if self.learner and self.learner.blow_ups:
             self.warnings.append(blow_up_warning(self.learner.blow_ups))
         for callback in callbacks:
@@ -119,9 +122,8 @@ class Session:
 
     def _take_up(self) -> None:
         """Goes on where the last fit left off, if that had the same data and options."""
-        mark, epoch = self.state.marked(), self._epoch()
-        if mark and (mark.plan, mark.epoch) == (self._plan, epoch):
-            self._under_way = epoch, mark.place
+        if (mark := self._mark) and mark is self.state.marked():  # a callback may have set other weights
+            self._under_way = mark.epoch, mark.place
             for callback in self._callbacks:
                 callback._recall(mark.bests)
 
