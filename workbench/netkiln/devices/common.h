@@ -1,5 +1,12 @@
 /* Scalar helpers for every compiled device. Its prelude defines NK_FUNCTION first. */
 
+/* A function of the maths library, where f is `f` for float. The GPU dialects overload theirs. */
+#ifdef NK_KERNEL
+#define NK_LIBRARY(name, f) name
+#else
+#define NK_LIBRARY(name, f) __builtin_##name##f
+#endif
+
 /* MurmurHash3's finaliser. */
 NK_FUNCTION unsigned nk_mix(unsigned bits) {
     bits = (bits ^ (bits >> 16)) * 0x85EBCA6Bu;

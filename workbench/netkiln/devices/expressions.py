@@ -4,37 +4,11 @@ import math
 from collections.abc import Iterable, Mapping
 from importlib import resources
 
-from netkiln.graph.random import BITS
+from netkiln.graph.elementwise import TABLE
 from netkiln.graph.tensor import FLOATS, Tensor, in_order
 
 C_TYPES = {"bool": "int", "int32": "int", "float32": "float", "float64": "double"}
-_FUNCTIONS = ("sqrt", "exp", "expm1", "log", "log1p", "tanh", "sigmoid", "sin", "cos", "erf", "floor")
-
-# Comparisons are written so that a NaN comes through.
-FORMULAS = {
-    **{name: f"nk_{name}{{f}}({{0}})" for name in _FUNCTIONS},
-    "add": "{0} + {1}",
-    "subtract": "{0} - {1}",
-    "multiply": "{0} * {1}",
-    "divide": "{0} / {1}",
-    "negative": "-{0}",
-    "power": "nk_pow{f}({0}, {1})",
-    "maximum": "(({0} > {1}) | ({0} != {0})) ? {0} : {1}",
-    "minimum": "(({0} < {1}) | ({0} != {0})) ? {0} : {1}",
-    "abs": "{0} <= 0 ? 0 - {0} : {0}",
-    "relu": "{0} < 0 ? 0 : {0}",
-    "less": "{0} < {1}",
-    "less_equal": "{0} <= {1}",
-    "equal": "{0} == {1}",
-    "not_equal": "{0} != {1}",
-    "logical_and": "{0} & {1}",
-    "logical_or": "{0} | {1}",
-    "where": "{0} ? {1} : {2}",
-    "hash": "nk_hash({0}, {1})",
-    "top_bits": f"(int)((unsigned){{0}} >> {32 - BITS})",
-    "cast": "{0}",
-    "stop_gradient": "{0}",
-}
+FORMULAS = {name: each.formula for name, each in TABLE.items()}
 # Whole numbers have no NaN, and compilers warn of a test for one.
 _WHOLE_FORMULAS = FORMULAS | {"maximum": "{0} > {1} ? {0} : {1}", "minimum": "{0} < {1} ? {0} : {1}"}
 

@@ -8,20 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netkiln.devices import sliding
-from netkiln.graph.random import BITS
+from netkiln.graph.elementwise import TABLE
 
 Values = NDArray[Any]
-
-
-def _mix(bits: Values) -> Values:
-    """MurmurHash3's finaliser."""
-    bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
-    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
-    return bits ^ (bits >> 16)
-
-
-def _hash(key: Values, counter: Values) -> Values:
-    return _mix(key.astype(np.uint32) ^ _mix(counter.astype(np.uint32) + np.uint32(0x9E3779B9))).astype(np.int32)
 
 
 def _scatter(indices: Values, values: Values, shape: tuple[int, ...]) -> Values:
@@ -38,21 +27,7 @@ def _matrix(values: Values) -> Values:
     return values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
 
 
-_SAME_NAME = (
-    "add subtract multiply divide negative power maximum minimum abs sqrt exp expm1 log log1p tanh sin cos floor "
-    "less less_equal equal not_equal logical_and logical_or where"
-)
-
-ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np, name) for name in _SAME_NAME.split(" ")},
-    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "relu": lambda x: np.where(x < 0, 0, x),
-    "erf": np.vectorize(math.erf, otypes=[float]),
-    "hash": _hash,
-    "top_bits": lambda x: x.astype(np.uint32) >> (32 - BITS),
-    "cast": lambda x: x,
-    "stop_gradient": lambda x: x,
-}
+ELEMENTWISE = {name: each.meaning for name, each in TABLE.items()}
 
 # Each takes the result's shape, the node's setting with its sizes worked out, and the inputs.
 SHAPED: dict[str, Callable[..., Any]] = {

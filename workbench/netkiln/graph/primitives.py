@@ -9,17 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netkiln.errors import OptionError, ShapeError
+from netkiln.graph.elementwise import TABLE
 from netkiln.graph.sizes import Dim, Shape, Size, product, quotient
 from netkiln.graph.tensor import FLOATS, Axes, Tensor
 
 DTYPES = ("bool", "int32", *FLOATS)  # in order of promotion
-_TESTS = frozenset({"less", "less_equal", "equal", "not_equal"})
-_LOGIC = frozenset({"logical_and", "logical_or"})
-_ON_FLOATS = frozenset(
-    {"divide", "power", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "sigmoid", "sin", "cos", "erf", "floor"}
-)
-_ON_NUMBERS = frozenset({"add", "subtract", "multiply", "negative", "abs", "relu", "maximum", "minimum", "hash"})
-ELEMENTWISE = _TESTS | _LOGIC | _ON_FLOATS | _ON_NUMBERS | {"where", "cast", "stop_gradient", "top_bits"}
+ELEMENTWISE = frozenset(TABLE)
+_AT_LEAST = {"floats": "float32", "numbers": "int32"}
 
 
 class Slot(NamedTuple):
@@ -100,19 +96,20 @@ def cast(x: Tensor, dtype: Any) -> Tensor:
 
 
 def elementwise(op: str, *values: Any) -> Tensor:
+    kind = TABLE[op].kind
     if op == "where":
         operands = [cast(as_tensor(values[0]), "bool"), *promoted(values[1:])]
-    elif op in _LOGIC:
+    elif kind == "logic":
         operands = [cast(as_tensor(each), "bool") for each in values]
     else:
-        operands = promoted(values, "float32" if op in _ON_FLOATS else "int32" if op in _ON_NUMBERS else "bool")
+        operands = promoted(values, _AT_LEAST.get(kind, "bool"))
     shape = common_shape(*(each.shape for each in operands))
     operands = [broadcast_to(each, shape) for each in operands]
     if op == "multiply":
         for one, other in itertools.permutations(operands):
             if one.op == "constant" and one.setting == 1:
                 return other.copy()
-    return Tensor.make(op, operands, shape, "bool" if op in _TESTS else operands[-1].dtype)
+    return Tensor.make(op, operands, shape, "bool" if kind == "test" else operands[-1].dtype)
 
 
 def common_shape(*shapes: Shape) -> Shape:

@@ -11,17 +11,12 @@ from onnx import helper
 from netkiln.devices.meanings import SHAPED
 from netkiln.formats.onnx.writer import Writer, declared
 from netkiln.graph import Tensor, ops
+from netkiln.graph.elementwise import TABLE
 from netkiln.graph.primitives import ELEMENTWISE, common_shape
 from netkiln.graph.scan import Loop
 from netkiln.graph.sizes import Shape, Size, symbols
 from netkiln.graph.tensor import in_order
 
-_DIRECT = {
-    "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "power": "Pow", "negative": "Neg",
-    "maximum": "Max", "minimum": "Min", "abs": "Abs", "sqrt": "Sqrt", "exp": "Exp", "log": "Log", "tanh": "Tanh",
-    "sigmoid": "Sigmoid", "relu": "Relu", "sin": "Sin", "cos": "Cos", "erf": "Erf", "floor": "Floor", "less": "Less",
-    "less_equal": "LessOrEqual", "equal": "Equal", "logical_and": "And", "logical_or": "Or", "where": "Where",
-}  # fmt: skip
 _REDUCTIONS = {"sum": "ReduceSum", "max": "ReduceMax", "min": "ReduceMin"}
 
 
@@ -119,14 +114,14 @@ class Translation:
         shape, flags = common_shape(*shapes), node.inputs[-1].dtype == "bool"
         if node.op == "cast":
             return Value(self._cast(names[0], node.dtype), shape)
-        if node.op not in _DIRECT:
+        if (op := TABLE[node.op].onnx) is None:
             raise Untranslatable(node)
         if flags and node.op == "where":  # which runtimes do only for numbers
             chosen = self.node("Where", names[0], *(self._cast(each, "int32") for each in names[1:]))
             return Value(self._cast(chosen, "bool"), shape)
         if flags and node.op in ("less", "less_equal"):
             names = tuple(self._cast(each, "int32") for each in names)
-        return Value(self.writer.typed_node(_DIRECT[node.op], node.dtype, *names), shape)
+        return Value(self.writer.typed_node(op, node.dtype, *names), shape)
 
     def on_arange(self, node: Tensor) -> str:
         ends = (self.node("Squeeze", self.writer.sizes([node.setting + each])) for each in (0, node.shape[0]))

@@ -1,18 +1,13 @@
 /* What both dialects share. Each overloads its maths for float and double. */
 
 #define NK_MATHS(real, f)                                                \
-    NK_FUNCTION real nk_sqrt##f(real x) { return sqrt(x); }              \
     NK_FUNCTION real nk_exp##f(real x) { return exp(x); }                \
     NK_FUNCTION real nk_expm1##f(real x) { return expm1(x); }            \
     NK_FUNCTION real nk_log##f(real x) { return log(x); }                \
     NK_FUNCTION real nk_log1p##f(real x) { return log1p(x); }            \
     NK_FUNCTION real nk_tanh##f(real x) { return tanh(x); }              \
     NK_FUNCTION real nk_sigmoid##f(real x) { return 1 / (1 + exp(-x)); } \
-    NK_FUNCTION real nk_sin##f(real x) { return sin(x); }                \
-    NK_FUNCTION real nk_cos##f(real x) { return cos(x); }                \
-    NK_FUNCTION real nk_erf##f(real x) { return erf(x); }                \
-    NK_FUNCTION real nk_floor##f(real x) { return floor(x); }            \
-    NK_FUNCTION real nk_pow##f(real x, real y) { return pow(x, y); }
+    NK_FUNCTION real nk_erf##f(real x) { return erf(x); }
 
 NK_MATHS(float, f)
 #ifdef NK_HAS_DOUBLE
