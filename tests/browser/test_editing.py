@@ -36,18 +36,19 @@ def test_a_stepped_and_edited_network_is_reproduced_by_the_code_that_is_copied(l
     assert [each.tolist() for each in script["model"].get_weights()] == weights
 
 
-def test_a_run_is_offered_back_after_a_kernel_restart(lab):
+def test_a_run_is_offered_back_at_its_last_step_after_a_kernel_restart(lab):
+    lab.execute("import netkiln_widgets.milestones as each; each.SHORTEST_SECONDS = 1e9")  # only the restart writes
     lab.choose("Data", "penguins (sample)")
     expect(lab.field("Target")).to_have_value("species")
     lab.type("Epochs", 7)
-    lab.button("Train").click()
-    expect(lab.status).to_contain_text("Finished after 7 epochs")
+    lab.button("Step").click()
+    expect(lab.status).to_contain_text("after 1 step")
     first = lab.evaluate("bench.model.get_weights()[0].tolist()")
     lab.page.evaluate("async () => { await jupyterapp.shell.currentWidget.sessionContext.restartKernel(); }")
     lab.command("notebook:run-all-cells")
-    expect(lab.screen).to_contain_text("A run on penguins was left unsaved after 7 epochs")
+    expect(lab.screen).to_contain_text("A run on penguins was left unsaved before the end of the first epoch")
     lab.button("Restore").click()
-    expect(lab.status).to_contain_text("Ready to train on after 7 epochs")
+    expect(lab.status).to_contain_text("Ready to train on")
     lab.type("Model file", "restored.nk.h5")
     lab.button("Save").click()
     expect(lab.screen).to_contain_text('model = nk.load("restored.nk.h5")')

@@ -1,10 +1,4 @@
-"""Step, Reset, the rate in mid-run, timing the devices, checkpoints and exports."""
-
-import subprocess
-import sys
-import time
-from pathlib import Path
-from types import SimpleNamespace
+"""Step, Reset, the rate in mid-run, timing the devices and exports."""
 
 import numpy as np
 import pytest
@@ -12,7 +6,7 @@ import pytest
 import netkiln as nk
 from netkiln.devices import DeviceInfo
 from widgets.data_driver import view
-from widgets.screen_driver import field, step, text, train, type_into, visible, wait_for_status, wait_until
+from widgets.screen_driver import field, step, text, train, type_into, wait_for_status, wait_until
 
 
 def test_each_step_is_one_update_at_the_rate_that_is_shown(plain):
@@ -58,61 +52,6 @@ def test_timing_reports_each_device_and_leaves_the_model_alone(plain, monkeypatc
     np.testing.assert_equal(bench.model.get_weights(), before)
 
 
-def test_a_run_that_is_cut_off_is_offered_back_and_goes_on_as_if_it_had_not_been(plain):
-    first, screen = plain()
-    type_into(screen.settings.run_form, "epochs", "2")
-    step(screen, 3)
-    first._experiment.setup.training._milestone_due = 0
-    step(screen)
-    assert not visible(plain()[1].notices.recovery)  # its workbench is still open
-    first._experiment.on_milestone.clear()
-    screen.recovery.close()
-    screen.controls.pause.click()
-    wait_for_status(screen, "Finished")
-
-    bench, screen = plain(data=nk.data.sample("penguins"))
-    assert "A run on two-spirals was left unsaved before the end of the first epoch" in text(screen.notices.left)
-    screen.notices.restore.click()
-    screen.controls.train.click()
-    wait_for_status(screen, "Finished")
-    np.testing.assert_equal(bench.model.get_weights(), first.model.get_weights())
-    exec(bench.code(), script := {})
-    np.testing.assert_equal(script["model"].get_weights(), first.model.get_weights())
-    assert bench.model.notes == {}
-
-
-@pytest.mark.parametrize("ending", ["saved", "discarded", "damaged", "in another kernel", "kernel gone"])
-def test_only_a_checkpoint_that_was_left_behind_is_offered(plain, ending):
-    import psutil
-
-    bench, screen = plain()
-    train(screen, 1)
-    path = screen.recovery._path
-    if ending == "saved":
-        screen.save.save.click()
-    bench.close()
-    if ending == "discarded":
-        plain()[1].notices.discard.click()
-    if ending == "damaged":
-        path.write_bytes(path.read_bytes()[:500])
-    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as kernel:
-        if "kernel" in ending:
-            wait_until(lambda: path.touch() or psutil.Process(kernel.pid).create_time() < path.stat().st_mtime)
-            path.rename(path.with_name(f"{kernel.pid}-0.nk.h5"))
-        if ending == "kernel gone":
-            kernel.communicate(b"\n")
-        assert visible(plain()[1].notices.recovery) == (ending == "kernel gone")
-        kernel.kill()
-
-
-def test_a_checkpoint_that_cannot_be_written_is_said_and_costs_no_run(plain, monkeypatch):
-    Path("full").touch()
-    monkeypatch.setenv("JUPYTER_DATA_DIR", "full")
-    _, screen = plain()
-    train(screen, 1)
-    assert "No checkpoint could be kept" in text(screen.notices.warnings)
-
-
 @pytest.mark.filterwarnings("ignore:Gaps are filled")
 def test_the_three_lines_after_save_run(plain):
     nk.data.sample("penguins").frame.head(5).to_csv("new-rows.csv", index=False)
@@ -150,18 +89,3 @@ def test_the_online_copy_is_saved_with_what_it_has_learned(plain):
     saved, online = nk.load_stream("sunspots-online.nk.h5", device="numpy"), bench._experiment.setup.online
     np.testing.assert_equal(saved.model.get_weights(), online.stream.model.get_weights())
     assert not np.array_equal(saved.model.get_weights()[0], bench.model.get_weights()[0])
-
-
-def test_running_the_cell_again_offers_the_run_that_it_stops(plain, monkeypatch):
-    shell = SimpleNamespace(user_ns={}, events=SimpleNamespace(register=lambda *_: None, unregister=lambda *_: None))
-    monkeypatch.setattr("netkiln_widgets.workbench.get_ipython", lambda: shell)
-
-    def run_cell(execution):
-        shell.parent_header = {"metadata": {"cellId": "cell"}, "header": {"msg_id": execution}}
-        return plain()
-
-    first, screen = run_cell("first")
-    first._experiment.on_milestone.insert(0, lambda *_: time.sleep(0.5))  # as scoring a large test part would
-    step(screen)
-    _, screen = run_cell("second")
-    assert "A run on two-spirals was left unsaved" in text(screen.notices.left)

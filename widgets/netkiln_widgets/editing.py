@@ -145,6 +145,13 @@ class Editing:
         self.run_options, optimizer = self.run_options.taken_from(model)
         self.optimizer = optimizer or self.optimizer
 
+    def use_restored(self, model: nk.Sequential, journal: Journal) -> None:
+        """A model that the screen trained earlier, whose settings are here already."""
+        settings = self.optimizer, self.run_options
+        self.use_model(model)
+        self.optimizer, self.run_options = settings
+        self.setup.beginning, self.setup.restored = journal, True
+
     def set_layers(self, tree: Tree, *, always: bool = False) -> None:
         """Makes a new model, which keeps the trained weights that still fit."""
         old, (layers, origins) = self.setup, tree.made()

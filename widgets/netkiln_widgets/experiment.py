@@ -20,7 +20,7 @@ class Experiment(Editing):
     def __init__(self) -> None:
         super().__init__()
         # Each is given a set-up whose run has reached a point worth keeping, on one of the run's threads.
-        self.on_milestone: list[Callable[[Moment, Training], None]] = []
+        self.on_milestone: list[Callable[[Moment, Training | Online], None]] = []
 
     def set_optimizer(self, optimizer: nk.Optimizer) -> None:
         """A run that is under way takes its learning rate."""
@@ -34,14 +34,8 @@ class Experiment(Editing):
             return
         if setup.obstacle or setup.model is None or setup.data is None:
             raise StateError(setup.obstacle)
-        moment = self.now
-
-        def on_milestone(training: Training) -> None:
-            for each in self.on_milestone:
-                each(moment, training)
-
         settings = self.optimizer, self.run_options, setup.training, setup.journal
-        setup.training = Training(setup.model, setup.data, self._moved, on_milestone, *settings, paused=paused)
+        setup.training = Training(setup.model, setup.data, self._moved, self._keeping(), *settings, paused=paused)
         setup.online = setup.heritage = None
 
     def step(self) -> None:
@@ -58,8 +52,12 @@ class Experiment(Editing):
             raise StateError(setup.obstacle or "Online learning needs a series. Set Task to forecast.")
         settings = {"loss": options.loss, "optimizer": options.scheduled(self.optimizer).replace()}
         settings |= options.learning(setup.layers)
-        setup.online = Online(setup.model, setup.data, setup.trained or bool(setup.kept), self._moved, **settings)
-        setup.last_online = setup.online
+        trained = setup.trained or bool(setup.kept)
+        self.follow_online(Online.of(setup.model, setup.data, trained, setup.journal, **settings))
+
+    def follow_online(self, online: Online, *, paused: bool = False) -> None:
+        self.setup.online = self.setup.last_online = online
+        online.begin(self._moved, self._keeping(), paused=paused)
 
     def pause_or_resume(self) -> None:
         if self.setup.online:
@@ -67,6 +65,17 @@ class Experiment(Editing):
         elif self.setup.training:
             run = self.setup.training.run
             run.resume() if run.state == "paused" else run.pause()
+
+    def _keeping(self) -> Callable[[Training | Online], None]:
+        """For a run that starts now. By its milestones, the screen may show something else."""
+        moment = self.now
+
+        def on_milestone(run: Training | Online) -> None:
+            optimizer = moment.optimizer.replace(learning_rate=run.rate) if run.rate is not None else moment.optimizer
+            for each in self.on_milestone:
+                each(moment._replace(optimizer=optimizer), run)
+
+        return on_milestone
 
     def _moved(self) -> None:
         self.publish(progress=True)

@@ -50,6 +50,12 @@ class Journal:
             fresh = model.optimizer is None and digest(twin) == journal.weights
         return journal if fresh else journal.doubting(FROM_CODE)
 
+    @classmethod
+    def from_note(cls, note: Mapping[str, Any]) -> Self:
+        """From its fields, as they come back from JSON."""
+        fields: Any = {name: tuple(each) if isinstance(each, list) else each for name, each in note.items()}
+        return cls(**fields)
+
     def succeeded_by(self, model: nk.Sequential, kept: Mapping[str, str]) -> Self:
         """`model` was built anew, and given the weights of some layers of this one: `kept` has their names in each."""
         copying = statement(Call("model.inherit", Raw("earlier"), layers=kept))

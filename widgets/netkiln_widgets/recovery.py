@@ -7,7 +7,7 @@ import os
 import secrets
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import psutil
 from jupyter_core.paths import jupyter_data_dir
@@ -15,10 +15,11 @@ from jupyter_core.paths import jupyter_data_dir
 import netkiln as nk
 from netkiln.errors import NetkilnError
 from netkiln.formats import model_file
-from netkiln_widgets import setup_file
-from netkiln_widgets.experiment import Experiment
+from netkiln_widgets import online_file, setup_file
+from netkiln_widgets.experiment import Experiment, Setup
 from netkiln_widgets.history import Moment
 from netkiln_widgets.journal import Journal, digest
+from netkiln_widgets.online import Online
 from netkiln_widgets.training import Training
 
 MOST_KEPT = 5  # for one folder
@@ -32,6 +33,7 @@ class Checkpoint(NamedTuple):
     name: str  # of the data
     epochs: int
     written: float
+    rows: int | None  # that have passed, if it is an online run
 
 
 class Recovery:
@@ -41,7 +43,7 @@ class Recovery:
         self._experiment, self._home = experiment, Path.cwd()
         self._folder = Path(jupyter_data_dir(), "netkiln", hashlib.sha256(bytes(self._home)).hexdigest()[:16])
         self._path = self._folder / f"{os.getpid()}-{secrets.token_hex(4)}.nk.h5"
-        self._holds: Training | None = None
+        self._holds: Setup | None = None
         self.problem = ""
         self.offer = self._latest_left()
         _open.add(self._path)
@@ -54,16 +56,17 @@ class Recovery:
         """The checkpoint becomes this workbench's own."""
         if self.offer is None:
             return
-        experiment, model = self._experiment, nk.load(self.offer.path, device=self._experiment.device)
-        note = model.notes.pop(_NOTE)
-        setup_file.use(experiment, note["setup"], self._home)
-        settings = experiment.optimizer, experiment.run_options
-        experiment.use_model(model)
-        experiment.optimizer, experiment.run_options = settings
-        fields: Any = {name: tuple(x) if isinstance(x, list) else x for name, x in note["journal"].items()}
-        experiment.setup.beginning, experiment.setup.restored = Journal(**fields), True
-        self.offer.path.replace(self._path)
-        self.offer = self._holds = None
+        experiment, path = self._experiment, self.offer.path
+        note = model_file.describe(path).notes[_NOTE]
+        if self.offer.rows is None:
+            model = nk.load(path, device=experiment.device)
+            del model.notes[_NOTE]
+            setup_file.use(experiment, note["setup"], self._home, model.preprocessing)
+            experiment.use_restored(model, Journal.from_note(note["journal"]))
+        else:
+            online_file.restore(experiment, path, note["setup"], self._home)
+        path.replace(self._path)
+        self.offer, self._holds = None, experiment.setup
 
     def discard(self) -> None:
         if self.offer:
@@ -73,23 +76,25 @@ class Recovery:
     def saved(self) -> None:
         """A checkpoint of weights that are now in a file of the user's is not worth offering."""
         setup = self._experiment.setup
-        if not self._experiment.busy and self._holds is setup.training and (setup.training or setup.restored):
+        at_stake = self._experiment.busy or setup.unsaved or (setup.online and setup.online_unsaved)
+        # By its model, since a restored one that is given its data again is in another set-up.
+        if not at_stake and self._holds and self._holds.model is setup.model:
             self._path.unlink(missing_ok=True)
 
-    def _write(self, moment: Moment, training: Training) -> None:
-        if not training.run.progress.steps:
+    def _write(self, moment: Moment, run: Training | Online) -> None:
+        if not (run.row > run.start and not run.error if isinstance(run, Online) else run.run.progress.steps):
             return
-        model, data = training.model, moment.setup.data
-        note = {
-            "data": data.name if data else "",
-            "setup": setup_file.described(moment, self._home),
-            "journal": dataclasses.asdict(dataclasses.replace(training.journal, weights=digest(model))),
-        }
+        data = moment.setup.data
+        note = {"data": data.name if data else "", "setup": setup_file.described(moment, self._home)}
         try:
             self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            contents = model._contents(model._settings)
-            model_file.write(self._path, dataclasses.replace(contents, notes={**contents.notes, _NOTE: note}))
-            self._holds, self.problem = training, ""
+            if isinstance(run, Online):
+                online_file.write(self._path, run, {_NOTE: note | {"rows": run.row - run.start}})
+            else:
+                note["journal"] = dataclasses.asdict(dataclasses.replace(run.journal, weights=digest(run.model)))
+                contents = run.model._contents()
+                model_file.write(self._path, dataclasses.replace(contents, notes={**contents.notes, _NOTE: note}))
+            self._holds, self.problem = moment.setup, ""
         except (NetkilnError, OSError) as error:  # a full disk must not end the run
             self.problem = f"No checkpoint could be kept, so save the model yourself. {error}"
 
@@ -99,8 +104,8 @@ class Recovery:
             with contextlib.suppress(NetkilnError, OSError, LookupError, ValueError):  # damaged, or just taken
                 about = model_file.describe(path)
                 if not _in_use(path):
-                    epochs = len(about.history.get("loss", ()))
-                    left.append(Checkpoint(path, about.notes[_NOTE]["data"], epochs, path.stat().st_mtime))
+                    note, epochs = about.notes[_NOTE], len(about.history.get("loss", ()))
+                    left.append(Checkpoint(path, note["data"], epochs, path.stat().st_mtime, note.get("rows")))
         left.sort(key=lambda each: -each.written)
         kept = [each for each in left[:MOST_KEPT] if time.time() - each.written < MOST_DAYS * 86400]
         for each in left[len(kept) :]:

@@ -48,7 +48,7 @@ class Screen:
         actions = row([self.controls.widget, self.save.widget], "actions")
         results = [self.settings.widget, actions, self.save.question, self.status.widget, self.notices.widget]
         body = row([self.stack.widget, column([*results, self.plots.widget], "results")], "body")
-        self.views = ViewsPane(experiment, self.data, body, self.notices.widget, keeper)
+        self.views = ViewsPane(experiment, self.data, body, self.notices.widget, keeper, self.recovery)
         top = column([self.data.widget, self.views.widget, self.data.problem], "data")
         self.page = _Assets(layout={"display": "none"})
         self.page.on_msg(lambda _, drop, __: experiment.attempt(self.stack.drop, **drop))

@@ -73,6 +73,14 @@ class Setup:
         return self.model is not None and bool(self.given or self.training or self.model.history.get("loss"))
 
     @property
+    def unsaved(self) -> bool:
+        return self.restored or self.saved is not self.training
+
+    @property
+    def online_unsaved(self) -> bool:
+        return bool(self.last_online and not self.last_online.error and self.last_online is not self.saved_online)
+
+    @property
     def journal(self) -> Journal:
         return self.training.journal if self.training else self.beginning
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from netkiln.data import SAMPLES
+from netkiln.data import SAMPLES, Preprocessing
 from netkiln.data.augmentation import Augmentation
 from netkiln.data.files import cannot_open
 from netkiln.data.reading import Reading
@@ -118,8 +118,11 @@ def open_file(experiment: Experiment, path: Path) -> None:
         raise FormatError(f"{path.name} is not a set-up, since it is not sound JSON: {error}.") from None
 
 
-def use(experiment: Experiment, description: Any, folder: Path) -> None:
-    """Changes nothing unless all of the description is sound. Data that cannot be read does not keep the rest shut."""
+def use(experiment: Experiment, description: Any, folder: Path, known: Preprocessing | None = None) -> None:
+    """Changes nothing unless all of the description is sound. Data that cannot be read does not keep the rest shut.
+
+    For data that is in no file, the screen's stays if it gives the `known` preprocessing, as only the same rows do.
+    """
     if not isinstance(description, dict) or description.get("format") != FORMAT:
         raise FormatError(f'is not a set-up: it lacks "format": "{FORMAT}".')
     if (version := description.get("version")) != VERSION:
@@ -140,6 +143,9 @@ def use(experiment: Experiment, description: Any, folder: Path) -> None:
         raise
     except NetkilnError as error:
         new = Setup(data_problem=f"{error} Open the data under File.")
+    old = experiment.setup
+    if not new.data and known and old.data and old.data.preprocessing.to_config() == known.to_config():
+        new = Setup(old.source, old.data)
     new.layers, new.edited = layers, True
     experiment.optimizer, experiment.run_options = optimizer, (options or RunOptions()).replace(checkpoint_file=None)
     experiment.replace_setup(new)

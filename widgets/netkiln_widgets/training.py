@@ -1,5 +1,6 @@
 """One press of Train: a background run, followed at a pace that a screen can keep."""
 
+import atexit
 import threading
 import time
 from collections.abc import Callable
@@ -9,11 +10,11 @@ from netkiln import AtStep, EarlyStopping, Optimizer, Sequential
 from netkiln.data import Dataset
 from netkiln.training.background import Run
 from netkiln_widgets.journal import Journal, digest, frozen_in
+from netkiln_widgets.milestones import Milestones
 from netkiln_widgets.plots.subject import recorder
 from netkiln_widgets.run_options import RunOptions, metrics_for
 
 UPDATE_SECONDS = 0.25
-MILESTONE_SECONDS = 30.0
 ACTIVE = ("preparing", "running", "paused")
 
 
@@ -49,7 +50,8 @@ class Training:
         self._before, self._weights = journal.caught_up(model), ""
         self._rates: list[float] = []  # all that were asked for
         self._rates_seen, self._changes = 0, list[AtStep]()
-        self._on_milestone, self._milestone_due = on_milestone, time.monotonic() + MILESTONE_SECONDS
+        self._keep = lambda: on_milestone(self)
+        self._milestones, self._cut = Milestones(self._keep), False
         self._moved, self._halted = threading.Event(), threading.Event()
         # The journal has neither the plots' recorder, nor the optimizer whose rate may change.
         own: dict[str, Any] = {
@@ -62,6 +64,7 @@ class Training:
         self._follower = threading.Thread(
             target=self._follow, args=(data, on_update), name="netkiln-screen", daemon=True
         )
+        atexit.register(self.cut_off)  # later than the run's own stop, and so called before it
         self._follower.start()
 
     @property
@@ -89,9 +92,22 @@ class Training:
             journal = journal.doubting("a run was still under way, and stopping it goes back to its best weights")
         return journal
 
+    @property
+    def rate(self) -> float | None:
+        """The latest that was asked for."""
+        return self._rates[-1] if self._rates else None
+
     def wait(self) -> None:
         """Until the run has ended, and has been scored and kept."""
         self._follower.join()
+
+    def cut_off(self) -> None:
+        """Keeps the run at its present step, since the kernel is ending. Jupyter allows too little time to score it."""
+        self.run.pause()
+        while self.run.state == "running":
+            time.sleep(0.005)
+        self._cut = self.run.state in ACTIVE
+        self._keep() if self._cut else self.wait()
 
     def set_rate(self, rate: float) -> None:
         self._rates.append(rate)
@@ -112,9 +128,8 @@ class Training:
         self._rate = self._optimizer.learning_rate
         if run.state not in ACTIVE:
             self._weights = digest(self.model)
-        elif (began := time.monotonic()) > self._milestone_due:
-            self._on_milestone(self)
-            self._milestone_due = began + max(MILESTONE_SECONDS, 100 * (time.monotonic() - began))
+        else:
+            self._milestones.keep_if_due()
         if run.state != "running":
             self._halted.set()
         self._moved.set()
@@ -127,13 +142,16 @@ class Training:
             self._halted.clear()
             self._moved.wait()
             self._moved.clear()
+        if self._cut:
+            return
         self.run.wait()
         self.error = self.run.error
         try:
             if self.error is None and len(data.test):
                 self.scores = self.model.evaluate(data, metrics=[metrics_for(data)[0], *self.options.metrics])
-            self._on_milestone(self)
+            self._keep()
         except Exception as error:  # shown on the screen, as the run's own would be
             self.error = self.error or error
         self.active = False
+        atexit.unregister(self.cut_off)
         on_update()

@@ -100,11 +100,9 @@ class Workbench:
         setup = self._experiment.setup
         if self._experiment.busy or self._keeper.sweeping:
             return "Training is still running."
-        if setup.last_online and not setup.last_online.error and setup.last_online is not setup.saved_online:
+        if setup.online_unsaved:
             return "The copy that has learned online has not been saved."
-        setup = self._experiment.set_aside or setup
-        unsaved = setup.restored or setup.saved is not setup.training
-        return "The trained model has not been saved." if unsaved else ""
+        return "The trained model has not been saved." if (self._experiment.set_aside or setup).unsaved else ""
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         shell = get_ipython()
@@ -124,8 +122,8 @@ class Workbench:
                 del cells[cell]
                 if not cells and bench is not self:
                     bench.close()
-                    if training := bench._experiment.setup.training:
-                        training.wait()  # for its last checkpoint, which the new screen offers
+                    for run in filter(None, (bench._experiment.setup.training, bench._experiment.setup.online)):
+                        run.wait()  # for its last checkpoint, which the new screen offers
         _shown_by.setdefault(self, {})[cell] = execution
 
 

@@ -11,6 +11,7 @@ from netkiln_widgets.experiment import Experiment
 from netkiln_widgets.panes.data import DataPane
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.panes.save import file_stem, usage
+from netkiln_widgets.recovery import Recovery
 from netkiln_widgets.writer import Writer, Written
 
 ABOUT = {
@@ -22,9 +23,9 @@ ABOUT = {
 
 
 class ExportPane(Pane):
-    def __init__(self, experiment: Experiment, bar: DataPane) -> None:
+    def __init__(self, experiment: Experiment, bar: DataPane, recovery: Recovery) -> None:
         super().__init__(experiment)
-        self._bar = bar
+        self._bar, self._recovery = bar, recovery
         writes = zip(ABOUT, (self._setup, self._onnx, self._small, self._online), strict=True)
         self.writers = {name: Writer(f"{name} file", "Write", ABOUT[name], each, experiment) for name, each in writes}
         self._parts = {
@@ -73,6 +74,7 @@ class ExportPane(Pane):
             raise StateError("Let an online run end, or stop it, before you save its copy.")
         online.stream.save(path.expanduser())
         self.experiment.setup.saved_online = online
+        self._recovery.saved()
         loading = statement(Call("nk.load_stream", path), "stream = ")
         code = f'import netkiln as nk\n{loading}\nforecasts = stream.observe("new-rows.csv")'
         return Written(f"Wrote {path}. To go on with it in a script:", code)

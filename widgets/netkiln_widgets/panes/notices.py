@@ -2,7 +2,7 @@
 
 import time
 
-from netkiln_widgets.elements import Words, after_epochs, button, column, row, set_visible
+from netkiln_widgets.elements import Words, after_epochs, button, column, counted, row, set_visible
 from netkiln_widgets.experiment import Experiment, Setup, explain
 from netkiln_widgets.nesting import every_layer
 from netkiln_widgets.panes.data import DataPane
@@ -46,7 +46,10 @@ class NoticesPane(Pane):
         set_visible(self.recovery, (left := self._recovery.offer) and not latest and not aside)
         if left:
             when = time.strftime("%d %b at %H:%M", time.localtime(left.written))
-            self.left.show(f"A run on {left.name} was left unsaved {after_epochs(left.epochs)}, on {when}.")
+            run, far = "A run", after_epochs(left.epochs)
+            if left.rows is not None:
+                run, far = "An online run", f"after {counted(left.rows, 'row')}"
+            self.left.show(f"{run} on {left.name} was left unsaved {far}, on {when}.")
 
     def _restore(self) -> None:
         with self._bar.working("Restoring the run"):

@@ -57,7 +57,7 @@ class SavePane(Writer, Pane):
         setup.model.save(path.expanduser())
         self._saved = (setup.model, setup.training)
         if not busy:
-            self._recovery.saved()
             setup.saved, setup.restored = setup.training, False
+            self._recovery.saved()
         without = ", without what its copy has learned online, which Export writes" * bool(setup.last_online)
         return Written(f"Saved{without}. To use it in a script:", usage(setup.model, path))

@@ -4,14 +4,13 @@ import math
 from typing import Any
 
 import ipywidgets as ipw
-import numpy as np
 
 from netkiln.data import Dataset
 from netkiln.training.baseline import baseline_scores
 from netkiln.training.progress import progress_words
 from netkiln_widgets.elements import Words, after_epochs, column, counted, styled
 from netkiln_widgets.experiment import Experiment, Setup
-from netkiln_widgets.online import Online
+from netkiln_widgets.online import Online, online_scores
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.run_options import CONFUSION, metric_label
 from netkiln_widgets.training import Training
@@ -65,15 +64,11 @@ def status_of(setup: Setup, baseline: dict[str, float]) -> str:
 
 
 def _online_status(online: Online) -> str:
-    ours, baseline = online.squared_errors()
-    if not (known := np.isfinite(ours)).any() and online.state == "running":
+    if not (scores := online_scores(online)) and online.state == "running":
         return "Preparing the stream…"
     words = f"{online.state.capitalize()} online, on a copy of the network{f' ({online.cost})' * bool(online.cost)}."
-    if known.any():
-        rmse, to_beat = (np.sqrt(each[known].mean()) for each in (ours, baseline))
-        words += f"\nRMSE {rmse:,.4g} over {counted(int(known.sum()), 'forecast')}; "
-        words += f"{online.data.baseline_name} gets {to_beat:,.4g}."
-        words += " Export saves the copy." * (online.state in ("finished", "stopped"))
+    if scores:
+        words += f"\n{scores}" + " Export saves the copy." * (online.state in ("finished", "stopped"))
     return words
 
 

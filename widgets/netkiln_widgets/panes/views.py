@@ -12,6 +12,7 @@ from netkiln_widgets.panes.details import DetailsPane
 from netkiln_widgets.panes.export import ExportPane
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.panes.predict import PredictPane
+from netkiln_widgets.recovery import Recovery
 from netkiln_widgets.runs.keeper import Keeper
 from netkiln_widgets.runs.runs_pane import RunsPane
 from netkiln_widgets.runs.sweep_pane import SweepPane
@@ -30,7 +31,6 @@ PANES: dict[str, Callable[[Experiment, DataPane], Pane]] = {
     "Data details": DetailsPane,
     "Predict": PredictPane,
     "Code": CodePane,
-    "Export": ExportPane,
 }
 EXPERIMENT_PANES = {"Runs": RunsPane, "Sweep": SweepPane}
 
@@ -39,11 +39,17 @@ class ViewsPane(Pane):
     """The network's view is only hidden, so that its plots live on. The others are made and drawn when opened."""
 
     def __init__(
-        self, experiment: Experiment, bar: DataPane, network: ipw.Box, notices: ipw.Box, keeper: Keeper
+        self,
+        experiment: Experiment,
+        bar: DataPane,
+        network: ipw.Box,
+        notices: ipw.Box,
+        keeper: Keeper,
+        recovery: Recovery,
     ) -> None:
         super().__init__(experiment)
         self._bar, self._network, self._notices, self._keeper = bar, network, notices, keeper
-        self._chosen = "Network"
+        self._recovery, self._chosen = recovery, "Network"
         self._unread: Table | None = None
         self.panes: dict[str, Pane] = {}
         self.tabs = {
@@ -77,6 +83,8 @@ class ViewsPane(Pane):
     def _choose(self, name: str) -> None:
         if name in EXPERIMENT_PANES and name not in self.panes:
             self.panes[name] = EXPERIMENT_PANES[name](self.experiment, self._keeper, lambda: self._choose("Network"))
+        elif name == "Export" and name not in self.panes:
+            self.panes[name] = ExportPane(self.experiment, self._bar, self._recovery)
         elif name not in (*self.panes, "Network"):
             self.panes[name] = PANES[name](self.experiment, self._bar)
         self._chosen = name

@@ -1,4 +1,4 @@
-"""Keeps each press of Train as a run, brings runs back, and starts sweeps. It has no widget in it."""
+"""Keeps each press of Train or Online as a run, brings runs back, and starts sweeps. It has no widget in it."""
 
 import contextlib
 import os
@@ -11,11 +11,13 @@ import netkiln as nk
 from netkiln.data import SAMPLES, Dataset
 from netkiln.errors import DivergenceError, NetkilnError, StateError
 from netkiln.experiments.fingerprints import data_fingerprint
-from netkiln.experiments.record import KeptRun
+from netkiln.experiments.folder import stem_of
+from netkiln.experiments.record import KeptRun, record_note
 from netkiln.experiments.sweep import Sweep
-from netkiln_widgets import setup_file
+from netkiln_widgets import online_file, setup_file
 from netkiln_widgets.experiment import Experiment, explain, loaded
 from netkiln_widgets.history import Moment
+from netkiln_widgets.online import Online, online_scores
 from netkiln_widgets.run_options import RunOptions
 from netkiln_widgets.sources import Sample
 from netkiln_widgets.training import ACTIVE, Training
@@ -42,6 +44,9 @@ class Keeper:
         experiment, (run,) = self._experiment, self.files.named([name])
         model = self.runs.load(name, device=experiment.device)
         note = model.notes.pop(_NOTE, None) or {}
+        if run.record.online:
+            online_file.restore(experiment, run.path, note, self.runs.folder, go_on=train)
+            return
         if not _is_of(run, experiment.setup.data):
             if note.get("data"):
                 setup_file.use(experiment, note, self.runs.folder)
@@ -93,20 +98,33 @@ class Keeper:
                 self._experiment.publish()
         self._experiment.publish()
 
-    def _keep(self, moment: Moment, training: Training) -> None:
+    def _keep(self, moment: Moment, run: Training | Online) -> None:
+        try:
+            self._keep_online(moment, run) if isinstance(run, Online) else self._keep_training(moment, run)
+        except NetkilnError as error:  # a full disk, say: the model itself is still on the screen
+            self.problem = f"This run could not be kept, so save the model yourself. {error}"
+
+    def _keep_training(self, moment: Moment, training: Training) -> None:
         run = training.run
         if run.state in ACTIVE or not (run.progress.steps or run.error):
             return
-        status = "diverged" if isinstance(run.error, DivergenceError) else run.state
-        message = explain(run.error) if run.error else " ".join(run.warnings)
-        facts: dict[str, Any] = {"status": status, "message": message, "seconds": time.monotonic() - training.began}
+        facts = _outcome(run.state, run.error, " ".join(run.warnings), time.monotonic() - training.began)
         facts |= {"options": training.arguments, "epochs_before": training.epochs_before}
-        try:
-            with self._noted(training.model, moment):
-                self.files.add(training.model, moment.setup.data, **facts)
-            self.problem = ""
-        except NetkilnError as error:  # a full disk, say: the model itself is still on the screen
-            self.problem = f"This run could not be kept, so save the model yourself. {error}"
+        with self._noted(training.model, moment):
+            self.files.add(training.model, moment.setup.data, **facts)
+        self.problem = ""
+
+    def _keep_online(self, moment: Moment, online: Online) -> None:
+        if not online.ending or online.row == online.kept_at:
+            return
+        remark = f"Online: {online_scores(online) or 'no forecast came due.'}"
+        facts = _outcome(online.ending, online.error, remark, online.seconds)
+        facts |= {"data": online.data.name, "fingerprint": data_fingerprint(online.data), "online": online.scores()}
+        options = {name: getattr(online.stream._flow.options, name) for name in ("method", "truncate", "update_every")}
+        notes = record_note(online.stream.model, options, **facts)
+        notes[_NOTE] = setup_file.described(moment, self.runs.folder)
+        self.files.write(f"{stem_of(online.data.name)}-online", lambda path: online_file.write(path, online, notes))
+        self.problem = ""
 
     @contextlib.contextmanager
     def _noted(self, model: nk.Sequential, moment: Moment) -> Iterator[None]:
@@ -116,6 +134,11 @@ class Keeper:
             yield
         finally:
             model.notes = notes
+
+
+def _outcome(state: str, error: BaseException | None, remark: str, seconds: float) -> dict[str, Any]:
+    status = "diverged" if isinstance(error, DivergenceError) else state
+    return {"status": status, "message": explain(error) if error else remark, "seconds": seconds}
 
 
 def _is_of(run: KeptRun, data: Dataset | None) -> bool:

@@ -94,7 +94,7 @@ class RunsPane(Pane):
         folder = self._keeper.runs.folder
         shown = folder.name if folder.parent == folder.cwd() else str(folder)
         self.usage.show(f"{counted(len(runs), 'run')}, {amount(sum(run.size for run in runs))} in {shown}{os.sep}")
-        self.empty.show("" if runs else f"No runs yet. Each press of Train is kept here, as a model file in {folder}.")
+        self.empty.show("" if runs else f"No runs yet. Each one is kept here, as a model file in {folder}.")
         more = f" {counted(len(problems) - 1, 'more file')} cannot be read either." * (len(problems) > 1)
         self.problems.show(problems[0] + more if problems else "")
         for part in (self._tools, self.table, self._compared):
@@ -105,8 +105,8 @@ class RunsPane(Pane):
 
     def _list(self, runs: list[KeptRun]) -> None:
         self._listed = runs
-        scores = dict.fromkeys(name for run in runs for name in run.scores if name.startswith("val_"))
-        scores |= dict.fromkeys(["loss"] * any("val_loss" not in run.history for run in runs if run.scores))
+        scores = dict.fromkeys(name for run in runs for name in run.scores if name.startswith(("val_", "online_")))
+        scores |= dict.fromkeys(["loss"] * any("val_loss" not in run.history for run in runs if "loss" in run.scores))
         headings = [
             "Name",
             "Data",
@@ -148,7 +148,7 @@ class RunsPane(Pane):
         first = f", of the first {len(runs)}" * (len(runs) < len(chosen))
         caption = f"{score_label(score)}{first}; dots mark the kept weights"
         self.panel.set_figures({caption: overlaid(runs, score)} if names else {})
-        self.panel.placeholder = "" if names else "No epoch has ended." if runs else "Choose runs to see their curves."
+        self.panel.placeholder = "" if names else _why_no_curve(runs)
         rows = differences(runs)
         if len(runs) == 1:
             settings = runs[0].settings.items()
@@ -193,6 +193,12 @@ class RunsPane(Pane):
             with contextlib.suppress(OSError):
                 if seen != (seen := self._keeper.runs.folder.stat().st_mtime_ns):
                     self.experiment.publish()
+
+
+def _why_no_curve(runs: list[KeptRun]) -> str:
+    if any(run.record.online for run in runs):
+        return "An online run has no epochs. Put it in the builder to see its forecasts."
+    return "No epoch has ended." if runs else "Choose runs to see their curves."
 
 
 def _when(created: str) -> Cell:

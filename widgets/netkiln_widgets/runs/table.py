@@ -54,5 +54,6 @@ def in_words(value: Any, digits: int = 4) -> str:
 
 def score_label(name: str) -> str:
     """Such as "Validation RMSE" for val_rmse."""
-    label = metric_label(name.removeprefix("val_"))
-    return f"{'Validation' if name.startswith('val_') else 'Training'} {label if label.isupper() else label.lower()}"
+    part = "Validation" if name.startswith("val_") else "Online" if name.startswith("online_") else "Training"
+    label = metric_label(name.removeprefix("val_").removeprefix("online_"))
+    return f"{part} {label if label.isupper() else label.lower()}"

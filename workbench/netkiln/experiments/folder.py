@@ -35,7 +35,7 @@ class RunFolder:
     def add(self, model: Sequential, data: Any, *, name: str | None = None, **facts: Any) -> str:
         """Saves a model as a new run, and returns its name. `facts` are for `save_with_record`."""
         facts |= {"data": data_name(data), "fingerprint": data_fingerprint(data)}
-        stem = _stem(facts["data"]) if name is None else _checked_name(name)
+        stem = stem_of(facts["data"]) if name is None else _checked_name(name)
         return self.write(stem, lambda path: save_with_record(model, path, **facts), numbered=name is None).name
 
     def write(self, stem: str, writer: Callable[[Path], None], *, numbered: bool = True) -> KeptRun:
@@ -128,7 +128,7 @@ def _read(path: Path) -> KeptRun | str:
         return str(error)
 
 
-def _stem(text: str) -> str:
+def stem_of(text: str) -> str:
     stem = re.sub(r"\.\w{1,8}(\.gz)?$", "", re.split(r"[/\\]", text.rstrip("/\\"))[-1])
     return re.sub(r"[^\w-]+", "-", stem).strip("-")[:40] or "run"
 

@@ -39,6 +39,7 @@ class Record:
     sweep: str = ""  # the sweep's name
     sweep_key: str = ""
     trial_key: str = ""
+    online: dict[str, float] = field(default_factory=dict)  # the scores of a stream, whose file this then is
 
 
 def plain(value: Any) -> Any:
@@ -56,10 +57,8 @@ def plain(value: Any) -> Any:
     return getattr(value, "__name__", None) or repr(value)
 
 
-def save_with_record(
-    model: Sequential, path: Path, options: Mapping[str, Any], epochs_before: int = 0, **facts: Any
-) -> None:
-    """`options` are those that the latest `fit` was given. The model's own notes stay as they are."""
+def record_note(model: Sequential, options: Mapping[str, Any], epochs_before: int = 0, **facts: Any) -> dict[str, Any]:
+    """To be added to the model's notes. `options` are those that the latest `fit` was given."""
     epochs = kept = len(model.history.get("loss", ()))
     for each in options.get("callbacks", ()) if facts["status"] not in ("diverged", "failed") else ():
         if isinstance(each, EarlyStopping) and each.restore_best_weights:
@@ -76,8 +75,13 @@ def save_with_record(
         },
         **facts,
     )
+    return {NOTE: {"version": VERSION, **dataclasses.asdict(record)}}
+
+
+def save_with_record(model: Sequential, path: Path, options: Mapping[str, Any], **facts: Any) -> None:
+    """The model's own notes stay as they are."""
     notes = model.notes
-    model.notes = notes | {NOTE: {"version": VERSION, **dataclasses.asdict(record)}}
+    model.notes = notes | record_note(model, options, **facts)
     try:
         model.save(path)
     finally:
@@ -100,7 +104,9 @@ class KeptRun:
     @property
     def scores(self) -> dict[str, float]:
         """Of the epoch whose weights the model has. A run that diverged has none."""
-        if self.record.status == "diverged" or not self.record.kept_epoch:
+        if self.record.status != "diverged" and "rmse" in self.record.online:
+            return {"online_rmse": self.record.online["rmse"]}
+        if self.record.status == "diverged" or self.record.online or not self.record.kept_epoch:
             return {}
         names = sorted(self.history, key=lambda name: (not name.startswith("val_"), not name.endswith("loss")))
         return {name: self.history[name][self.record.kept_epoch - 1] for name in names}
@@ -134,7 +140,8 @@ def read_run(path: Path) -> KeptRun:
             record = Record(created=modified.isoformat(timespec="milliseconds"), epochs=epochs, kept_epoch=epochs)
         layers = described.architecture["layers"]
         settings = dict(_settings(described.architecture, described.training, record))
-        return KeptRun(path, stat.st_size, record, _in_words(layers), settings, described.history)
+        history = {} if record.online else described.history  # which is that of the network before the stream
+        return KeptRun(path, stat.st_size, record, _in_words(layers), settings, history)
     except (LookupError, TypeError, AttributeError) as error:
         raise FormatError(f"{path} is damaged: its description is not that of a model ({error!r}).") from None
 
@@ -144,7 +151,7 @@ def _record_from(note: Any, path: Path) -> Record | None:
         return None
     if isinstance(note["version"], int) and note["version"] > VERSION:
         raise FormatError(f"{path} was kept by a later netkiln. Update netkiln to list it.")
-    blank = vars(Record())
+    blank, note = vars(Record()), {"online": {}, **note}
     record = Record(**{name: note[name] for name in blank})
     try:
         sound = datetime.datetime.fromisoformat(record.created).tzinfo and 0 <= record.kept_epoch <= record.epochs

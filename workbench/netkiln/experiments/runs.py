@@ -64,7 +64,7 @@ class Runs:
         import pandas as pd
 
         run = self._files.named([name])[0]
-        return pd.DataFrame(run.history, pd.RangeIndex(1, run.record.epochs + 1, name="epoch"))
+        return pd.DataFrame(run.history, pd.RangeIndex(1, len(run.history.get("loss", ())) + 1, name="epoch"))
 
     def differences(self, *names: str) -> "DataFrame":
         """A row for each setting that is not the same in these runs, and a column for each run."""

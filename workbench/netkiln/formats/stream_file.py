@@ -10,11 +10,14 @@ import numpy as np
 from netkiln.errors import FormatError
 from netkiln.formats import hdf5, model_file
 from netkiln.training.online.flow import Flow, StreamOptions
+from netkiln.training.state import Snapshot
 
 T = TypeVar("T")
 
 
-def write(path: str | os.PathLike[str], contents: model_file.Contents, flow: Flow) -> None:
+def write(
+    path: str | os.PathLike[str], contents: model_file.Contents, flow: Flow, more: Snapshot | None = None
+) -> None:
     # The loss and the optimizer are saved as the model's.
     options = dataclasses.asdict(dataclasses.replace(flow.options, loss=None, optimizer=None))
     arrays = {
@@ -22,7 +25,7 @@ def write(path: str | os.PathLike[str], contents: model_file.Contents, flow: Flo
         for name, values in flow.arrays().items()
     }
     described = {"options": options, "awaits_target": flow.awaits_target, "seen": flow.seen}
-    model_file.write(path, contents, arrays | {"stream/description": hdf5.text(described)})
+    model_file.write(path, contents, arrays | {"stream/description": hdf5.text(described)} | (more or {}))
 
 
 def read(path: str | os.PathLike[str], make: Callable[[model_file.Contents, StreamOptions], tuple[T, Flow]]) -> T:
