@@ -9,6 +9,7 @@ from netkiln.data import Dataset
 from netkiln.errors import NetkilnError
 from netkiln.layers import LAYERS, Layer, Outline, outline
 from netkiln.layers.network import InputShape
+from netkiln.registry import Exact
 from netkiln_widgets.nesting import Address, Node, Place, Tree, every_outline
 from netkiln_widgets.recurrence import sequence_ender, with_every_step
 from netkiln_widgets.setup import Setup
@@ -108,7 +109,7 @@ def _other_rank(layer: Layer) -> Layer | None:
     name = type(layer).__name__
     other = name.replace("1D", "2D") if "1D" in name else name.replace("2D", "1D")
     try:
-        return LAYERS[other](**layer.options()) if other != name else None
+        return LAYERS[Exact(other)](**layer.options()) if other != name else None
     except NetkilnError:
         return None
 

@@ -10,6 +10,7 @@ import ipywidgets as ipw
 
 from netkiln.errors import NetkilnError
 from netkiln.options import REQUIRED, Declared, Option, Registry, instance, options_of
+from netkiln.registry import saved_name
 from netkiln_widgets.elements import close_tree, on_change, row, set_choices, set_visible, styled
 
 D = TypeVar("D", bound=Declared)
@@ -98,7 +99,7 @@ class Form:
                 choices += [(name, name) for name in option.choices]
                 self._show_subform(option, value, disabled)
                 if isinstance(value, Declared) and isinstance(option.choices, Registry):
-                    value = option.choices.spelling(type(value).__name__)
+                    value = option.choices.spelling(saved_name(type(value)))
                 set_choices(field, (offer or {}).get(option.name, choices), value)
             elif isinstance(field, ipw.Checkbox):
                 field.value = bool(value)

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Self
 
 import netkiln as nk
-from netkiln.formats.script import Call, Raw, is_built_in, own_definitions, statement
+from netkiln.formats.script import Call, Raw, own_definitions, statement
+from netkiln.registry import is_built_in
 from netkiln.training import LOSSES
 from netkiln_widgets.nesting import Place, every_layer
 

@@ -15,6 +15,7 @@ from netkiln.files import replacing
 from netkiln.layers.blocks import as_stack
 from netkiln.layers.network import MOST_LAYERS
 from netkiln.options import Declared, instance, option, options_of
+from netkiln.registry import exact, saved_name
 from netkiln.training import OPTIMIZERS
 from netkiln_widgets.editing import loaded
 from netkiln_widgets.experiment import Experiment
@@ -130,6 +131,7 @@ def use(experiment: Experiment, description: Any, folder: Path, known: Preproces
         raise FormatError(f"has version {version!r:.20}, and this netkiln reads version {VERSION}.{advice}")
     if odd := description.keys() ^ set(_PARTS):
         raise OptionError(f"Its parts must be {', '.join(_PARTS)}, but it differs in {min(odd)!r:.80}.")
+    description = description | {name: exact(description[name]) for name in ("layers", "optimizer", "training")}
     layers, optimizer = list(as_stack(description["layers"])), instance(description["optimizer"], OPTIMIZERS)
     if sum(1 for _ in every_layer(layers)) > MOST_LAYERS:
         raise OptionError(f"It has more than {MOST_LAYERS:,} layers, which is the limit.")
@@ -216,11 +218,12 @@ def _relative(path: Path, folder: Path) -> str:
 
 
 def _changed(declared: Declared) -> dict[str, Any]:
-    return {name: _brief(each) for name, each in chosen(declared).items()}
+    saved = declared.to_config()  # which tells the names of the user's own things from built-in ones
+    return {name: saved[name] if isinstance(each, str) else _brief(each) for name, each in chosen(declared).items()}
 
 
 def _brief(value: Any) -> Any:
     """Like `to_config`, without the options that have their defaults."""
     if isinstance(value, Declared):
-        return {"type": type(value).__name__, **_changed(value)}
+        return {"type": saved_name(type(value)), **_changed(value)}
     return [_brief(each) for each in value] if isinstance(value, list | tuple) else value

@@ -6,6 +6,7 @@ from typing import Any
 import ipywidgets as ipw
 
 from netkiln.options import Declared, Option, options_of
+from netkiln.registry import saved_name
 from netkiln.training import LOSSES, OPTIMIZERS
 from netkiln_widgets.elements import (
     Words,
@@ -73,7 +74,8 @@ class SettingsPane(Pane):
         experiment, busy = self.experiment, self.experiment.busy
         if self.optimizer_form.cls is not type(experiment.optimizer):
             self._make_optimizer_form()
-        set_choices(self.optimizer, [(name, name) for name in OPTIMIZERS], type(experiment.optimizer).__name__)
+        chosen = OPTIMIZERS.spelling(saved_name(type(experiment.optimizer)))
+        set_choices(self.optimizer, [(name, name) for name in OPTIMIZERS], chosen)
         self.optimizer.disabled = busy
         self.optimizer_form.show(experiment.optimizer, disabled=busy, live=["learning_rate"])
         self.rate.value = min(max(experiment.optimizer.learning_rate, 1e-5), 1.0)

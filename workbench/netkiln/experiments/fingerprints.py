@@ -12,7 +12,8 @@ import numpy as np
 from netkiln.data.dataset import Dataset
 from netkiln.data.stored import chunks, is_stored
 from netkiln.layers import ACTIVATIONS, LAYERS
-from netkiln.options import Declared, Registry
+from netkiln.options import Declared
+from netkiln.registry import Registry, saved_name
 from netkiln.training import LOSSES, OPTIMIZERS
 
 REGISTRIES: dict[str, Registry[Any]] = {each.kind: each for each in (LAYERS, ACTIVATIONS, LOSSES, OPTIMIZERS)}
@@ -76,8 +77,8 @@ class Fingerprint:
 
     def _add_named(self, name: Any) -> None:
         for kind, registry in self._registries.items():
-            if name in registry and not registry[name].__module__.startswith("netkiln."):
-                self.definitions[kind, registry.spelling(name)] = registry[name]
+            if registry.is_own(name):
+                self.definitions[kind, saved_name(registry.spelling(name))] = registry[name]
                 if id(registry[name]) not in self._seen:
                     self._add(registry[name])
 

@@ -78,6 +78,8 @@ def _local(plan: "Plan", workers: Any, device: str | None) -> Callable[[int], "W
     workers = Option("workers", "integer", optional=True, minimum=1, maximum=1023).check(workers, "sweep")
     devices = {choose(device).name} if device else {model.device for model in plan.models.values()}
     pieces, threads = plan.parcel.pack(same_disk=True), host.threads()
+    for model in () if device else plan.models.values():
+        model._warn_if_slow(stacklevel=3)
     most = workers or (threads if devices <= {"cpu", "numpy"} else 1)  # one trial keeps a GPU busy
 
     def hire(trials: int) -> LocalWorkers:

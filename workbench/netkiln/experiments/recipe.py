@@ -174,7 +174,7 @@ def _check_registered(layers: Sequence[Any]) -> None:
     """A trial makes its layers from their names, so each name must lead to the class that is meant."""
     for layer in _every_layer(layers):
         name = type(instance(layer, LAYERS)).__name__
-        if LAYERS[name] is not type(layer):
+        if LAYERS.name_of(type(layer)) is None:
             raise OptionError(
                 f"The class {name} has been defined again since this layer was made, and a sweep would use the new "
                 "definition. Make the model again, or give each version of the class a name of its own."

@@ -14,6 +14,7 @@ import numpy as np
 from netkiln.errors import FormatError
 from netkiln.model import Sequential
 from netkiln.options import Declared
+from netkiln.registry import OWN
 from netkiln.training.callbacks import Callback, EarlyStopping
 
 SUFFIX = ".nk.h5"
@@ -186,7 +187,7 @@ def flattened(path: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 def _in_words(layers: Sequence[Mapping[str, Any]]) -> str:
     return ", ".join(
-        f"{each['type']} {each.get('units') or each.get('filters') or ''}".strip()
+        f"{each['type'].removeprefix(OWN)} {each.get('units') or each.get('filters') or ''}".strip()
         for each in layers
         if each.get("enabled", True)
     )
