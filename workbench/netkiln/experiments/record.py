@@ -141,7 +141,9 @@ def read_run(path: Path) -> KeptRun:
             record = Record(created=modified.isoformat(timespec="milliseconds"), epochs=epochs, kept_epoch=epochs)
         layers = described.architecture["layers"]
         settings = dict(_settings(described.architecture, described.training, record))
-        history = {} if record.online else described.history  # which is that of the network before the stream
+        history = described.history
+        if record.online:  # these are of the network before the stream, which has neither batches nor epochs
+            history, settings = {}, settings | {"batch_size": None, "epochs": None}
         return KeptRun(path, stat.st_size, record, _in_words(layers), settings, history)
     except (LookupError, TypeError, AttributeError) as error:
         raise FormatError(f"{path} is damaged: its description is not that of a model ({error!r}).") from None
