@@ -1,6 +1,6 @@
 /* C (m, n) = A (m, k) B (k, n), on one thread. Each element sums its terms in the same order whatever m and n are. */
 
-#define BLOCK_ROWS 96   /* of A at a time, so that they stay in the second cache */
+#define BLOCK_SIZE 32768 /* numbers of B at a time, so that they stay in the second cache */
 #define UNPACKED_ROWS 8 /* so few use each number of B too seldom to repay its packing */
 #define UNPACKED_SIZE 4096 /* and a B within so many numbers stays in the first cache as it is */
 
@@ -16,16 +16,14 @@ static void multiply_block(long m, long n, long k, const real *a, long a_m, long
     long at[DEPTH];
     for (long term = 0; term < k; term++) at[term] = term * a_k;
     tile t = {.at = at, .terms = k, .term_step = term_step, .panel_step = panel_step, .add = add};
-    for (long first = 0, end; first < m; first = end) {
-        end = m - first < BLOCK_ROWS * 3 / 2 ? m : first + BLOCK_ROWS;
-        for (long j = 0; j < n; j += t.columns) {
-            t.b = b + j / PANEL * panel_step;
-            t.columns = tile_columns(m, n - j);
-            for (long i = first, rows; i < end; i += rows) {
-                rows = tile_rows(end - i);
-                for (long r = 0; r < TILE_ROWS; r++) t.a[r] = a + (i + r) * a_m, t.c[r] = c + (i + r) * c_m + j;
-                run_tile(rows, &t);
-            }
+    const long most = m <= TILE_ROWS ? n : nk_max(BLOCK_SIZE / nk_max(k, 1) / WIDEST(1), 1) * WIDEST(1);
+    for (long j = 0; j < n; j += t.columns) {
+        t.b = b + j / PANEL * panel_step;
+        t.columns = nk_min(most, n - j);
+        for (long i = 0, rows; i < m; i += rows) {
+            rows = tile_rows(m - i);
+            for (long r = 0; r < TILE_ROWS; r++) t.a[r] = a + (i + r) * a_m, t.c[r] = c + (i + r) * c_m + j;
+            run_strip(rows, &t);
         }
     }
 }

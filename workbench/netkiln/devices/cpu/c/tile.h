@@ -20,8 +20,8 @@ typedef real vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(rea
 
 #define LANES ((long)(VECTOR_BYTES / sizeof(real)))
 #define TILE_ROWS 6
-#define PANEL (2 * LANES) /* B is packed in panels this wide: [panel][k][PANEL], padded with zeros */
-#define DEPTH 256         /* terms summed at a time, so that a panel stays in the first cache */
+#define PANEL (2 * LANES) /* B is packed in panels this wide: [panel][k][PANEL] */
+#define DEPTH 256         /* terms summed at a time, so that a strip of A stays in the first cache */
 
 /* C[i][j] = or += the sum over the terms t of a[i][at[t]] * B[t][j]. */
 typedef struct {
@@ -30,17 +30,26 @@ typedef struct {
     const long *at;
     const real *b;
     long terms, term_step, panel_step; /* the steps are those of B */
-    long columns;                      /* that exist in C; a tile of several panels has all of its own */
+    long columns;                      /* that exist in C */
     int add;
 } tile;
+
+/* For tiles of few rows gcc would load a vector of B again for each of them, which halves their speed. */
+#ifdef __x86_64__
+#define IN_REGISTER(value) __asm__("" : "+v"(value))
+#else
+#define IN_REGISTER(value)
+#endif
 
 /* The sums are named variables, since clang leaves an array of them in memory. */
 #define EACH_ROW(action, v) action(0, v) action(1, v) action(2, v) action(3, v) action(4, v) action(5, v)
 #define EACH_VECTOR(action) action(0) action(1) action(2) action(3) action(4) action(5) action(6) action(7)
-#define POINT(i, _) const real *const a##i = i < rows ? t->a[i] : NULL; real *const c##i = i < rows ? t->c[i] : NULL;
+#define POINT(i, _) const real *const a##i = i < rows ? t->a[i] : NULL;
 #define START(i, v) vector sum##i##v = {0};
 #define START_ALL(v) EACH_ROW(START, v)
-#define LOAD(v) const vector b##v = v < vectors ? *(const vector *)(b + v / 2 * panel_step + v % 2 * LANES) : sum00;
+#define LOAD(v)                                                                                       \
+    vector b##v = v < vectors ? *(const vector *)(b + v / 2 * panel_step + v % 2 * LANES) : sum00; \
+    if (v < vectors && rows > 1) IN_REGISTER(b##v);
 #define ACCUMULATE(i, v) if (v < vectors) sum##i##v += factor * b##v;
 #define ACCUMULATE_ROW(i, _)                                                                      \
     if (i < rows) {                                                                               \
@@ -48,7 +57,7 @@ typedef struct {
         ACCUMULATE(i, 0) ACCUMULATE(i, 1) ACCUMULATE(i, 2) ACCUMULATE(i, 3)                       \
         ACCUMULATE(i, 4) ACCUMULATE(i, 5) ACCUMULATE(i, 6) ACCUMULATE(i, 7)                       \
     }
-#define STORE(i, v) if (i < rows && v < vectors - partial) store(c##i + v * LANES, sum##i##v, add);
+#define STORE(i, v) if (i < rows && v < vectors - partial) store(t->c[i] + j + v * LANES, sum##i##v, add);
 #define STORE_ALL(v) EACH_ROW(STORE, v)
 #define SPILL(i, _) if (i < rows) store(spilled[i], vectors == 1 ? sum##i##0 : sum##i##1, 0);
 
@@ -71,16 +80,17 @@ static __attribute__((noinline)) void store_rest(const tile *t, long rows, real 
     PIECE(8) PIECE(4) PIECE(2) PIECE(1)
 }
 
-NK_FUNCTION void tile_of(const int rows, const int vectors, const tile *t) {
+/* The tile that starts at the column `j`. If it is `partial`, its last vector goes past the last column. */
+NK_FUNCTION void tile_of(const int rows, const int vectors, const tile *t, long j, int partial) {
     EACH_ROW(POINT, _)
     EACH_VECTOR(START_ALL)
-    const real *b = t->b;
     const long term_step = t->term_step, panel_step = t->panel_step;
+    const real *b = t->b + (unsigned long)j / PANEL * panel_step;
     for (const long *at = t->at, *const end = at + t->terms; at != end; at++, b += term_step) {
         EACH_VECTOR(LOAD)
         EACH_ROW(ACCUMULATE_ROW, _)
     }
-    const int add = t->add, partial = vectors <= 2 && t->columns < vectors * LANES;
+    const int add = t->add;
     EACH_VECTOR(STORE_ALL)
     if (partial) {
         real spilled[TILE_ROWS][LANES];
@@ -92,24 +102,35 @@ NK_FUNCTION void tile_of(const int rows, const int vectors, const tile *t) {
 /* The widest tile of so many rows. A lone row takes more panels, to have enough sums under way at once. */
 #define WIDEST(rows) (PANEL * (rows == 1 ? 4 : rows == 2 ? 2 : TILE_PANELS))
 
-/* Each size is a function of its own: with a loop over a run-time size the sums would not stay in registers. */
-#define TILES(rows)                                                                   \
-    static void narrow_##rows(const tile *t) { tile_of(rows, 1, t); }                 \
-    static void panel_##rows(const tile *t) { tile_of(rows, 2, t); }                  \
-    static void wide_##rows(const tile *t) { tile_of(rows, WIDEST(rows) / LANES, t); }
-TILES(1) TILES(2) TILES(3) TILES(4) TILES(5) TILES(6)
-#define SIZES(rows) {narrow_##rows, panel_##rows, WIDEST(rows) > PANEL ? wide_##rows : NULL}
-
-NK_FUNCTION void run_tile(long rows, const tile *t) {
-    static void (*const sized[TILE_ROWS][3])(const tile *) = {SIZES(1), SIZES(2), SIZES(3), SIZES(4), SIZES(5), SIZES(6)};
-    if (rows == TILE_ROWS && t->columns == WIDEST(TILE_ROWS)) return tile_of(TILE_ROWS, 2 * TILE_PANELS, t);
-    const tile copy = *t; /* so that the usual tile's description can stay in registers */
-    sized[rows - 1][(t->columns > LANES) + (t->columns > PANEL)](&copy);
+NK_FUNCTION void strip_of(const int rows, const tile *t) {
+    const long columns = t->columns;
+    long j = 0;
+    for (; columns - j >= WIDEST(rows); j += WIDEST(rows)) tile_of(rows, WIDEST(rows) / LANES, t, j, 0);
+    for (; columns - j > LANES; j += PANEL) tile_of(rows, 2, t, j, columns - j < PANEL);
+    if (j < columns) tile_of(rows, 1, t, j, columns - j < LANES);
 }
 
-/* The next tile's rows. Eight are cut as 4 + 4, since fewer than 4 cannot keep the multipliers busy. */
+/* Each height is a function of its own: with a loop over a run-time size the sums would not stay in registers. */
+#define STRIP(rows) static void strip_##rows(const tile *restrict t) { strip_of(rows, t); }
+STRIP(1) STRIP(2) STRIP(3) STRIP(4) STRIP(5) STRIP(6)
+
+/* All the columns of a few rows, tile by tile. */
+NK_FUNCTION void run_strip(long rows, const tile *t) {
+    static void (*const sized[TILE_ROWS])(const tile *) = {strip_1, strip_2, strip_3, strip_4, strip_5, strip_6};
+    sized[rows - 1](t);
+}
+
+/* A strip that is mostly one whole tile, which is worth inlining. */
+NK_FUNCTION void run_tile(long rows, const tile *t) {
+    if (rows == TILE_ROWS && t->columns == WIDEST(TILE_ROWS)) return tile_of(TILE_ROWS, 2 * TILE_PANELS, t, 0, 0);
+    const tile copy = *t; /* so that the usual tile's description can stay in registers */
+    run_strip(rows, &copy);
+}
+
+/* The next tile's rows. The last few tiles share theirs evenly, since a low one cannot keep the multipliers busy. */
 NK_FUNCTION long tile_rows(long left) {
-    return left <= TILE_ROWS ? left : left < TILE_ROWS + 4 ? (left + 1) / 2 : TILE_ROWS;
+    static const char evenly[] = {0, 1, 2, 3, 4, 5, 6, 4, 4, 5, 5, 6, 6, 5, 5, 5, 6, 6, 6, 5, 5};
+    return left < (long)sizeof evenly ? evenly[left] : TILE_ROWS;
 }
 
 /* The next tile's columns, in a matrix of so many rows. */
@@ -147,11 +168,14 @@ static inline void pack_panels(long k, long n, const real *restrict b, long b_k,
     for (long j = whole; j < n; j += PANEL) {
         real *panel = packed + j * k;
         const long columns = nk_min(PANEL, n - j), turned = b_k == 1 && columns % 4 == 0 ? k / 4 * 4 : 0;
-        if (columns < PANEL) memset(panel, 0, k * PANEL * sizeof(real));
+        /* A short row is copied with what follows it in B, which only reaches sums that are never stored. */
+        const long overrun = b_n == 1 && b_k > 0 ? nk_max(k - nk_pieces(PANEL - columns, b_k), 0) : 0;
+        for (long t = 0; t < overrun; t++) memcpy(panel + t * PANEL, b + t * b_k + j, PANEL * sizeof(real));
+        if (columns < PANEL) memset(panel + overrun * PANEL, 0, (k - overrun) * PANEL * sizeof(real));
         for (long column = 0; column < columns; column += 4)
             for (long t = 0; t < turned; t += 4)
                 pack_turned(b + t + (j + column) * b_n, b_n, panel + t * PANEL + column);
-        for (long t = turned; t < k; t++)
+        for (long t = nk_max(turned, overrun); t < k; t++)
             for (long column = 0; column < columns; column++)
                 panel[t * PANEL + column] = b[t * b_k + (j + column) * b_n];
     }
