@@ -21,12 +21,23 @@ if TYPE_CHECKING:
 _WATCHED_CYCLES = 300_000_000  # Python sees Ctrl-C only between calls, so a longer call goes to a thread of its own
 
 
+_Trials = ctypes.c_long * 8
+
+
+class _Team(ctypes.Structure):
+    _fields_ = (("threads", ctypes.c_long), ("size", ctypes.c_void_p))
+
+
 class _Frame(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_void_p) for name in ("at", "size", "routine", "own")),
         *((name, ctypes.c_long) for name in ("own_bytes", "threads", "twins")),
         *((name, ctypes.c_void_p) for name in ("spans", "phase")),
-        *((name, ctypes.c_long) for name in ("stop", "rejected")),
+        *((name, ctypes.c_long) for name in ("stop", "teams")),
+        ("team", ctypes.c_void_p),
+        ("apart", ctypes.c_long * 8),
+        ("rejected", ctypes.c_long),
+        ("trials", _Trials),
     )
 
 
@@ -41,7 +52,6 @@ class CpuExecutable(Executable):
             list(loaded)
         buffers = rendered.unit.buffers
         self.at = (ctypes.c_void_p * len(buffers))()
-        self.size = (ctypes.c_long * len(rendered.symbols))()
         self.routines = (ctypes.c_void_p * len(rendered.unit.routines))(*map(library.address, rendered.unit.routines))
         self.bound = [(i, each.name) for each, i in buffers.items() if each.kind in ("bound", "current")]
 
@@ -57,7 +67,7 @@ class CpuExecutable(Executable):
         for index, array in self.held.items():
             self.at[index] = cast(HostArray, array).address
 
-        tables: dict[str, Any] = {"at": self.at, "size": self.size, "routine": self.routines, "spans": self.spans}
+        tables: dict[str, Any] = {"at": self.at, "routine": self.routines, "spans": self.spans}
         self.frame = _Frame(twins=len(rendered.twins), **{k: ctypes.addressof(table) for k, table in tables.items()})
         self.memory = HostArray(host.aligned(0, "uint8"))
         self.laid_out_for: Any = None
@@ -99,33 +109,36 @@ class CpuExecutable(Executable):
         return result[0]
 
     def _lay_out(self, sizes: dict[str, int], threads: int) -> None:
-        """Cuts the jobs into tasks and places the buffers, for batches up to the given size."""
+        """Cuts the jobs into tasks for each team and places the buffers, for batches up to the given size."""
         plan, unit = self.rendered.plan, self.rendered.unit
-        values, own_bytes, self.step_cycles = dict(sizes), 0, 0
-        for number, jobs in enumerate(plan.phases):
-            cycles = sum(tasks.cycles(job, sizes) for job in jobs)
-            parallel = threads > 1 and cycles >= tasks.PARALLEL_CYCLES
-            values[parallel_name(number)] = parallel
-            self.step_cycles += cycles
-            for index, job in enumerate(jobs):
-                cuts = tasks.cuts(job, sizes, threads if parallel else 1, unit.library)
-                values |= {cut_name(number, index, axis): cut for axis, cut in enumerate(cuts)}
-                task = {f"count{axis}": cut for axis, cut in enumerate(cuts)} | (
-                    {"rows": cuts[0]} if job.chained else {}
-                )
-                places, needed = arrange(job.private, sizes | task)
-                values |= {unit.private[buffer]: place for buffer, place in places.items()}
-                own_bytes = max(own_bytes, needed)
+        cycles = [sum(tasks.cycles(job, sizes) for job in jobs) for jobs in plan.phases]
+        self.step_cycles = sum(cycles)
+        counts = tasks.teams(self.step_cycles, threads if max(cycles, default=0) >= tasks.PARALLEL_CYCLES else 1)
+        tables, own_sizes = zip(*(self._cut(sizes, cycles, count) for count in counts), strict=True)
         places, shared_bytes = arrange(plan.shared, sizes)
-        needed = shared_bytes + threads * own_bytes
+        needed = shared_bytes + counts[0] * max(own_sizes)
         if needed > self.memory.size:
             self.device.require_batch(needed, sizes["rows"])
             self.memory = HostArray(host.aligned(needed, "uint8"))
         for buffer, place in places.items():
             self.at[unit.buffers[buffer]] = self.memory.address + place
-        self.size[:] = [values[name] for name in self.rendered.symbols]
-        self.frame.own, self.frame.own_bytes, self.frame.threads = (
-            self.memory.address + shared_bytes,
-            own_bytes,
-            threads,
-        )
+        self.tables = tables
+        self.teams = (_Team * len(counts))(*zip(counts, map(ctypes.addressof, tables), strict=True))
+        frame = self.frame
+        frame.own, frame.own_bytes = self.memory.address + shared_bytes, max(own_sizes)
+        frame.team, frame.teams, frame.trials = ctypes.addressof(self.teams), len(counts), _Trials()
+
+    def _cut(self, sizes: dict[str, int], cycles: list[int], threads: int) -> tuple[Any, int]:
+        """The value of each symbol for a team of so many threads, and the bytes that each thread needs of its own."""
+        unit, values, own_bytes = self.rendered.unit, dict(sizes), 0
+        for number, jobs in enumerate(self.rendered.plan.phases):
+            parallel = values[parallel_name(number)] = threads > 1 and cycles[number] >= tasks.PARALLEL_CYCLES
+            for index, job in enumerate(jobs):
+                cuts = tasks.cuts(job, sizes, threads if parallel else 1, unit.library)
+                values |= {cut_name(number, index, axis): cut for axis, cut in enumerate(cuts)}
+                task = {f"count{axis}": cut for axis, cut in enumerate(cuts)}
+                places, needed = arrange(job.private, sizes | task | ({"rows": cuts[0]} if job.chained else {}))
+                values |= {unit.private[buffer]: place for buffer, place in places.items()}
+                own_bytes = max(own_bytes, needed)
+        names = self.rendered.symbols
+        return (ctypes.c_long * len(names))(*(values[name] for name in names)), own_bytes

@@ -6,11 +6,14 @@ from typing import NamedTuple
 from netkiln.devices.expressions import C_TYPES, block, combine, identity, not_finite, statements
 from netkiln.graph.access import Access, collapse
 from netkiln.graph.sizes import Dim, Shape, product, symbol, symbols
-from netkiln.graph.tensor import Tensor
+from netkiln.graph.tensor import Tensor, depending_on, in_order
 
 LANES = 16  # partial sums along a row; fixed, so that the order of a sum does not depend on the processor
 VECTOR = 8
 ROLLED = "NK_ROLLED"
+JAMMED = 4  # rows that a sum down the columns adds between a load and a store of its total
+_JAMMED_LINES = 6  # a longer expression gains little, and would take longer to compile
+_SLOW = frozenset({"exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf"})
 
 
 class Function(NamedTuple):
@@ -77,6 +80,33 @@ def map_function(loads: Mapping[Tensor, Access], stores: Sequence[tuple[Tensor, 
     return nest.function(["int rejected = 0;", *_whole_vectors(nest.shape, body), "return rejected;"])
 
 
+def second_stage(loads: Mapping[Tensor, Access], values: Sequence[Tensor]) -> tuple[set[Tensor], list[Tensor]]:
+    """The nodes from a slow function of a slow function on, and the values that they need of the others.
+
+    A processor cannot look far enough ahead to overlap such long chains, so two loops are faster than one.
+    """
+    order = [node for node in in_order(values, lambda node: node not in loads) if node not in loads]
+    slow = [node for node in order if node.op in _SLOW]
+    behind = depending_on(slow, order)
+    late = depending_on([node for node in slow if node.inputs[0] in behind], order)
+    needed = (each for node in order if node in late for each in node.inputs)
+    return late, list(dict.fromkeys(each for each in needed if each not in late and each.op != "constant"))
+
+
+def _down_columns(shape: Shape, body: list[str]) -> list[str]:
+    """Loops for a sum over the last axis but one. It adds its terms in the same order as plain loops would."""
+    *outer, height, width = shape
+    row, column = f"i{len(outer)}", f"i{len(outer) + 1}"
+    jammed = [line for i in range(JAMMED) for line in block("", [f"const long {row} = done + {i};", *body])]
+    lines = [
+        "long done = 0;",
+        *block(f"for (; done + {JAMMED} <= {height}; done += {JAMMED})", [ROLLED, *_loop(column, width, jammed)]),
+        ROLLED,
+        *_loop(row, height, [ROLLED, *_loop(column, width, body)], "done"),
+    ]
+    return _loops(tuple(outer), lines)
+
+
 def reduce_function(core: Tensor, operands: Mapping[Tensor, Access], shape: Shape, result: Access) -> Function:
     """`shape` is that of the input, and `result` is dense."""
     kept = iter(result.strides)
@@ -89,7 +119,9 @@ def reduce_function(core: Tensor, operands: Mapping[Tensor, Access], shape: Shap
         return [*lines, f"{place} = {combine(core, place, value)};"]
 
     width = nest.shape[-1] if nest.shape and nest.strides[0][-1] == 0 else 1
-    if isinstance(width, int) and width < 2 * LANES:
+    if nest.strides[0][-2:] == (0, 1) and len(lines) <= _JAMMED_LINES and nest.shape[-1] not in range(VECTOR):
+        body = _down_columns(nest.shape, add_to(total))
+    elif isinstance(width, int) and width < 2 * LANES:
         body = _loops(nest.shape, add_to(total))
     else:
         inner = f"i{len(nest.shape) - 1}"

@@ -5,7 +5,7 @@ from typing import cast
 
 from netkiln.devices.cpu.cores import CORES
 from netkiln.devices.cpu.library import Library, c_text, with_prelude
-from netkiln.devices.cpu.loops import map_function
+from netkiln.devices.cpu.loops import map_function, second_stage
 from netkiln.devices.cpu.task import COUNT, FIRST, Task, Unit
 from netkiln.devices.cpu.tasks import can_chain, extents, with_packing
 from netkiln.devices.expressions import block
@@ -15,6 +15,7 @@ from netkiln.graph.kernels import Kernel, Repeat, Work
 from netkiln.graph.plan import Plan, plan
 from netkiln.graph.program import Program
 from netkiln.graph.sizes import STEP, symbol, symbols
+from netkiln.graph.tensor import Tensor
 
 _SET_BY_RUNTIME = ["rows", "cursor", "turn"]
 
@@ -113,7 +114,20 @@ def _work(task: Task, work: Work) -> list[str]:
         result = stores.pop(plain[0])[1] if plain else task.temporary(stores[0][1].shape, core.dtype)
         lines = CORES[core.op](task, core, work.operands, result)
         loads[core] = result
-    return lines + (task.call(map_function(loads, stores)) if stores else [])
+    return lines + (_maths(task, loads, stores, work not in task.job.works) if stores else [])
+
+
+def _maths(task: Task, loads: dict[Tensor, Access], stores: list[tuple[Tensor, Access]], repeated: bool) -> list[str]:
+    """In a repeat a task's share is small, so what one loop leaves for the next stays in the cache."""
+    late, needed = second_stage(loads, [value for value, _ in stores])
+    if not (repeated and late):
+        return task.call(map_function(loads, stores))
+    early = [(value, access) for value, access in stores if value not in late]
+    known = dict(early) | loads
+    early += [(each, task.temporary(stores[0][1].shape, each.dtype)) for each in needed if each not in known]
+    known = dict(early) | loads
+    second = map_function({each: known[each] for each in needed}, [each for each in stores if each[0] in late])
+    return task.call(map_function(loads, early)) + task.call(second)
 
 
 def _share(task: Task, access: Access) -> Access:

@@ -15,6 +15,7 @@ from netkiln.graph.tensor import Tensor
 
 PARALLEL_CYCLES = 8_000  # a phase below this is over before another thread could help
 TASK_CYCLES = 4_000  # the least work that repays the claiming of a task
+SURE_CYCLES = 200_000  # with less of a step than this for each thread, fewer threads may be faster
 LONGEST_TASK_CYCLES = 200_000_000  # Ctrl-C is noticed between tasks
 CHAIN_WEIGHTS = 2**16  # larger matrices fall out of the cache between blocks of rows, so threads share their columns
 UNPACKED_WEIGHTS = 4096  # as in gemm.c: so few stay in the first cache as they are
@@ -74,6 +75,14 @@ def extents(job: Job) -> Shape:
 
 def cycles(job: Job, sizes: Mapping[str, int]) -> int:
     return sum(evaluate(cost(work), sizes) for work in job.works) // 16
+
+
+def teams(step_cycles: int, threads: int) -> list[int]:
+    """The numbers of threads that are worth a trial."""
+    counts = [threads]
+    while counts[-1] > 1 and step_cycles < counts[-1] * SURE_CYCLES:
+        counts.append((counts[-1] + 1) // 2)
+    return counts
 
 
 def cuts(job: Job, sizes: Mapping[str, int], threads: int, library: Library) -> list[int]:

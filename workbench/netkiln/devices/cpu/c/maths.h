@@ -13,8 +13,11 @@
 NK_FUNCTION int bits_of(float x) { return (union { float f; int i; }){.f = x}.i; }
 NK_FUNCTION float from_bits(int i) { return (union { int i; float f; }){.i = i}.f; }
 NK_FUNCTION float two_to(int n) { return from_bits((int)((unsigned)(n + 127) << 23)); }
-NK_FUNCTION float at_least(float x, float low) { return low > x ? low : x; }
-NK_FUNCTION float at_most(float x, float high) { return high < x ? high : x; }
+
+/* Against a limit that it knows, gcc compares and blends. Against one that it cannot know, it takes one instruction. */
+__attribute__((visibility("hidden"))) float unknown_one = 1.f;
+NK_FUNCTION float at_least(float x, float low) { return low *= unknown_one, low > x ? low : x; }
+NK_FUNCTION float at_most(float x, float high) { return high *= unknown_one, high < x ? high : x; }
 
 /* Splits x into n ln 2 + r, and returns e^r - 1. */
 NK_FUNCTION float exp_remainder(float x, int *n) {

@@ -16,6 +16,18 @@ typedef struct frame frame;
 /* One task of a phase. `own` is memory that only this thread uses. */
 typedef void nk_task(frame *f, long task, char *own);
 
+/* A number of threads, and the sizes that cut a step for them. */
+typedef struct {
+    long threads, *size;
+} nk_team;
+
+/* What teams.h remembers from call to call. Teams are given by position, and times in nanoseconds. */
+typedef struct {
+    long chosen, running, larger; /* the last is whether the latest trial was of a larger team */
+    long spent, counted, steps;   /* of the running team's turn: all of its time, and the part that is measured */
+    long usual, stay;             /* the chosen team's time for a step, and how long its turn lasts */
+} nk_trials;
+
 /* Mirrored by `_Frame` in executable.py. */
 struct frame {
     char **at;          /* the address of each shared buffer */
@@ -28,7 +40,11 @@ struct frame {
     const long *spans;  /* (twin, first byte, bytes) of each updated range, ending with -1 */
     void (*phase)(frame *f, nk_task *run, long tasks, long parallel);
     long stop;          /* set from outside: give up the step */
+    long teams;
+    const nk_team *team; /* the largest first */
+    long apart[8];      /* what follows is written at each step, and so stays out of the lines that all threads read */
     long rejected;      /* set by a task: an update is not finite */
+    nk_trials trials;
 };
 
 /* Matrices are given as an address, the step between rows and the step between columns. */

@@ -44,13 +44,14 @@ static void relax(void) {}
 #define THREADS(ticket) ((long)((ticket) & 0x3FF))
 
 static struct {
-    pthread_mutex_t owner, lock;
-    pthread_cond_t posted, finished;
-    long workers, sleepers, caller_asleep;
+    pthread_mutex_t lock;
+    pthread_cond_t posted, finished, enlarged;
+    long workers, sleepers, caller_asleep, reserves;
+    __attribute__((aligned(64))) uint64_t ticket; /* in one cache line with what it is a ticket to */
     frame *frame;
     nk_task *run;
-    __attribute__((aligned(64))) uint64_t ticket;
     __attribute__((aligned(64))) long unfinished;
+    __attribute__((aligned(64))) pthread_mutex_t owner;
 } pool;
 
 /* A forked child has none of the workers. */
@@ -60,6 +61,7 @@ static void reset_pool(void) {
     pthread_mutex_init(&pool.lock, NULL);
     pthread_cond_init(&pool.posted, NULL);
     pthread_cond_init(&pool.finished, NULL);
+    pthread_cond_init(&pool.enlarged, NULL);
 }
 
 __attribute__((constructor)) static void set_up(void) {
@@ -68,7 +70,8 @@ __attribute__((constructor)) static void set_up(void) {
 }
 
 static int offers(uint64_t ticket, long thread) { return LOW(ticket) < HIGH(ticket) && thread < THREADS(ticket); }
-static int has_task(long thread) { return offers(LOAD(pool.ticket), thread); }
+static int in_team(long thread) { return thread < THREADS(LOAD(pool.ticket)); }
+static int has_news(long thread) { return offers(LOAD(pool.ticket), thread) || !in_team(thread); }
 static int all_done(long thread) { return (void)thread, LOAD(pool.unfinished) == 0; }
 
 static long nanoseconds(void) {
@@ -114,7 +117,9 @@ static void work(long thread) {
 static void *worker(void *thread) {
     set_float_mode(float_mode() | FLUSH_SUBNORMALS);
     for (;;) {
-        await(has_task, (long)thread, &pool.posted, &pool.sleepers);
+        /* One that the team has no place for sleeps apart, where each phase does not wake it in vain. */
+        if (!in_team((long)thread)) await(in_team, (long)thread, &pool.enlarged, &pool.reserves);
+        await(has_news, (long)thread, &pool.posted, &pool.sleepers);
         work((long)thread);
     }
     return NULL;
@@ -138,11 +143,13 @@ static void run_phase(frame *f, nk_task *run, long tasks, long parallel) {
         return;
     }
     if (pool.workers < f->threads - 1) hire(f->threads - 1);
+    const long threads_before = THREADS(LOAD(pool.ticket));
     pool.frame = f;
     pool.run = run;
     STORE(pool.unfinished, tasks);
     STORE(pool.ticket, TICKET(0, tasks, f->threads));
     wake(&pool.posted, &pool.sleepers);
+    if (f->threads > threads_before) wake(&pool.enlarged, &pool.reserves);
     work(0);
     await(all_done, 0, &pool.finished, &pool.caller_asleep);
     pthread_mutex_unlock(&pool.owner);
@@ -171,12 +178,15 @@ long nk_run(void (*step)(frame *), frame *f, long first, long end, long batch) {
     long rejected = 0, accepted = 0;
     f->phase = run_phase;
     for (long cursor = first; cursor < end; cursor += batch) {
+        const long began = f->teams > 1 ? nanoseconds() : 0;
+        field_team(f);
         f->size[0] = nk_min(batch, end - cursor);
         f->size[1] = cursor;
         f->size[2] = cursor / batch;
         f->rejected = 0;
         step(f);
         if (LOAD(f->stop)) break;
+        if (f->teams > 1) note_step(f, nanoseconds() - began);
         if (f->rejected) rejected++;
         else accepted++, swap_twins(f);
     }
