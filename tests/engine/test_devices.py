@@ -55,7 +55,7 @@ layers = [nk.Conv2D(70, 2), nk.Conv2D(130, 3), nk.Flatten()]  # the widest tiles
 found, expected = (nk.Sequential(layers, device=d, seed=0).gradients(x, np.ones((3, 260)))[1] for d in ("cpu", "numpy"))
 assert_close(found, expected, 1e-5)
 from netkiln.devices import choose
-print(choose("cpu").description, choose("cpu").library.panel("float32")[1])
+print(choose("cpu").description, choose("cpu").library.packing("float32").panel_width)
 """
 
 

@@ -9,8 +9,11 @@ from netkiln.graph.tensor import FLOATS, Tensor, in_order
 
 C_TYPES = {"bool": "int", "int32": "int", "float32": "float", "float64": "double"}
 FORMULAS = {name: each.formula for name, each in TABLE.items()}
-# Whole numbers have no NaN, and compilers warn of a test for one.
-_WHOLE_FORMULAS = FORMULAS | {"maximum": "{0} > {1} ? {0} : {1}", "minimum": "{0} < {1} ? {0} : {1}"}
+_WHOLE_FORMULAS = FORMULAS | {
+    "maximum": "{0} > {1} ? {0} : {1}",  # whole numbers have no NaN, and compilers warn of a test for one
+    "minimum": "{0} < {1} ? {0} : {1}",
+    "abs": "{0} < 0 ? -{0} : {0}",
+}
 
 
 def _formula(op: str, dtype: str) -> str:

@@ -50,7 +50,7 @@ TABLE = {
     "power": Elementwise("floats", np.power, _library("pow", "{0}, {1}"), "Pow"),
     "maximum": Elementwise("numbers", np.maximum, "(({0} > {1}) | ({0} != {0})) ? {0} : {1}", "Max"),
     "minimum": Elementwise("numbers", np.minimum, "(({0} < {1}) | ({0} != {0})) ? {0} : {1}", "Min"),
-    "abs": Elementwise("numbers", np.abs, "{0} <= 0 ? 0 - {0} : {0}", "Abs"),
+    "abs": Elementwise("numbers", np.abs, _library("fabs"), "Abs"),
     "relu": Elementwise("numbers", lambda x: np.where(x < 0, 0, x), "{0} < 0 ? 0 : {0}", "Relu"),
     "sqrt": Elementwise("floats", np.sqrt, _library("sqrt"), "Sqrt"),
     "sin": Elementwise("floats", np.sin, _library("sin"), "Sin"),

@@ -62,11 +62,13 @@ def plan(works: Sequence[Work], can_chain: Callable[[Work], bool]) -> Plan:
 
 def _join_first_chain(works: Sequence[Work], phase_of: dict[Work, int], can_chain: Callable[[Work], bool]) -> None:
     """Work that only the second phase's chain is waiting for joins that chain, and its results stay in the cache."""
+    if not any(phase_of[work] == 1 and can_chain(work) for work in works):
+        return
     users: defaultdict[Work, list[Work]] = defaultdict(list)
     for work in reversed(works):
         next_users = [each for each in users[work] if phase_of[each] <= 1]
         joins = (phase_of[each] == 1 and _follows_by_rows(each, work, can_chain) for each in next_users)
-        if phase_of[work] == 0 and next_users and all(joins):
+        if phase_of[work] == 0 and can_chain(work) and all(joins):
             phase_of[work] = 1
         for each in work.after:
             users[each].append(work)

@@ -3,10 +3,9 @@
 from typing import Any
 
 from netkiln.graph import primitives as p
+from netkiln.graph.elementwise import BITS
 from netkiln.graph.sizes import Shape, product
 from netkiln.graph.tensor import Tensor
-
-BITS = 24  # as many as float32 holds exactly
 
 
 def derive(key: Tensor, *counters: Any) -> Tensor:

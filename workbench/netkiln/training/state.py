@@ -15,6 +15,7 @@ from netkiln.errors import DataError, ShapeError
 from netkiln.layers.first_values import generator, initial_values
 from netkiln.layers.network import Network
 from netkiln.layers.sites import WEIGHTS
+from netkiln.registry import saved_name
 from netkiln.training.bookmark import Bookmark
 from netkiln.training.optimizers import Optimizer
 from netkiln.training.schedules import Schedule
@@ -138,7 +139,7 @@ class State:
         with self.locked():
             counters = self.arrays[COUNTERS].read()
             changes, had = {COUNTERS: counters}, {name for name in self.arrays if name.startswith(SLOT)}
-            if type(optimizer).__name__ != self._optimizer_name or had != set(slots):
+            if saved_name(type(optimizer)) != self._optimizer_name or had != set(slots):
                 changes |= {name: np.full(self.network.size, x, self.network.dtype) for name, x in slots.items()}
                 counters[OPTIMIZER_STEP] = 0
             if _schedule_of(optimizer) != self._schedule:
@@ -155,7 +156,7 @@ class State:
             self.restore(self.changes_for(optimizer))
             kept = {WEIGHTS, COUNTERS, RATE, *(SLOT + name for name in optimizer.slots())}
             self.arrays = {name: array for name, array in self.arrays.items() if name in kept}
-            self._optimizer_name, self._schedule = type(optimizer).__name__, _schedule_of(optimizer)
+            self._optimizer_name, self._schedule = saved_name(type(optimizer)), _schedule_of(optimizer)
 
     def set_rate(self, optimizer: Optimizer) -> None:
         given = optimizer.learning_rate

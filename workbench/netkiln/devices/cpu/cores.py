@@ -38,7 +38,7 @@ def _multiply(task: Task, dtype: str, a: Access, b: Access, result: Access) -> l
         return task.call_routine(Routine("gemm.c", "multiply_packed", dtype), *head, b, c, c.strides[0])
     if result.shape[-1] == COUNT[1]:
         b = task.share(b, 1, 1)
-    depth, width = task.unit.library.panel(dtype)
+    depth, width, _ = task.unit.library.packing(dtype)
     work = task.temporary((depth, c.shape[1] + width), dtype)
     return task.call_routine(Routine("gemm.c", "multiply", dtype), *head, b, *b.strides, c, c.strides[0], work)
 
@@ -100,7 +100,7 @@ def _geometry(task: Task, core: Tensor) -> str:
 def _convolution(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
     (image, output), window = windows.shapes(core), core.setting
     first, second = (operands[each] for each in core.inputs)
-    depth, width = task.unit.library.panel(core.dtype)
+    depth, width, _ = task.unit.library.packing(core.dtype)
     taps, pixels = product(window.size), product(output[1:3])
     rows: list[Dim] = [COUNT[0]]
     held: Dim = COUNT[0]

@@ -80,7 +80,7 @@ class CpuExecutable(Executable):
             self._lay_out({**sizes, "rows": batches.step, "cursor": 0, "turn": 0}, host.threads())
             self.laid_out_for = wanted
         for index, name in self.bound:
-            self.at[index] = cast(HostArray, arrays[name]).address
+            self.at[index] = arrays[name].address  # type: ignore[attr-defined]
         self.frame.stop = 0
 
         def call() -> int:

@@ -13,6 +13,14 @@ class Routine(NamedTuple):
     dtype: str
 
 
+class Packing(NamedTuple):
+    """Constants of gemm.c."""
+
+    depth: int
+    panel_width: int  # it follows the processor's vectors
+    unpacked_size: int  # so few numbers stay in the first cache as they are
+
+
 def with_prelude(*parts: str) -> str:
     return "\n".join([c_text("prelude.h"), text("netkiln.devices", "common.h"), *parts])
 
@@ -38,7 +46,6 @@ class Library:
     def address(self, routine: Routine) -> int | None:
         return ctypes.cast(self.file(routine.file, routine.dtype)[routine.name], ctypes.c_void_p).value
 
-    def panel(self, dtype: str) -> tuple[int, int]:
-        """The depth and the width of a packed panel. The width follows the processor's vectors."""
+    def packing(self, dtype: str) -> Packing:
         gemm = self.file("gemm.c", dtype)
-        return ctypes.c_long.in_dll(gemm, "depth").value, ctypes.c_long.in_dll(gemm, "panel_width").value
+        return Packing(*(ctypes.c_long.in_dll(gemm, name).value for name in Packing._fields))

@@ -119,7 +119,8 @@ def reduce_function(core: Tensor, operands: Mapping[Tensor, Access], shape: Shap
         return [*lines, f"{place} = {combine(core, place, value)};"]
 
     width = nest.shape[-1] if nest.shape and nest.strides[0][-1] == 0 else 1
-    if nest.strides[0][-2:] == (0, 1) and len(lines) <= _JAMMED_LINES and nest.shape[-1] not in range(VECTOR):
+    is_plain_sum = core.op == "sum" and len(lines) <= _JAMMED_LINES
+    if is_plain_sum and nest.strides[0][-2:] == (0, 1) and nest.shape[-1] not in range(VECTOR):
         body = _down_columns(nest.shape, add_to(total))
     elif isinstance(width, int) and width < 2 * LANES:
         body = _loops(nest.shape, add_to(total))

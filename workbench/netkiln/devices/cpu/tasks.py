@@ -18,10 +18,10 @@ TASK_CYCLES = 4_000  # the least work that repays the claiming of a task
 SURE_CYCLES = 200_000  # with less of a step than this for each thread, fewer threads may be faster
 LONGEST_TASK_CYCLES = 200_000_000  # Ctrl-C is noticed between tasks
 CHAIN_WEIGHTS = 2**16  # larger matrices fall out of the cache between blocks of rows, so threads share their columns
-UNPACKED_WEIGHTS = 4096  # as in gemm.c: so few stay in the first cache as they are
 BLOCK_BYTES = 200_000  # a block's private buffers should stay in the second cache
 PRODUCT_ROWS = 24  # a product over fewer rows waits on its weights
 TILE = (384, 512)  # the largest share of a product
+NARROW = 16  # a product with fewer columns is cut only by rows, so that the maths on its result is one long loop
 SHARES, PRODUCT_SHARES = 4, 2  # of a job for each thread
 LONG = (96, 512)  # a share with so many rows repays its packing, and with so many columns streams well
 
@@ -43,8 +43,8 @@ def with_packing(works: Sequence[Work], library: Library) -> list[Work]:
                 continue
             weights = kernel.core.inputs[1]
             source = kernel.operands[weights]
-            width = library.panel(weights.dtype)[1]
-            is_small = isinstance(weights.size, int) and weights.size <= UNPACKED_WEIGHTS
+            _, width, unpacked_size = library.packing(weights.dtype)
+            is_small = isinstance(weights.size, int) and weights.size <= unpacked_size
             is_ready = source.is_dense and weights.shape[1] % width == 0
             if is_small and (is_ready or kernel is work):  # outside a loop, a thread packs its own copy sooner
                 continue
@@ -65,7 +65,7 @@ def is_tiled(job: Job) -> bool:
     work = job.works[0]
     if job.chained or isinstance(work, Repeat) or work.core is None:
         return False
-    return work.core.op in ("matmul", "outer_sum") and len(work.shape) == 2
+    return work.core.op in ("matmul", "outer_sum") and len(work.shape) == 2 and work.shape[1] not in range(NARROW)
 
 
 def extents(job: Job) -> Shape:
@@ -96,7 +96,8 @@ def cuts(job: Job, sizes: Mapping[str, int], threads: int, library: Library) -> 
     shares = 1 if threads == 1 else threads * (PRODUCT_SHARES if is_tiled(job) else SHARES)
     pieces = max(min(shares, work // TASK_CYCLES), work // LONGEST_TASK_CYCLES, 1)
     if is_tiled(job):
-        return _tile(whole[0], whole[1], pieces, library.panel(cast(Tensor, cast(Kernel, job.works[0]).core).dtype)[1])
+        dtype = cast(Tensor, cast(Kernel, job.works[0]).core).dtype
+        return _tile(whole[0], whole[1], pieces, library.packing(dtype).panel_width)
     row_bytes = evaluate(product(job.works[0].shape[1:]), sizes) * ITEM_BYTES["float32"]
     return [_even(whole[0], pieces, 16 if row_bytes < 64 else 1)]
 

@@ -9,19 +9,19 @@ goes back through the log to meet the M from before it. Once the log is full, al
 product. Each entry was made with the weights of its own time, so the gradient is the same as without the log.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from netkiln.graph import Tensor, ops
 from netkiln.graph import primitives as p
 from netkiln.graph.differentiate import gradients
 from netkiln.graph.program import Program
-from netkiln.graph.sizes import TURN, evaluate
+from netkiln.graph.sizes import TURN, Dim, evaluate
 from netkiln.layers.base import Context
 from netkiln.layers.network import Network
 from netkiln.training.online.jacobians import Jacobians
 from netkiln.training.online.stepping import Memory, States, Steps, parts
-from netkiln.training.online.uses import with_indirect
+from netkiln.training.online.uses import Use, with_indirect
 
 BLOWN_UP = 1e6  # an influence beyond this is dropped, before it can swamp the optimizer's moments
 CEILING = 1e18  # what is stored stays finite, so that a later step can see the blow-up
@@ -39,50 +39,93 @@ def _bounded(values: Tensor) -> Tensor:
     return ops.where(abs(values) < CEILING, values, CEILING)
 
 
+class _Block(NamedTuple):
+    """Uses that share one D, as a layer's kernels and its bias mostly do. They count as one, with their u joined."""
+
+    uses: list[Use]
+    chosen: Sequence[int]  # the parts of the state that they reach
+    u: Tensor
+    slopes: Tensor  # D
+    folded: list[Tensor]  # M for each stream, as (state, inputs, outputs)
+
+
+def _blocks(jacobians: Jacobians, memory: Memory) -> Iterator[_Block]:
+    sharing: dict[tuple[Tensor, tuple[int, ...]], list[tuple[Use, Tensor]]] = {}
+    for use in jacobians.uses:
+        u, slopes = jacobians.terms_of(use, chosen := jacobians.reached_by(use))
+        sharing.setdefault((slopes, tuple(chosen)), []).append((use, u))
+    for (slopes, reach), pairs in sharing.items():
+        uses, joined = [use for use, _ in pairs], ops.concatenate([u for _, u in pairs], 2)
+        shape = (slopes.shape[1] * slopes.shape[-1], joined.shape[2], uses[0].outputs)
+        yield _Block(uses, reach, joined, slopes, [memory.place(shape) for _ in range(jacobians.streams)])
+
+
+def _through(left: Tensor, slopes: Tensor) -> Tensor:
+    """The product of (..., state) and a D, whose leading axes broadcast against those."""
+    count, *_, units = slopes.shape[-4:]
+    by_unit = left.reshape(*left.shape[:-1], count, 1, 1, units)
+    if units == 1:
+        return (by_unit * slopes).sum(-4)
+    return p.total(by_unit[..., i, :, :, :] * slopes[..., i, :, :, :] for i in range(evaluate(count, {})))
+
+
+def _moved(since: Sequence[Tensor], logged: Tensor) -> Tensor:
+    """Each entry's D as it is at the end of the log, (entries, terms, state, outputs). The last has no J `since`."""
+    entries, count, terms, _, units = logged.shape
+    state = evaluate(count * units, {})
+    if units == 1:
+        moved = [each @ logged[entry].reshape(state, -1) for entry, each in enumerate(since)]
+        joined = ops.concatenate([*moved, logged[-1].reshape(state, -1)])
+    else:
+        unchanged = ops.one_hot(p.arange(state), state).astype(logged.dtype)
+        joined = _through(ops.stack([*since, unchanged]), logged[:, None])
+    return joined.reshape(entries, state, terms, -1).transpose(0, 2, 1, 3)
+
+
 class Influence:
-    """M, as (state, inputs, outputs) for each use of a weight and each stream, and the log of `entries` windows.
+    """M for each block of weights, and the log of `entries` windows.
 
     The window of each turn is written to the entry `TURN % entries`.
     """
 
     def __init__(self, jacobians: Jacobians, steps: int, memory: Memory, log: Memory) -> None:
-        self.jacobians, streams, self._log = jacobians, jacobians.streams, log
-        self.reach = [jacobians.reached_by(use) for use in jacobians.uses]
-        self.terms = [jacobians.terms_of(use) for use in jacobians.uses]
-        self.folded = [
-            [memory.place((self._size_of(chosen), use.inputs, use.outputs)) for _ in range(streams)]
-            for use, chosen in zip(jacobians.uses, self.reach, strict=True)
-        ]
+        self.jacobians, self._log = jacobians, log
+        self.blocks = list(_blocks(jacobians, memory))
         self.across = ops.concatenate(jacobians.wrt_state, 2)
-        # A layer's kernels and its bias mostly share one D.
-        noted = dict.fromkeys([self.across, *(each for pair in self.terms for each in pair)])
+        noted = dict.fromkeys([self.across, *(each for block in self.blocks for each in (block.u, block.slopes))])
         # A saved stream holds its log, so another rule for the entries needs a migration of such files.
         room = max(memory.size, _SMALL_LOG) // sum(evaluate(each.size, {}) for each in noted)
-        wanted = min(max(jacobians.size // 4, 16), 32) // steps
-        self.entries = max(min(wanted, room, _MOST_PRODUCTS // streams), 1)
+        wanted = min(max(jacobians.size * 3 // 8, 16), 32) // steps
+        self.entries = max(min(wanted, room, _MOST_PRODUCTS // jacobians.streams), 1)
         self.logged = {each: log.place((self.entries, *each.shape)) for each in noted}
 
-    def _size_of(self, chosen: Sequence[int]) -> int:
-        return sum(self.jacobians.bounds[i + 1] - self.jacobians.bounds[i] for i in chosen)
-
     def times(self, q: Tensor) -> list[list[Tensor]]:
-        """qᵀM for each use and stream, from q (streams, state)."""
-        filled = p.as_tensor(TURN % self.entries)
+        """qᵀM for each block and stream, from q (streams, state)."""
+        filled, rows_of = p.as_tensor(TURN % self.entries), self.jacobians.rows_of
         reaching: list[Tensor] = []  # q as it is after each entry
         for entry in reversed(range(self.entries - 1)):
             counts = filled > entry
             reaching.insert(0, ops.where(counts, q, 0))
             q = ops.where(counts, (q[:, :, None] * self.logged[self.across][entry]).sum(1), q)
         found = []
-        for (u, slopes), chosen, folded in zip(self.terms, self.reach, self.folded, strict=True):
-            at_fold = self.jacobians.rows_of(q, chosen, 1)
+        for _, chosen, u, slopes, folded in self.blocks:
+            at_fold = rows_of(q, chosen, 1)
             products = [(at_fold[stream, :, None, None] * each).sum(0) for stream, each in enumerate(folded)]
             if reaching:
-                met = (ops.stack(reaching)[..., None, None] * self.logged[slopes][:-1]).sum(2)
                 given = self.logged[u][:-1]
+                met = _through(rows_of(ops.stack(reaching), chosen, 2), self.logged[slopes][:-1])
+                met = met.reshape(*given.shape[:3], -1)
                 products = [each + p.outer_sum(given[:, i], met[:, i]) for i, each in enumerate(products)]
             found.append(products)
         return found
+
+    def by_use(self, totals: Sequence[Tensor]) -> Iterator[tuple[Use, Tensor]]:
+        """From an array (inputs, outputs) for each block."""
+        for block, total in zip(self.blocks, totals, strict=True):
+            start: Dim = 0
+            for use in block.uses:
+                yield use, p.narrow(total, 0, start, use.inputs)
+                start += use.inputs
 
     def noting(self, sound: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Writes this window's entry. A stream that is not `sound` is cut off from all that came before."""
@@ -100,16 +143,13 @@ class Influence:
             since = [self.logged[self.across][-1, stream]]  # J from before each entry to the end of the log
             for entry in reversed(range(self.entries - 1)):
                 since.insert(0, _bounded(since[0] @ self.logged[self.across][entry, stream]))
-            for (u, slopes), chosen, folded in zip(self.terms, self.reach, self.folded, strict=True):
-                old, logged = folded[stream], self.logged[slopes][:, stream]
-                state, terms, outputs = slopes.shape[1:]
-                moved = [each @ logged[entry].reshape(state, -1) for entry, each in enumerate(since[1:])]
-                by_term = ops.concatenate([*moved, logged[-1].reshape(state, -1)]).reshape(-1, state, terms, outputs)
-                by_term = rows_of(by_term, chosen, 1).transpose(0, 2, 1, 3).reshape(self.entries * terms, -1)
-                direct = p.outer_sum(self.logged[u][:, stream].reshape(len(by_term), -1), by_term)
-                carried = rows_of(rows_of(since[0], chosen), chosen, 1) @ old.reshape(len(old), -1)
-                new = carried.reshape(old.shape) + direct.reshape(-1, len(old), outputs).transpose(1, 0, 2)
-                updates.append((old, _bounded(new)))
+            for _, chosen, u, slopes, folded in self.blocks:
+                old, (state, inputs, outputs) = folded[stream], folded[stream].shape
+                whole, *later = (rows_of(rows_of(each, chosen), chosen, 1) for each in since)
+                by_term = _moved(later, self.logged[slopes][:, stream]).reshape(-1, state * outputs)
+                direct = p.outer_sum(self.logged[u][:, stream].reshape(-1, inputs), by_term)
+                carried = (whole @ old.reshape(state, -1)).reshape(old.shape)
+                updates.append((old, _bounded(carried + direct.reshape(inputs, state, outputs).transpose(1, 0, 2))))
         return Program([], updates)
 
 
@@ -135,6 +175,6 @@ def exact(
         sound.append(size <= BLOWN_UP * ops.where(scale[stream] > 0, scale[stream], 1))
     taken = [each & (scale[stream] > 0) for stream, each in enumerate(sound)]
     totals = [p.total(ops.where(*pair, 0) for pair in zip(taken, each, strict=True)) for each in indirect]
-    slopes = with_indirect(slopes, weights, zip(jacobians.uses, totals, strict=True))
+    slopes = with_indirect(slopes, weights, influence.by_use(totals))
     learned = Learned(slopes, p.total((~each).astype("int32") for each in sound), True)
     return learned, influence, influence.noting(ops.stack(sound))

@@ -18,7 +18,7 @@ from netkiln.graph.tensor import depending_on, in_order
 from netkiln.layers.base import Context
 from netkiln.layers.network import Network
 from netkiln.training.online.stepping import States, Steps, advanced, changed, parts
-from netkiln.training.online.uses import Use, uses_in
+from netkiln.training.online.uses import Use, keeps_units, uses_in
 
 
 @dataclass
@@ -56,6 +56,7 @@ class Jacobians:
         order = in_order(self.last)
         varying = depending_on([owners], order)
         basis = ops.split(ops.one_hot(numbers, self.size).astype(network.dtype), self.bounds[1:-1], axis=1)
+        self._basis = set(basis)
         differentiated = varying - set(self.first)
         inner = [node for node in order if node in differentiated]
         terms = propagate(inner, zip(self.last, basis, strict=True))
@@ -103,9 +104,24 @@ class Jacobians:
         spans = ((self.bounds[i], self.bounds[i + 1] - self.bounds[i]) for i in chosen)
         return ops.concatenate([p.narrow(values, axis, *span) for span in spans], axis)
 
-    def terms_of(self, use: Use) -> tuple[Tensor, Tensor]:
-        """u (streams, terms, inputs) and D (streams, state, terms, outputs), whose products add up to F."""
+    def _units_of(self, slopes: Tensor, chosen: Sequence[int]) -> int:
+        """The cell's units, if each column of D reaches only its own unit's numbers of the state. Otherwise 1."""
+        units, *others = {self.bounds[i + 1] - self.bounds[i] for i in chosen}
+        order = in_order([slopes], lambda node: node not in self._basis)
+        path = depending_on(self._basis, order) - self._basis
+        return units if not others and all(keeps_units(node, units) for node in path) else 1
+
+    def terms_of(self, use: Use, chosen: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """u (streams, terms, inputs) and D, whose products add up to F for the chosen parts of the state.
+
+        D is (streams, state / units, terms, outputs / units, units): just its diagonals, which is all that most cells
+        have in one step. With 1 for the units, it is the whole matrix.
+        """
         slopes = ops.concatenate([slope for _, slope in use.terms], 1)
         if given := [u for u, _ in use.terms if u is not None]:
-            return self.by_stream(ops.concatenate(given, 1))[:, 0], self.by_stream(slopes)
-        return p.constant(1, slopes.dtype, (self.streams, 1, 1)), self.by_stream(slopes.sum(1, keepdims=True))
+            u = self.by_stream(ops.concatenate(given, 1))[:, 0]
+        else:
+            u, slopes = p.constant(1, slopes.dtype, (self.streams, 1, 1)), slopes.sum(1, keepdims=True)
+        units, (terms, outputs) = self._units_of(slopes, chosen), slopes.shape[1:]
+        by_unit = self.rows_of(self.by_stream(slopes), chosen, 1).reshape(self.streams, -1, units, terms * outputs)
+        return u, by_unit.sum(2).reshape(self.streams, -1, terms, outputs // units, units)

@@ -195,10 +195,10 @@ class Learner:
 
     def _take(self, compiled: Compiled, arrays: dict[str, Array], turns: range, entries: int) -> None:
         """Runs these windows, and folds the log, if it has `entries`, each time that it is full."""
-        window, state = self.window, self.state
+        window, state, fold = self.window, self.state, None
         while turns:
             if entries and turns.start and turns.start % entries == 0:
-                fold = state.compiled(("fold", window), lambda: Compiled(Traced(window.folding(), {}, {})))
+                fold = fold or state.compiled(("fold", window), lambda: Compiled(Traced(window.folding(), {}, {})))
                 state.run(fold.executable(state), arrays, range(1))
             now = turns[: entries - turns.start % entries] if entries else turns
             batches = range(now.start * window.rows, now.stop * window.rows, window.rows)

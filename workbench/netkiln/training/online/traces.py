@@ -18,7 +18,7 @@ from netkiln.layers.base import Carry, Context, Layer
 from netkiln.layers.network import Network
 from netkiln.training.online.influence import BLOWN_UP, CEILING, Learned
 from netkiln.training.online.stepping import Memory, States, Steps, advanced, changed, parts
-from netkiln.training.online.uses import Use, uses_in, with_indirect
+from netkiln.training.online.uses import Use, keeps_units, uses_in, with_indirect
 
 
 class _CellStep:
@@ -60,11 +60,7 @@ class _CellStep:
             return False
         if node.op == "matmul":
             return node.inputs[0] not in self._recurrent or node.inputs[0].shape[-1] == units
-        if node.op == "slice":
-            return node.setting[0] == 1 and node.setting[1] % units == 0 and node.setting[2] == 1
-        if node.op == "concatenate":
-            return node.setting == 1 and all(each.shape[1] % units == 0 for each in node.inputs)
-        return node.op in p.ELEMENTWISE
+        return keeps_units(node, units)
 
     def _product(self, g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Sequence[Tensor | None]:
         if a not in self._recurrent:

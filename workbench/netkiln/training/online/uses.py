@@ -46,6 +46,17 @@ def uses_in(terms: Terms, varying: set[Tensor], weights: Sequence[Tensor]) -> li
     return list(uses.values())
 
 
+def keeps_units(node: Tensor, units: int) -> bool:
+    """Whether each element comes only from elements of its own unit, where column j belongs to unit j mod `units`."""
+    if node.ndim < 2 or not isinstance(width := node.shape[-1], int) or width % units:
+        return False
+    if node.op == "slice":
+        return bool(node.setting[0] == node.ndim - 1 and node.setting[1] % units == 0 and node.setting[2] == 1)
+    if node.op == "concatenate":
+        return node.setting == node.ndim - 1 and all(each.shape[-1] % units == 0 for each in node.inputs)
+    return node.op in p.ELEMENTWISE or (node.op == "reshape" and node.shape[0] == node.inputs[0].shape[0])
+
+
 def with_indirect(
     slopes: Sequence[Tensor], weights: Sequence[Tensor], indirect: Iterable[tuple[Use, Tensor]]
 ) -> list[Tensor]:

@@ -3,8 +3,9 @@
 #define BLOCK_SIZE 32768 /* numbers of B at a time, so that they stay in the second cache */
 #define UNPACKED_ROWS 8 /* so few use each number of B too seldom to repay its packing */
 #define UNPACKED_SIZE 4096 /* and a B within so many numbers stays in the first cache as it is */
+#define SHALLOW 32
 
-const long panel_width = PANEL, depth = DEPTH;
+const long panel_width = PANEL, depth = DEPTH, unpacked_size = UNPACKED_SIZE;
 
 nk_pack pack;
 nk_multiply_packed multiply_packed;
@@ -45,9 +46,12 @@ void multiply(long m, long n, long k, const void *a, long a_m, long a_k, const v
         const long terms = nk_min(DEPTH, k - t);
         const real *left = (const real *)a + t * a_k, *right = (const real *)b + t * b_k;
         if (unpacked) multiply_block(m, unpacked, terms, left, a_m, a_k, right, b_k, PANEL, c, c_m, t > 0);
-        if (unpacked == n) continue;
-        pack_panels(terms, n - unpacked, right + unpacked, b_k, b_n, work);
-        multiply_block(m, n - unpacked, terms, left, a_m, a_k, work, PANEL, terms * PANEL, (real *)c + unpacked, c_m,
-                       t > 0);
+        /* A shallow B is packed a little at a time, and used while that is still in the first cache. */
+        const long most = terms <= SHALLOW ? WIDEST(1) * nk_max(UNPACKED_SIZE / WIDEST(1) / nk_max(terms, 1), 1) : n;
+        for (long j = unpacked; j < n; j += most) {
+            const long columns = nk_min(most, n - j);
+            pack_panels(terms, columns, right + j * b_n, b_k, b_n, work);
+            multiply_block(m, columns, terms, left, a_m, a_k, work, PANEL, terms * PANEL, (real *)c + j, c_m, t > 0);
+        }
     }
 }

@@ -93,17 +93,6 @@ NK_FUNCTION float nk_erff(float x) {
     return z < 1.f ? near * x : outer;
 }
 
-#define nk_sqrtf __builtin_sqrtf
-#define nk_floorf __builtin_floorf
-#define nk_sinf __builtin_sinf
-#define nk_cosf __builtin_cosf
-#define nk_powf __builtin_powf
-
-#define nk_sqrt __builtin_sqrt
-#define nk_floor __builtin_floor
-#define nk_sin __builtin_sin
-#define nk_cos __builtin_cos
-#define nk_pow __builtin_pow
 #define nk_exp __builtin_exp
 #define nk_expm1 __builtin_expm1
 #define nk_log __builtin_log
