@@ -35,7 +35,7 @@ typedef struct {
 } tile;
 
 /* For tiles of few rows gcc would load a vector of B again for each of them, which halves their speed. */
-#ifdef __x86_64__
+#if defined(__x86_64__) && VECTOR_BYTES <= __BIGGEST_ALIGNMENT__
 #define IN_REGISTER(value) __asm__("" : "+v"(value))
 #else
 #define IN_REGISTER(value)
