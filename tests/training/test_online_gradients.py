@@ -61,12 +61,41 @@ def test_rtrl_its_block_form_bptt_and_finite_differences_agree(name):
     assert_matches_differences(model, lambda: gradients(method="rtrl"))
 
 
-@pytest.mark.parametrize("name", ["two LSTMs", "mixed stack"])
-@pytest.mark.parametrize("every", [1, 3, 17])
+@pytest.mark.parametrize(
+    ("name", "every"), [*((name, 1) for name in STACKS), ("two LSTMs", 3), ("mixed stack", 3), ("two LSTMs", 17)]
+)
 def test_rtrl_stays_exact_across_the_folds_of_its_log(name, every):
     model, x = random_model(STACKS[name], (None, 2), dtype="float64"), [normal(37, 2), normal(20, 2, seed=1)]
     y = [normal(*each.shape, seed=9) for each in model.predict(x)]
     assert_same(model.gradients(x, y, loss="mse", method="rtrl", update_every=every), model.gradients(x, y, loss="mse"))
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [
+        lambda z: z[:, ::-1][:, :4],
+        lambda z: z[:, 1:5],
+        lambda z: z[:, ::2],
+        lambda z: z[:, :4] * z[:, 4:5],
+        lambda z: nk.ops.concatenate([z[:, 7:], z[:, :3]], axis=1),
+        lambda z: z.reshape(-1, 4, 2).sum(2),
+        lambda z: z.reshape(-1, 4, 2)[:, :, 0],
+        lambda z: z.reshape(-1, 2, 4)[:, 1],
+    ],
+)
+def test_rtrl_is_exact_for_a_cell_that_moves_numbers_between_its_units(mix):
+    class Mixing(nk.Cell):
+        def build(self, features):
+            self.w = self.weight((features + 4, 8), "glorot_uniform")
+            return (4,)
+
+        def step(self, state, x):
+            h = nk.ops.tanh(mix(nk.ops.concatenate([x, *state], axis=1) @ self.w))
+            return (h,), h
+
+    model = nk.Sequential([Mixing()], input_shape=(None, 2), device="numpy", dtype="float64", seed=0)
+    x, y = normal(1, 5, 2), normal(1, 4, seed=1)
+    assert_same(model.gradients(x, y, loss="mse", method="rtrl"), model.gradients(x, y, loss="mse"))
 
 
 def test_rtrl_with_an_update_at_every_step_is_the_textbook_recursion(device):

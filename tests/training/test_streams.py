@@ -86,11 +86,12 @@ def test_a_stream_takes_raw_values_if_the_model_has_preprocessing():
     assert_close(stream.step(x[0, 5]), model.predict(x[:1])[0])
 
 
-def test_a_file_of_a_version_1_stream_goes_on_as_it_did():
+@pytest.mark.parametrize("name", ["version_1_stream", "version_1_stream_each_step"])
+def test_a_file_of_a_version_1_stream_goes_on_as_it_did(name):
     """The file and its expected results are a promise. They are never made again."""
     folder = Path(__file__).parents[1] / "formats"
-    expected = json.loads((folder / "version_1_stream.json").read_text())
-    stream = nk.load_stream(folder / "version_1_stream.h5", device="numpy")
+    expected = json.loads((folder / f"{name}.json").read_text())
+    stream = nk.load_stream(folder / f"{name}.h5", device="numpy")
     assert_close(stream.run(expected["xs"], expected["ys"]), expected["predictions"])
 
 
@@ -147,7 +148,7 @@ def test_the_cost_of_rtrl_is_known_first_and_a_size_that_cannot_fit_is_refused()
     def lstm(units):
         return nk.Sequential([nk.LSTM(units, recurrent_initializer="zeros")], input_shape=(None, 8), device="numpy")
 
-    influence, log = 64 * (8 + 32 + 1) * 128, 16 * (64 * (64 + 128) + 8 + 32 + 1)
+    influence, log = 64 * (8 + 32 + 1) * 128, 24 * (64 * 64 + 2 * 128 + 8 + 32 + 1)
     assert lstm(32).stream().cost.bytes == pytest.approx(4 * (4 * influence + log), rel=0.001)
     # From here on the log stops growing, and a step's work grows as n³ to n⁴.
     assert 2**3 < lstm(256).stream().cost.seconds / lstm(128).stream().cost.seconds < 2**4
