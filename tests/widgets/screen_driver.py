@@ -11,7 +11,7 @@ def text(words):
 
 
 def visible(widget):
-    return widget.layout.display != "none"
+    return "nk-gone" not in widget._dom_classes
 
 
 def facts(card):

@@ -19,17 +19,18 @@ LEVELS = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=60), "level": 
 
 @pytest.fixture
 def series(plain, monkeypatch):
-    """Opens a workbench on a small series, with a small network that learns by RTRL."""
+    """Opens a workbench on a small series, with a small network that carries its state and updates every third step."""
     monkeypatch.setattr("netkiln_widgets.online.UPDATE_SECONDS", 0.01)
+    monkeypatch.setattr("netkiln_widgets.online.FEWEST_PIECES", 8)
     LEVELS.to_csv("levels.csv", index=False)
 
-    def series(data="levels.csv"):
+    def series(data="levels.csv", learner="bptt"):
         bench, screen = plain(data=data)
         screen.data.task.value = "forecast"
         type_into(view(screen).forms["forecasting"], "window", "4")
         type_into(screen.stack.cards[0].form, "units", "2")
-        type_into(screen.settings.learner.form, "learner", "rtrl")
-        type_into(screen.settings.learner.form, "update_every", "3")
+        type_into(screen.settings.learner.form, "learner", learner)
+        type_into(screen.settings.learner.form, "truncate" if learner == "bptt" else "update_every", "3")
         return bench, screen
 
     return series
@@ -152,7 +153,7 @@ def test_a_run_is_kept_at_its_step_and_its_rate_as_the_kernel_ends(plain):
 
 @pytest.mark.parametrize(("trained", "crashes"), [(False, True), (True, False)])
 def test_an_online_run_that_is_cut_off_goes_on_as_if_it_had_not_been(series, plain, monkeypatch, trained, crashes):
-    first, screen = series()
+    first, screen = series(learner="bptt" if trained else "rtrl")
     if trained:
         train(screen, 1)
     if crashes:

@@ -1,16 +1,16 @@
 """Python, coloured as in a notebook's cell, with a button that copies it."""
 
-import ipywidgets as ipw
 from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
+from netkiln_widgets import light
 from netkiln_widgets.elements import set_visible, styled
 
 _COPY = '<button class="nk-copy jupyter-button" title="Copy this code">Copy</button>'  # screen.js works it
 
 
-class CodeBlock(ipw.HTML):
+class CodeBlock(light.HTML):
     def __init__(self) -> None:
         super().__init__()
         self.text = ""

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import ipywidgets as ipw
 
+from netkiln_widgets import light
+
 W = TypeVar("W", bound=ipw.DOMWidget)
 _NONE = object()  # stands for None among a dropdown's choices, where None itself means that nothing is selected
 
@@ -16,16 +18,16 @@ def styled(widget: W, *classes: str) -> W:
     return widget
 
 
-def row(children: list[ipw.Widget], *classes: str) -> ipw.Box:
-    return styled(ipw.Box(children), "row", *classes)
+def row(children: list[ipw.Widget], *classes: str) -> light.Box:
+    return styled(light.Box(children), "row", *classes)
 
 
-def column(children: list[ipw.Widget], *classes: str) -> ipw.Box:
-    return styled(ipw.Box(children), "column", *classes)
+def column(children: list[ipw.Widget], *classes: str) -> light.Box:
+    return styled(light.Box(children), "column", *classes)
 
 
-def button(label: str, tooltip: str, action: Callable[[], Any], *classes: str, icon: str = "") -> ipw.Button:
-    widget = ipw.Button(description=label, tooltip=tooltip, icon=icon)
+def button(label: str, tooltip: str, action: Callable[[], Any], *classes: str, icon: str = "") -> light.Button:
+    widget = light.Button(description=label, tooltip=tooltip, icon=icon)
     widget.on_click(lambda _: action())
     return styled(widget, *classes)
 
@@ -35,10 +37,14 @@ def on_change(widget: ipw.ValueWidget, action: Callable[[Any], Any]) -> None:
 
 
 def set_visible(widget: ipw.DOMWidget, visible: object) -> None:
-    widget.layout.display = None if visible else "none"
+    set_class(widget, "gone", not visible)
 
 
-def set_choices(dropdown: ipw.Dropdown, choices: list[tuple[str, Any]], chosen: Any) -> None:
+def is_visible(widget: ipw.DOMWidget) -> bool:
+    return "nk-gone" not in widget._dom_classes
+
+
+def set_choices(dropdown: light.Dropdown, choices: list[tuple[str, Any]], chosen: Any) -> None:
     """Leaves an unchanged list alone, because replacing it closes the menu under the user's pointer.
 
     Put last the choices that come and go: the browser sends a position, perhaps in a list that is out of date.
@@ -57,7 +63,7 @@ def close_tree(widget: ipw.Widget) -> None:
     widget.close()
 
 
-class Words(ipw.HTML):
+class Words(light.HTML):
     """Plain text, hidden while empty. A Label would not do: it typesets whatever stands between dollar signs."""
 
     def __init__(self, text: str = "", *classes: str) -> None:
@@ -83,10 +89,11 @@ def shape_words(shape: tuple[int | None, ...]) -> str:
 
 
 def set_class(widget: ipw.DOMWidget, name: str, present: object) -> None:
-    (widget.add_class if present else widget.remove_class)(f"nk-{name}")
+    if bool(present) != (f"nk-{name}" in widget._dom_classes):
+        (widget.add_class if present else widget.remove_class)(f"nk-{name}")
 
 
-def set_children(box: ipw.Box, children: list[ipw.Widget]) -> None:
+def set_children(box: light.Box, children: list[ipw.Widget]) -> None:
     """Closes the children that are left out."""
     old, box.children = box.children, children
     for each in old:

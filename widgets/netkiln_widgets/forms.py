@@ -11,7 +11,8 @@ import ipywidgets as ipw
 from netkiln.errors import NetkilnError
 from netkiln.options import REQUIRED, Declared, Option, Registry, instance, options_of
 from netkiln.registry import saved_name
-from netkiln_widgets.elements import close_tree, on_change, row, set_choices, set_visible, styled
+from netkiln_widgets import light
+from netkiln_widgets.elements import close_tree, is_visible, on_change, row, set_choices, set_visible, styled
 
 D = TypeVar("D", bound=Declared)
 Choices = list[tuple[str, Any]]
@@ -62,7 +63,7 @@ class Form:
         self._fields = {option: _field(option, blank) for option in options}
         self.subforms: dict[str, Form] = {}  # for each option whose present choice has options of its own
         self._chosen: dict[str, Declared] = {}
-        self._groups: dict[str, ipw.Box] = {}
+        self._groups: dict[str, light.Box] = {}
         for option, field in self._fields.items():
             on_change(field, partial(self._edited, option))
         self.basic, self.advanced = row([], "form"), row([], "form", "advanced")
@@ -71,7 +72,7 @@ class Form:
 
     @property
     def unfolded(self) -> bool:
-        return bool(self.advanced.layout.display != "none")
+        return is_visible(self.advanced)
 
     def fold_or_unfold(self) -> None:
         set_visible(self.advanced, not self.unfolded)
@@ -93,7 +94,7 @@ class Form:
         for option, field in self._fields.items():
             value = getattr(declared, option.name)
             field.disabled = disabled and option.name not in live
-            if isinstance(field, ipw.Dropdown):
+            if isinstance(field, light.Dropdown):
                 choices: Choices = [(self._blank, None)] * option.optional
                 choices += [("yes", True), ("no", False)] * (option.kind == "flag")
                 choices += [(name, name) for name in option.choices]
@@ -101,7 +102,7 @@ class Form:
                 if isinstance(value, Declared) and isinstance(option.choices, Registry):
                     value = option.choices.spelling(saved_name(type(value)))
                 set_choices(field, (offer or {}).get(option.name, choices), value)
-            elif isinstance(field, ipw.Checkbox):
+            elif isinstance(field, light.Checkbox):
                 field.value = bool(value)
             else:
                 field.value = "" if value is None else repr(value) if str(value).isspace() else str(value)
@@ -155,11 +156,11 @@ def _field(option: Option, blank: str) -> ipw.ValueWidget:
     label = label_of(option.name)
     common = {"description": label, "tooltip": option.help or label}
     if option.kind == "flag" and not option.optional:
-        return styled(ipw.Checkbox(indent=False, **common), "flag")
+        return styled(light.Checkbox(indent=False, **common), "flag")
     if option.kind in ("flag", "choice"):
-        return styled(ipw.Dropdown(**common), "field", "choice")
+        return styled(light.Dropdown(**common), "field", "choice")
     # Numbers are typed as text too: a browser's number box cannot be empty, and turns a slip into another number.
-    box = ipw.Text(continuous_update=False, placeholder=blank if option.optional else "", **common)
+    box = light.Text(continuous_update=False, placeholder=blank if option.optional else "", **common)
     return styled(box, "field", option.kind, *["pair"] * isinstance(option.default, tuple))
 
 

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import ipywidgets as ipw
-
 from netkiln.errors import OptionError
+from netkiln_widgets import light
 from netkiln_widgets.elements import button, on_change, styled
 from netkiln_widgets.opening import ARRAY_SUFFIXES
 from netkiln_widgets.upload import Upload
@@ -22,7 +21,7 @@ class PathBox:
 
     def __init__(self, label: str, on_path: Callable[[Path], Any], attempt: Callable[..., Any], takes: str) -> None:
         self._label, self._on_path = label, on_path
-        self.path = ipw.Combobox(
+        self.path = light.Combobox(
             description=label,
             placeholder=takes,
             tooltip="A path, from the notebook's folder. Enter opens it.",

@@ -56,6 +56,7 @@ class Screen:
 
         experiment.observer = self._refresh
         experiment.publish()
+        self.widget.reveal()
         if shell:
             shell.events.register("post_run_cell", self._after_cell)
 

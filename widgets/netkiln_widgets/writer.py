@@ -5,9 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import ipywidgets as ipw
-
 from netkiln.errors import OptionError
+from netkiln_widgets import light
 from netkiln_widgets.code_block import CodeBlock
 from netkiln_widgets.elements import Words, button, column, on_change, row, set_visible, styled
 from netkiln_widgets.experiment import Experiment
@@ -25,7 +24,7 @@ class Writer:
         self, label: str, verb: str, tooltip: str, write: Callable[[Path], Written], experiment: Experiment
     ) -> None:
         self._label, self._write = label, write
-        self.path = ipw.Text(description=label, tooltip="Where to write, from the notebook's folder")
+        self.path = light.Text(description=label, tooltip="Where to write, from the notebook's folder")
         self.save = button(verb, tooltip, partial(experiment.attempt, self._ask), icon="save")
         self.replace = button("Replace", "Write over the file", partial(experiment.attempt, self._replace))
         self.cancel = button("Cancel", "Leave the file as it is", partial(experiment.attempt, self.forget))

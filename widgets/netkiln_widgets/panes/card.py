@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import ipywidgets as ipw
-
 from netkiln.layers import Layer, Outline
 from netkiln.layers.network import InputShape
 from netkiln.options import options_of, snake_case
+from netkiln_widgets import light
 from netkiln_widgets.elements import (
     Words,
     button,
@@ -78,7 +77,9 @@ class Card:
         self.paths: dict[PathKey, Path] = {}
         edits, act = owner.edits, self.handler
         self.form = Form(cls, partial(edits.experiment.attempt, self._edit), omit=("name", "trainable", "enabled"))
-        self.name = ipw.Text(description="Name", tooltip="The layer's name. Type to change it", continuous_update=False)
+        self.name = light.Text(
+            description="Name", tooltip="The layer's name. Type to change it", continuous_update=False
+        )
         on_change(self.name, lambda name: edits.experiment.attempt(self._edit, "name", name.strip() or None))
         self.output, self.facts, self.kept = Words("", "shape"), Words("", "quiet"), Words("", "kept")
         self.facts.tooltip = "Multiply-adds are those of the matrix products and convolutions that predict one row"
@@ -95,7 +96,7 @@ class Card:
         self.down = button("", "Move down", act(edits.move, 1), "icon", icon="arrow-down")
         self.remove = button("", "Remove this layer", act(edits.remove), "icon", icon="times")
         self.duplicate = button("", "Duplicate this layer", act(edits.duplicate), "icon", icon="clone")
-        self.move_to = ipw.Dropdown(description="Move to", tooltip="Move this layer to the end of another path")
+        self.move_to = light.Dropdown(description="Move to", tooltip="Move this layer to the end of another path")
         on_change(self.move_to, act(edits.move_to))
         self._moving = row([styled(self.move_to, "field", "inline")], "moving")
         set_visible(self._moving, False)
@@ -199,6 +200,6 @@ class Path:
         self.widget = column([header, self.list.widget], "block-path")
 
 
-def _identified(box: ipw.Box) -> ipw.Box:
+def _identified(box: light.Box) -> light.Box:
     """So that screen.js can say what was dragged where."""
-    return styled(box, f"id-{box.model_id}")
+    return styled(box, f"id-{box.key}")

@@ -5,12 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import ipywidgets as ipw
-
 from netkiln.data import SAMPLES
 from netkiln.data.series_dataset import SeriesDataset
 from netkiln.errors import StateError
-from netkiln_widgets import setup_file
+from netkiln_widgets import light, setup_file
 from netkiln_widgets.elements import Words, counted, on_change, row, set_choices, styled
 from netkiln_widgets.experiment import Experiment, Setup
 from netkiln_widgets.opening import as_table, as_targets_of, is_model_file, usable_variables
@@ -34,13 +32,13 @@ class DataPane(Pane):
         self._namespace = namespace
         samples = "\n".join(f"{name}: {SAMPLES[name].description}" for name in SAMPLES)
         tooltip = f"The data in use, the samples, and the notebook's DataFrames, arrays and datasets.\n{samples}"
-        self.source = ipw.Dropdown(description="Data", tooltip=tooltip)
+        self.source = light.Dropdown(description="Data", tooltip=tooltip)
         box = PathBox("File", self._open, experiment.attempt, "data, a model or a set-up")
         self.path, self.open, self.upload = box.path, box.open, box.upload
-        self.target = ipw.Dropdown(
+        self.target = light.Dropdown(
             description="Target", tooltip="What to predict. For several, set the columns' roles."
         )
-        self.task = ipw.Dropdown(description="Task", tooltip=_TASKS)
+        self.task = light.Dropdown(description="Task", tooltip=_TASKS)
         self.summary = Words("", "quiet", "summary")
         self.problem = Words("", "error")
         on_change(self.source, self.handler(self._choose))

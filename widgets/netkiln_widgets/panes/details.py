@@ -4,7 +4,6 @@ import math
 from functools import partial
 from typing import Any
 
-import ipywidgets as ipw
 import numpy as np
 import pandas as pd
 
@@ -19,7 +18,7 @@ from netkiln.data.series_dataset import SeriesDataset
 from netkiln.data.table_dataset import TableDataset
 from netkiln.data.text_dataset import TextDataset
 from netkiln.errors import OptionError
-from netkiln_widgets import pictures
+from netkiln_widgets import light, pictures
 from netkiln_widgets.elements import Words, button, column, counted, row, set_class, set_visible, styled
 from netkiln_widgets.experiment import Experiment, Setup
 from netkiln_widgets.forms import Form, edited
@@ -53,15 +52,15 @@ class DetailsPane(Pane):
         self._bar = bar
         self._drawn: tuple[Source | None, Dataset | None] = (None, None)
         self.forms: dict[str, Form] = {}
-        self._sections: dict[str, ipw.Box] = {}
+        self._sections: dict[str, light.Box] = {}
         for name, (title, cls) in SECTIONS.items():
             form = self.forms[name] = Form(cls, self.handler(self._edit_option, name), blank="auto")
             self._sections[name] = column([Words(title, "heading"), form.basic, form.advanced])
         self.fixed = Words("", "quiet")
         self.grid = Grid(self.handler(self._edit_column))
         self.doubts, self.notes = Words("", "notice"), Words("", "quiet")
-        self.thumbnails = styled(ipw.HTML(), "thumbnails")
-        self.split, self.scatter = styled(ipw.HTML(), "picture"), styled(ipw.HTML(), "picture")
+        self.thumbnails = styled(light.HTML(), "thumbnails")
+        self.split, self.scatter = styled(light.HTML(), "picture"), styled(light.HTML(), "picture")
         self.mend = button("", "Add this number to Missing", self.handler(self._take_as_missing))
         self._stand_ins: list[float] = []
         self._report = column([Words("Report", "heading"), self.mend, self.doubts, self.notes], "report")

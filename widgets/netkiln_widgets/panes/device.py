@@ -2,11 +2,10 @@
 
 import threading
 
-import ipywidgets as ipw
-
 import netkiln as nk
 from netkiln.devices import KINDS, DeviceInfo, auto_reason, choose
 from netkiln.devices.base import amount
+from netkiln_widgets import light
 from netkiln_widgets.elements import (
     Words,
     button,
@@ -29,7 +28,7 @@ class DevicePane(Pane):
 
     def __init__(self, experiment: Experiment) -> None:
         super().__init__(experiment)
-        self.picker = styled(ipw.Dropdown(description="Device", tooltip="Where the network runs"), "field")
+        self.picker = styled(light.Dropdown(description="Device", tooltip="Where the network runs"), "field")
         self.more = button("", "About the devices", self.handler(self._fold), "icon", icon="info-circle")
         self.speeds = SpeedsPane(experiment, self._choose)
         self.note = Words("", "quiet", "device-note")

@@ -30,6 +30,7 @@ class LearnerPane(Pane):
         self.form = Form(RunOptions, on_edit, omit={each.name for each in options_of(RunOptions)} - {*LEARNING})
         self.cost = Words("", "quiet", "cost")
         self.widget = row([self.form.basic, self.form.advanced, self.cost], "learner")
+        self._working = threading.Lock()
         self._asked: tuple[Any, ...] = ()
         self._answer = ("", False)  # the words, and whether they are a refusal
 
@@ -57,10 +58,13 @@ class LearnerPane(Pane):
 
     def _estimate(self, asked: tuple[Any, ...], *question: Any) -> None:
         """In a thread of its own, since it traces the whole learner."""
-        try:
-            answer = (_cost(*question), False)
-        except Exception as error:
-            answer = (explain(error), True)
+        with self._working:  # after quick edits, only the last is still asked about
+            if asked is not self._asked:
+                return
+            try:
+                answer = (_cost(*question), False)
+            except Exception as error:
+                answer = (explain(error), True)
         if asked is self._asked:
             self._answer = answer
             self.experiment.publish()

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-import ipywidgets as ipw
 import pandas as pd
 
 from netkiln.data import write_csv
 from netkiln.data.series_preprocessing import SeriesPreprocessing
 from netkiln.data.table_preprocessing import TablePreprocessing
 from netkiln.errors import StateError
+from netkiln_widgets import light
 from netkiln_widgets.caught import caught_warnings
 from netkiln_widgets.elements import Words, column, counted, on_change, row, set_visible, styled
 from netkiln_widgets.experiment import Experiment
@@ -27,10 +27,10 @@ class PredictPane(Pane):
         super().__init__(experiment)
         self._bar = bar
         self.box = PathBox("Rows to predict", self._open, experiment.attempt, "a table, arrays or a folder of images")
-        self.probabilities = ipw.Checkbox(
+        self.probabilities = light.Checkbox(
             description="Probabilities", indent=False, tooltip="Add a column for each class's probability"
         )
-        self.keep = ipw.SelectMultiple(
+        self.keep = light.SelectMultiple(
             description="Columns to keep", rows=12, tooltip="Copied beside the predictions. Ctrl-click for several."
         )
         self.writer = Writer("CSV file", "Write", "Write all the predictions to this file", self._write, experiment)

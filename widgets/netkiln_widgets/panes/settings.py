@@ -3,15 +3,15 @@
 from functools import partial
 from typing import Any
 
-import ipywidgets as ipw
-
 from netkiln.options import Declared, Option, options_of
 from netkiln.registry import saved_name
 from netkiln.training import LOSSES, OPTIMIZERS
+from netkiln_widgets import light
 from netkiln_widgets.elements import (
     Words,
     button,
     column,
+    is_visible,
     on_change,
     row,
     set_children,
@@ -35,11 +35,13 @@ class SettingsPane(Pane):
         super().__init__(experiment)
         self.devices = DevicePane(experiment)
         self.device = self.devices.picker
-        self.optimizer = styled(ipw.Dropdown(description="Optimizer", tooltip="The rule that updates weights"), "field")
+        self.optimizer = styled(
+            light.Dropdown(description="Optimizer", tooltip="The rule that updates weights"), "field"
+        )
         on_change(self.optimizer, self.handler(self._choose_optimizer))
         self._basic, self._advanced = row([]), row([], "grow")
         self._make_optimizer_form()
-        self.rate = ipw.FloatLogSlider(min=-5, max=0, step=0.25, readout=False, continuous_update=False)
+        self.rate = light.FloatLogSlider(min=-5, max=0, step=0.25, readout=False, continuous_update=False)
         self.rate.description, self.rate.tooltip = "Learning rate slider", "The learning rate, also during a run"
         on_change(self.rate, lambda rate: self.handler(self._edit_optimizer)("learning_rate", float(f"{rate:.2g}")))
         self.run_form = self._form(*EVERYDAY)
@@ -49,7 +51,7 @@ class SettingsPane(Pane):
         self.balance_form = self._form("balance_classes")
         self.stopping_form = self._form("watch", "stop_at", "checkpoint_file", "best_only")
         self.start_form = self._form("seed", "dtype")
-        self.metrics: dict[str, ipw.Checkbox] = {}
+        self.metrics: dict[str, light.Checkbox] = {}
         self._metrics = row([], "form")
 
         self.more = button("", "More training settings", self.handler(self._fold), "icon", icon="sliders")
@@ -94,7 +96,7 @@ class SettingsPane(Pane):
         for name, box in self.metrics.items():
             box.value, box.disabled = name in options.metrics, busy
 
-        unfolded = self.folded.layout.display != "none"
+        unfolded = is_visible(self.folded)
         set_class(self.more, "pressed", unfolded)
         self.in_force.show("" if unfolded else self._folded_changes(options))
         self.learner.refresh()
@@ -115,9 +117,9 @@ class SettingsPane(Pane):
         set_children(self._basic, [form.basic])
         set_children(self._advanced, [form.advanced])
 
-    def _metric_box(self, name: str) -> ipw.Checkbox:
+    def _metric_box(self, name: str) -> light.Checkbox:
         tooltip = "Show it for the test part when a run ends" if name == CONFUSION else "Measure and plot it too"
-        box = ipw.Checkbox(description=metric_label(name), tooltip=tooltip, indent=False)
+        box = light.Checkbox(description=metric_label(name), tooltip=tooltip, indent=False)
         on_change(box, partial(self.handler(self._choose_metric), name))
         return styled(box, "flag")
 
@@ -132,7 +134,7 @@ class SettingsPane(Pane):
         return f"Also set: {', '.join(changed)}." if changed else ""
 
     def _fold(self) -> None:
-        set_visible(self.folded, self.folded.layout.display == "none")
+        set_visible(self.folded, not is_visible(self.folded))
 
     def _choose_optimizer(self, name: str) -> None:
         cls = OPTIMIZERS[name]

@@ -3,11 +3,10 @@
 import math
 from typing import Any
 
-import ipywidgets as ipw
-
 from netkiln.data import Dataset
 from netkiln.training.baseline import baseline_scores
 from netkiln.training.progress import progress_words
+from netkiln_widgets import light
 from netkiln_widgets.elements import Words, after_epochs, column, counted, styled
 from netkiln_widgets.experiment import Experiment, Setup
 from netkiln_widgets.online import Online, online_scores
@@ -19,7 +18,7 @@ from netkiln_widgets.training import Training
 class StatusPane(Pane):
     def __init__(self, experiment: Experiment) -> None:
         super().__init__(experiment)
-        self.bar = styled(ipw.FloatProgress(max=1), "progress")
+        self.bar = styled(light.FloatProgress(max=1), "progress")
         self.words = Words("", "status")
         self.widget = column([self.bar, self.words])
         self._baseline: tuple[Dataset | None, dict[str, float]] = (None, {})

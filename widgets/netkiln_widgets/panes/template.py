@@ -1,8 +1,7 @@
 """The choice of a template, and Undo and Redo."""
 
-import ipywidgets as ipw
-
 from netkiln.data.autoencoding_dataset import can_be_autoencoded
+from netkiln_widgets import light
 from netkiln_widgets.elements import button, on_change, row, set_choices, styled
 from netkiln_widgets.experiment import Experiment, Setup
 from netkiln_widgets.opening import as_table
@@ -15,7 +14,7 @@ class TemplatePane(Pane):
     def __init__(self, experiment: Experiment) -> None:
         super().__init__(experiment)
         about = "".join(f"\n{each.name}: {each.about}" for each in TEMPLATES)
-        self.picker = ipw.Dropdown(description="Template", tooltip=f"Layers and settings that fit the data{about}")
+        self.picker = light.Dropdown(description="Template", tooltip=f"Layers and settings that fit the data{about}")
         self.undo = button("", "Undo (Ctrl+Z)", self.handler(experiment.undo), "icon", "undo", "repeats", icon="undo")
         self.redo = button(
             "", "Redo (Ctrl+Shift+Z)", self.handler(experiment.redo), "icon", "redo", "repeats", icon="redo"

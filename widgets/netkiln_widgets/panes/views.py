@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-import ipywidgets as ipw
-
+from netkiln_widgets import light
 from netkiln_widgets.elements import button, close_tree, column, counted, row, set_class, set_visible
 from netkiln_widgets.experiment import Experiment
 from netkiln_widgets.panes.code import CodePane
@@ -42,8 +41,8 @@ class ViewsPane(Pane):
         self,
         experiment: Experiment,
         bar: DataPane,
-        network: ipw.Box,
-        notices: ipw.Box,
+        network: light.Box,
+        notices: light.Box,
         keeper: Keeper,
         recovery: Recovery,
     ) -> None:

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar
 
+from bokeh.models import CustomJSTicker, CustomJSTickFormatter
 from bokeh.palettes import interp_palette
 from bokeh.plotting import figure
 
@@ -18,6 +19,10 @@ TABS = ("Loss", "Weights", "Predictions", "Inside", "Online")
 # Blue and orange stay apart for colour-blind readers, on light and on dark.
 BLUE, ORANGE, GREY = "#2b8cd6", "#e68a00", "#999999"
 SIGNED = interp_palette(("#0b4f8a", "#5aa7de", "#f4f4f4", "#f0a23c", "#8f4300"), 127)
+
+# Over less than two decades, Bokeh's own ticks are evenly spaced numbers, which crowd at the top.
+_LOG_TICKS = Path(__file__).with_name("log_ticks.js").read_text(encoding="utf-8")
+_LOG_LABEL = "const near = +tick.toPrecision(10); return near < 1e-3 || near >= 1e5 ? near.toExponential() : `${near}`"
 
 
 class Plot(ABC):
@@ -47,6 +52,9 @@ def every_plot() -> list[type[Plot]]:
 def blank_figure(**options: Any) -> Any:
     """A figure that fills its cell. The panel gives it the colours of JupyterLab's theme."""
     made = figure(sizing_mode="stretch_both", **options)
+    if options.get("y_axis_type") == "log":
+        made.yaxis.ticker = CustomJSTicker(major_code=_LOG_TICKS, minor_code="return []")
+        made.yaxis.formatter = CustomJSTickFormatter(code=_LOG_LABEL)
     made.toolbar.logo = None
     made.toolbar.autohide = True
     made.axis.minor_tick_line_color = None

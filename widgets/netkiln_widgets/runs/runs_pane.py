@@ -8,10 +8,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import ipywidgets as ipw
-
 from netkiln.devices.base import amount
 from netkiln.experiments.record import KeptRun, differences
+from netkiln_widgets import light
 from netkiln_widgets.elements import Words, button, column, counted, on_change, row, set_choices, set_visible, styled
 from netkiln_widgets.experiment import Experiment
 from netkiln_widgets.panes.pane import Pane
@@ -36,9 +35,9 @@ class RunsPane(Pane):
     def __init__(self, experiment: Experiment, keeper: Keeper, to_builder: Callable[[], None]) -> None:
         super().__init__(experiment)
         self._keeper, self._to_builder = keeper, to_builder
-        self.group = styled(ipw.Dropdown(description="Show", tooltip="Which runs the table lists"), "field", "inline")
-        self.score = styled(ipw.Dropdown(description="Curve", tooltip="The score that is drawn"), "field", "inline")
-        self.name = styled(ipw.Text(description="Name", continuous_update=False), "field", "inline")
+        self.group = styled(light.Dropdown(description="Show", tooltip="Which runs the table lists"), "field", "inline")
+        self.score = styled(light.Dropdown(description="Curve", tooltip="The score that is drawn"), "field", "inline")
+        self.name = styled(light.Text(description="Name", continuous_update=False), "field", "inline")
         self.name.tooltip = "Type another name for the chosen run and its file, and press Enter"
         tooltip = "Put the chosen run's network, weights, settings and data on the screen"
         self.open = button("Put in builder", tooltip, self.handler(self._bring_back, False))

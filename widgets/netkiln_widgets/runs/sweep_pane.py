@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import ipywidgets as ipw
-
 import netkiln as nk
 from netkiln.errors import NetkilnError, OptionError, StateError
 from netkiln.experiments.plan import TRIES
 from netkiln.options import Declared, option
+from netkiln_widgets import light
 from netkiln_widgets.elements import (
     Words,
     button,
@@ -42,8 +41,8 @@ class _Row:
 
     def __init__(self, pane: "SweepPane", path: str, text: str) -> None:
         self.path = path
-        self.option = styled(ipw.Dropdown(description="Vary", tooltip="The option to vary"), "field")
-        self.values = styled(ipw.Text(text, description="Values", tooltip=HOW, continuous_update=False), "field")
+        self.option = styled(light.Dropdown(description="Vary", tooltip="The option to vary"), "field")
+        self.values = styled(light.Text(text, description="Values", tooltip=HOW, continuous_update=False), "field")
         self.remove = button("", "Do not vary this", pane.handler(pane._remove, self), "icon", icon="times")
         on_change(self.option, pane.handler(pane._switch, self))
         on_change(self.values, pane.handler(lambda _: None))
@@ -81,7 +80,7 @@ class SweepPane(Pane):
 
         self.status, self.error = Words("", "sweep-status"), Words("", "error")
         self.best = button("Put best in builder", "The best seed of the best setting", self.handler(self._take_best))
-        self.bar = styled(ipw.FloatProgress(max=1), "progress")
+        self.bar = styled(light.FloatProgress(max=1), "progress")
         self.summary, self.trials = Table(label="Settings"), Table(label="Trials")
         self._heading = Words("", "heading")
         tables = [self._heading, self.summary, Words("Trials", "heading"), self.trials]

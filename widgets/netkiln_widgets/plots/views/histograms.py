@@ -34,7 +34,7 @@ class HistogramsPlot(Plot):
         epochs = np.array([each.epoch for each in moments])
         width = float(np.ptp(epochs)) or 1
         nearest = np.abs(epochs[0] + (np.arange(COLUMNS)[:, None] + 0.5) / COLUMNS * width - epochs).argmin(1)
-        page.note = "Lines: the median, 5% and 95%"
+        page.note = "By epoch. Lines: the median, 5% and 95%"
         for weight in page.some("Arrays", sorted(weights, key=lambda each: len(each.shape) < 2)):
             values = np.array([self._values(each, weight) for each in moments], float)
             low, high = values.min(), values.max()
@@ -61,7 +61,7 @@ class HistogramsPlot(Plot):
 
 def _figure(name: str) -> Any:
     ranges = {each: DataRange1d(range_padding=0) for each in ("x_range", "y_range")}
-    figure = blank_figure(tools="box_zoom,reset", x_axis_label="Epoch", **ranges)
+    figure = blank_figure(tools="box_zoom,reset", **ranges)
     scale = LinearColorMapper(palette=SHADES, low=0, high=1, name=f"scale of {name}")
     image = figure.image("image", "x", "y", "dw", "dh", source=image_source(name), color_mapper=scale)
     ranks = ColumnDataSource({"epoch": [], **{f"p{each}": [] for each in PERCENTILES}}, name=f"ranks of {name}")

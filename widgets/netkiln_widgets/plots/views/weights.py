@@ -79,6 +79,7 @@ def _figure(group: str, weights: tuple[tuple[str, bool, tuple[str, ...]], ...]) 
             figure.segment(borders, top - height, borders, top, color="black")
             names = {(i + 0.5) / len(gates): gate for i, gate in enumerate(gates)}
             figure.xaxis.update(visible=True, ticker=list(names), major_label_overrides=names)
+            figure.xaxis.major_label_orientation = 0.6  # side by side they would overlap
         labels[top - height / 2] = PlainText(text=name)
         top -= height + GAP
     figure.add_tools(HoverTool(renderers=images, tooltips=[("weight", "@image")]))

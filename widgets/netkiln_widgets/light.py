@@ -1,0 +1,67 @@
+"""ipywidgets' controls, with far fewer messages: a screen has hundreds, and each message costs about a millisecond.
+
+They have no widgets of their own for layout and style, since style sheets do that. And the page first hears of one
+when its parent is sent, in the state that it has by then.
+"""
+
+import secrets
+from typing import Any
+
+import ipywidgets as ipw
+
+
+class _Light(ipw.Widget):
+    layout = style = None
+    _waiting = False
+
+    def __init__(self, *arguments: Any, **traits: Any) -> None:
+        self.key, self._waiting = secrets.token_hex(16), True  # its model's id, without sending it
+        super().__init__(*arguments, model_id=self.key, **traits)
+
+    def open(self) -> None:
+        """Left to `reveal`."""
+
+    def reveal(self) -> None:
+        """Sends it to the page, with all that it holds."""
+        if self._waiting:
+            self._waiting = False
+            super().open()
+
+    @property
+    def model_id(self) -> str:
+        self.reveal()
+        return self.key
+
+    def close(self) -> None:
+        self._waiting = False
+        super().close()
+
+
+class Box(_Light, ipw.Box): ...
+
+
+class Button(_Light, ipw.Button): ...
+
+
+class Checkbox(_Light, ipw.Checkbox): ...
+
+
+class Combobox(_Light, ipw.Combobox): ...
+
+
+class Dropdown(_Light, ipw.Dropdown): ...
+
+
+class FloatLogSlider(_Light, ipw.FloatLogSlider): ...
+
+
+class FloatProgress(_Light, ipw.FloatProgress): ...
+
+
+class HTML(_Light, ipw.HTML): ...
+
+
+class SelectMultiple(_Light, ipw.SelectMultiple): ...
+
+
+class Text(_Light, ipw.Text): ...
