@@ -154,6 +154,14 @@ def test_editing_your_own_code_or_what_it_reads_runs_its_trials_again(orders):
         assert len(orders) == count
 
 
+def test_editing_your_own_loss_runs_its_trials_again(orders):
+    code = "@nk.register\ndef mine(targets, outputs):\n    return abs(outputs - targets) * {}"
+    for scale, count in ((1, 1), (1, 1), (2, 2)):
+        exec(code.format(scale), {"__name__": "__main__", "nk": nk})
+        sweep(network(), curve(), loss="mine")
+        assert len(orders) == count
+
+
 def test_a_model_made_before_its_class_was_edited_is_refused():
     with pytest.raises(nk.NetkilnError, match="Mine has been defined again"):
         sweep({"old": own_model(), "new": own_model(scale=2)}, curve())

@@ -16,6 +16,7 @@ from netkiln.experiments.search import Search
 from netkiln.experiments.space import Grid, Range, Setting, Trial, checked_space, samples
 from netkiln.model import Sequential
 from netkiln.options import Option
+from netkiln.registry import OWN
 from netkiln.training.callbacks import Callback, EarlyStopping, ModelCheckpoint, checked_callbacks
 from netkiln.training.preparation import FitOptions
 from netkiln.training.settings import SEED
@@ -82,7 +83,7 @@ class Plan:
     def key(self, recipe: Recipe, trial: Trial) -> str:
         """Covers all that decides a trial's result but the device."""
         named = {value for _, value in flattened("", recipe.config) if isinstance(value, str)}
-        code = [text for name, text in sorted(self._code.items()) if name in named]
+        code = [text for name, text in sorted(self._code.items()) if name in named or name.removeprefix(OWN) in named]
         bar = trial.bar and (self.monitor.name, trial.bar)
         return Fingerprint((self._shared_key, vars(recipe), code, trial.seed, bar), follow_names=False).text[:32]
 
