@@ -1,6 +1,10 @@
 """Fixtures for every test: the devices, and what a missing requirement means."""
 
+import gc
 import os
+
+# Before NumPy loads. The matrices are small, and its idle threads would spin in every process.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import pytest
 
@@ -10,6 +14,14 @@ from netkiln.layers import ACTIVATIONS, LAYERS
 from netkiln.training import LOSSES, OPTIMIZERS
 
 os.environ.setdefault("KERAS_BACKEND", "jax")
+# Most kernels run for microseconds, and PoCL takes as long again to optimise them. See `optimising`.
+os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
+
+
+@pytest.fixture
+def optimising(monkeypatch):
+    """PoCL builds as it does for users. The table of cases, with every kind of kernel, and real workloads run so."""
+    monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", "")
 
 
 @pytest.fixture(autouse=True)
@@ -60,6 +72,13 @@ def pytest_collection_modifyitems(items):
     """In a parallel run, a file's tests share what they compile, and the browser's share one JupyterLab."""
     for item in items:
         item.add_marker(pytest.mark.xdist_group("browser" if item.path.parent.name == "browser" else item.path.stem))
+
+
+def pytest_collection_finish():
+    """Keras, JAX and Bokeh bring a million objects, which every full collection of garbage would walk through."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def _refuse_skip_in_ci(report):

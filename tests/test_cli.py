@@ -1,4 +1,4 @@
-"""The `netkiln` command, in a process of its own."""
+"""The `netkiln` command."""
 
 import io
 import os
@@ -30,14 +30,23 @@ def folder(tmp_path_factory):
     return folder
 
 
-def netkiln(folder, line):
+@pytest.fixture
+def netkiln(folder, monkeypatch, capsys):
+    def run(line):
+        monkeypatch.chdir(folder)
+        return subprocess.CompletedProcess(line, main(line.split()), *capsys.readouterr())
+
+    return run
+
+
+def in_a_process(folder, line):
     environment = os.environ | {"PYTHONPATH": str(Path(nk.__file__).parents[1])}
     command = [sys.executable, "-m", "netkiln", *line.split()]
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
 def test_predict_prints_labels_and_probabilities_as_csv(folder):
-    done = netkiln(folder, "predict trees.h5 rows.csv --keep id --probabilities --device numpy")
+    done = in_a_process(folder, "predict trees.h5 rows.csv --keep id --probabilities --device numpy")
     assert (done.returncode, done.stderr) == (0, "")
     table = pandas.read_csv(io.StringIO(done.stdout))
     assert list(table) == ["id", "tree", "probability_ash", "probability_elm", "probability_oak"]
@@ -47,8 +56,8 @@ def test_predict_prints_labels_and_probabilities_as_csv(folder):
     np.testing.assert_allclose(table.iloc[:, 2:], expected, atol=1e-5)
 
 
-def test_a_model_of_arrays_takes_the_columns_that_are_not_kept(folder):
-    done = netkiln(folder, "predict arrays.h5 rows.csv --keep id -o out.csv --device numpy")
+def test_a_model_of_arrays_takes_the_columns_that_are_not_kept(folder, netkiln):
+    done = netkiln("predict arrays.h5 rows.csv --keep id -o out.csv --device numpy")
     assert (done.returncode, done.stdout) == (0, "")
     np.testing.assert_allclose(
         pandas.read_csv(folder / "out.csv")[["output_1"]], regressor().predict(X.round(2)), atol=1e-5
@@ -63,29 +72,28 @@ def test_a_model_of_arrays_takes_the_columns_that_are_not_kept(folder):
     ],
 )
 def test_an_error_is_one_line_and_a_status(folder, line, message):
-    done = netkiln(folder, line)
+    done = in_a_process(folder, line)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert message in done.stderr
 
 
-def test_info_describes_the_layers_the_inputs_and_the_training(folder):
-    text = netkiln(folder, "info trees.h5").stdout
+def test_info_describes_the_layers_the_inputs_and_the_training(netkiln):
+    text = netkiln("info trees.h5").stdout
     for words in ("Dense(3, activation='softmax')", "15 weights", "Input a: a number", "'ash'", "40 epochs", "seed 7"):
         assert words in text
     assert f"Fingerprint {nk.Sequential([nk.Dense(3, activation='softmax')], input_shape=(4,)).fingerprint}" in text
     assert "Last epoch: loss" in text
-    assert "Input: an array of numbers (rows, 4)" in netkiln(folder, "info arrays.h5").stdout
+    assert "Input: an array of numbers (rows, 4)" in netkiln("info arrays.h5").stdout
 
 
-def test_info_describes_a_model_that_it_cannot_load_and_says_what_that_needs(folder, forget, capsys):
+def test_info_describes_a_model_that_it_cannot_load_and_says_what_that_needs(folder, forget, netkiln):
     scaled, bent, quartic = define()
     layers = [nk.Residual([scaled(0.5)]), nk.Dense(3, activation=bent), nk.Dense(1)]
     model = nk.Sequential(layers, device="numpy", seed=7)
     model.fit(nk.data.arrays(X, X[:, 0]), loss=quartic, optimizer=nk.SGD(0.001), epochs=2, progress=False)
     model.save(folder / "own.h5")
     forget()
-    assert main(["info", str(folder / "own.h5")]) == 0
-    text = capsys.readouterr().out
+    text = netkiln("info own.h5").stdout
     for words in (
         "Residual(layers=[Scaled(offset=0.5)])\nDense(units=3, activation='bent')\nDense(1)\n23 weights",
         "2 epochs with SGD(learning_rate=0.001), the loss quartic, batches of 32, seed 7",
@@ -96,7 +104,7 @@ def test_info_describes_a_model_that_it_cannot_load_and_says_what_that_needs(fol
         assert words in text
 
 
-def test_devices_lists_each_device_and_the_automatic_choice(folder):
-    lines = netkiln(folder, "devices").stdout.splitlines()
+def test_devices_lists_each_device_and_the_automatic_choice(netkiln):
+    lines = netkiln("devices").stdout.splitlines()
     assert {each.name for each in nk.devices()} <= {line.partition(": ")[0] for line in lines}
     assert lines[-1].startswith("auto is ")

@@ -9,6 +9,7 @@ from harness import Runner, Table, Traced, assert_close
 from netkiln.devices import meanings
 from netkiln.graph.tensor import in_order
 
+pytestmark = pytest.mark.usefixtures("optimising")
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 SIZES = [{"rows": 7, "time": 5}, {"rows": 1, "time": 2}, {"rows": 67, "time": 6}]
 # A driver compiles each GPU kernel on its own, so float64 is tried there on one case for each kind of kernel.

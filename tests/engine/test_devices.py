@@ -20,6 +20,7 @@ from netkiln.devices import choose
 from netkiln.graph.primitives import stored
 from netkiln.graph.program import Program
 
+pytestmark = pytest.mark.usefixtures("optimising")
 X = np.random.default_rng(0).normal(size=(600, 40)).astype("float32")
 
 REPORT = """

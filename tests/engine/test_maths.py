@@ -7,6 +7,7 @@ import pytest
 
 import netkiln as nk
 
+pytestmark = pytest.mark.usefixtures("optimising")
 FUNCTIONS = {
     "exp": np.exp,
     "expm1": np.expm1,

@@ -14,7 +14,7 @@ import pytest
 import netkiln as nk
 from formats.keras_files import without_child  # noqa: F401
 from formats.keras_models import random_model, with_random_weights
-from layers.random_models import assert_close, assert_same_weights, normal
+from layers.random_models import assert_close, assert_same_weights, normal, quick_keras
 
 HERE = Path(__file__).parent
 REAL = Path(__file__).resolve().parents[3] / "shared" / "data"
@@ -24,8 +24,8 @@ pytestmark = [pytest.mark.usefixtures("without_child"), pytest.mark.filterwarnin
 
 @pytest.fixture
 def keras():
-    pytest.importorskip("jax").config.update("jax_disable_most_optimizations", True)
-    return pytest.importorskip("keras")
+    with quick_keras() as keras:
+        yield keras
 
 
 @pytest.fixture

@@ -1,5 +1,8 @@
 """Small models with random weights, and their twins in Keras."""
 
+import contextlib
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -21,29 +24,43 @@ def normal(*shape, seed=2):
     return np.random.default_rng(seed).normal(size=shape).astype("float32")
 
 
+@contextlib.contextmanager
+def quick_keras():
+    """Keras, for models whose weights are then set. Each runs once or twice, so compiling is most of its cost."""
+    keras = pytest.importorskip("keras")
+    pytest.importorskip("jax").config.update("jax_disable_most_optimizations", True)
+    with contextlib.ExitStack() as patches:
+        for name in ("VarianceScaling", "Orthogonal", "RandomUniform"):  # compiled for each shape
+            patches.enter_context(mock.patch.object(getattr(keras.initializers, name), "__call__", _ones))
+        yield keras
+
+
+def _ones(initializer, shape, dtype=None):
+    return np.ones(shape, dtype or "float32")
+
+
 def keras_twin(model, make_layers):
     """`make_layers` is given the module keras.layers."""
-    keras = pytest.importorskip("keras")
-    # Each twin runs once or twice, so compiling is nearly all that it costs.
-    pytest.importorskip("jax").config.update("jax_disable_most_optimizations", True)
-    twin = keras.Sequential([keras.Input(model.input_shape), *make_layers(keras.layers)])
+    with quick_keras() as keras:
+        twin = keras.Sequential([keras.Input(model.input_shape), *make_layers(keras.layers)])
     twin.set_weights(model.get_weights())
     return twin
 
 
-def keras_gradients(twin, x, loss_of, *, training=True):
-    """The outputs, `loss_of(outputs)` with any penalties, its gradients, and the new untrained weights."""
+def keras_gradients(twin, x, loss_of):
+    """The predictions; and in training, `loss_of(outputs)` with any penalties, its gradients and the new statistics."""
     jax = pytest.importorskip("jax")
 
     def total(weights):
         others = [each.value for each in twin.non_trainable_variables]
-        outputs, others, penalties = twin.stateless_call(weights, others, x, training=training, return_losses=True)
-        return loss_of(outputs) + sum(penalties), (outputs, others)
+        predictions, _ = twin.stateless_call(weights, others, x, training=False)
+        outputs, others, penalties = twin.stateless_call(weights, others, x, training=True, return_losses=True)
+        return loss_of(outputs) + sum(penalties), (predictions, others)
 
-    (loss, (outputs, others)), gradients = jax.jit(jax.value_and_grad(total, has_aux=True))(
+    (loss, (predictions, others)), gradients = jax.jit(jax.value_and_grad(total, has_aux=True))(
         [each.value for each in twin.trainable_variables]
     )
-    return outputs, float(loss), gradients, others
+    return predictions, float(loss), gradients, others
 
 
 def assert_close(actual, expected, tolerance=1e-5):

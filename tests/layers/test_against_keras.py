@@ -16,9 +16,9 @@ NOT_NAMED_IN_KERAS = {"sin": keras.ops.sin, "hard_sigmoid_keras2": lambda x: ker
 
 def assert_same_results(model, twin, x):
     y = normal(*model.predict(x).shape, seed=3)
-    _, loss, gradients, _ = keras_gradients(twin, x, lambda outputs: ((outputs - y) ** 2).mean())
+    predictions, loss, gradients, _ = keras_gradients(twin, x, lambda outputs: ((outputs - y) ** 2).mean())
     ours = model.gradients(x, y, loss="mse")
-    assert_close(model.predict(x), twin.predict_on_batch(x))
+    assert_close(model.predict(x), predictions)
     assert_close(ours[0], loss)
     assert_close(ours[1], gradients)
 

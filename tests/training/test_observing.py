@@ -22,9 +22,9 @@ WAYS = [
 
 def fitted(horizon, device="numpy"):
     data = nk.data.series(ROWS, target="level", time="day", window=4, horizon=horizon)
-    model = nk.Sequential([nk.GRU(3), nk.Dense(data.preprocessing.outputs)], device=device, seed=0)
+    model = nk.Sequential([nk.GRU(3), nk.Dense(data.preprocessing.outputs)], device="numpy", seed=0)
     model.fit(data, progress=False)
-    return model
+    return model.to(device)
 
 
 def numbers(frame):

@@ -157,7 +157,7 @@ def test_the_cost_of_rtrl_is_known_first_and_a_size_that_cannot_fit_is_refused()
 
 
 def test_steps_leave_nothing_behind(cpu):
-    stream = model_of(device=cpu).stream(update_every=3)
+    stream = model_of(nk.Dropout(0.3), device=cpu).stream(update_every=3)  # which an earlier test has compiled
     stream.run(XS, YS)
     tracemalloc.start()
     sizes = []
@@ -175,7 +175,7 @@ def test_steps_leave_nothing_behind(cpu):
 
 
 def test_a_stream_follows_its_model_to_another_device(cpu):
-    moved, kept = (model_of().stream() for _ in range(2))
+    moved, kept = (model_of(nk.Dropout(0.3)).stream() for _ in range(2))
     moved.run(XS[:9], YS[:9])
     moved.model.to(cpu)
     assert_close(moved.run(XS[9:], YS[9:]), kept.run(XS, YS)[9:])
