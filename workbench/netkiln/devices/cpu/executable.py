@@ -123,7 +123,7 @@ class CpuExecutable(Executable):
         for buffer, place in places.items():
             self.at[unit.buffers[buffer]] = self.memory.address + place
         self.tables = tables
-        self.teams = (_Team * len(counts))(*zip(counts, map(ctypes.addressof, tables), strict=True))
+        self.teams = (_Team * len(counts))(*map(_Team, counts, map(ctypes.addressof, tables)))
         frame = self.frame
         frame.own, frame.own_bytes = self.memory.address + shared_bytes, max(own_sizes)
         frame.team, frame.teams, frame.trials = ctypes.addressof(self.teams), len(counts), _Trials()
