@@ -11,19 +11,30 @@ nk_pack pack;
 nk_multiply_packed multiply_packed;
 nk_multiply multiply;
 
+/* Some rows of a transposed A, whose terms each lie in a cache line of their own, side by side. */
+static void pack_strip(long rows, long k, const real *restrict a, long a_k, real *restrict strip) {
+    for (long t = 0; t < k; t++, a += a_k, strip += TILE_ROWS)
+        if (rows == TILE_ROWS) memcpy(strip, a, TILE_ROWS * sizeof(real)), __builtin_prefetch(a + 3 * TILE_ROWS);
+        else for (long r = 0; r < TILE_ROWS; r++) strip[r] = a[nk_min(r, rows - 1)];
+}
+
 /* At most DEPTH terms. */
 static void multiply_block(long m, long n, long k, const real *a, long a_m, long a_k, const real *b, long term_step,
                            long panel_step, real *c, long c_m, int add) {
+    const int packs_a = a_m == 1 && k * a_k > UNPACKED_SIZE && n >= 4 * PANEL;
+    real strip[DEPTH * TILE_ROWS];
     long at[DEPTH];
-    for (long term = 0; term < k; term++) at[term] = term * a_k;
+    for (long term = 0; term < k; term++) at[term] = term * (packs_a ? TILE_ROWS : a_k);
     tile t = {.at = at, .terms = k, .term_step = term_step, .panel_step = panel_step, .add = add};
-    const long most = m <= TILE_ROWS ? n : nk_max(BLOCK_SIZE / nk_max(k, 1) / WIDEST(1), 1) * WIDEST(1);
+    const long most = m <= TILE_ROWS || n * k <= BLOCK_SIZE ? n : BLOCK_SIZE / k / WIDEST(1) * WIDEST(1);
     for (long j = 0; j < n; j += t.columns) {
         t.b = b + j / PANEL * panel_step;
         t.columns = nk_min(most, n - j);
         for (long i = 0, rows; i < m; i += rows) {
             rows = tile_rows(m - i);
-            for (long r = 0; r < TILE_ROWS; r++) t.a[r] = a + (i + r) * a_m, t.c[r] = c + (i + r) * c_m + j;
+            if (packs_a) pack_strip(rows, k, a + i, a_k, strip);
+            for (long r = 0; r < TILE_ROWS; r++)
+                t.a[r] = packs_a ? strip + r : a + (i + r) * a_m, t.c[r] = c + (i + r) * c_m + j;
             run_strip(rows, &t);
         }
     }
