@@ -19,6 +19,7 @@ class Product(NamedTuple):
 
     m: Dim
     n: Dim
+    k: Dim  # about how many terms each result has
     terms: tuple[str, str]  # the range of k
     load_a: str  # sets `a` from z, m and k, unless it is 0
     load_b: str  # sets `b` from z, k and n
@@ -29,8 +30,9 @@ class Product(NamedTuple):
 
 
 def _tiled(writer: Writer, core: Tensor, p: Product) -> Body:
-    m, n, z = (evaluate(d, dict.fromkeys(symbols(d), 1024) | _TYPICAL_SIZES) for d in (p.m, p.n, p.parts * p.groups))
-    down, across = (min(4, 1 << max((size - 1) // 16, 0).bit_length()) for size in (m, n))
+    dims = p.m, p.n, p.k, p.parts * p.groups
+    m, n, k, z = (evaluate(dim, dict.fromkeys(symbols(dim), 1024) | _TYPICAL_SIZES) for dim in dims)
+    down, across, depth = (min(4, 1 << max((size - 1) // 16, 0).bit_length()) for size in (m, n, k))
     while down * across > 1 and z * -(-m // (16 * down)) * -(-n // (16 * across)) < _ENOUGH_GROUPS:
         down, across = (down // 2, across) if down >= across else (down, across // 2)
     lines = writer.filled(
@@ -43,6 +45,7 @@ def _tiled(writer: Writer, core: Tensor, p: Product) -> Body:
         k_end=p.terms[1],
         down=down,
         across=across,
+        depth=min(depth, 4 // max(down, across)),  # a small tile would do little but wait for each round of loads
         load_a=p.load_a,
         load_b=p.load_b,
         a_along_k=int(p.a_along_k),
@@ -67,7 +70,7 @@ def matrix_product(writer: Writer, core: Tensor, operands: list[Access]) -> Body
     (m, k), a_strides = (a.shape, a.strides) if core.op == "matmul" else (a.shape[::-1], a.strides[::-1])
     load_a, load_b = f"a = {writer.element(a, 'mk', a_strides)};", f"b = {writer.element(b, 'kn', b.strides)};"
     terms = ("0", writer.number(k))
-    return _tiled(writer, core, Product(m, b.shape[1], terms, load_a, load_b, a_strides[1] == 1, b.strides[0] == 1))
+    return _tiled(writer, core, Product(m, b.shape[1], k, terms, load_a, load_b, a_strides[1] == 1, b.strides[0] == 1))
 
 
 def geometry(writer: Writer, core: Tensor) -> str:
@@ -88,16 +91,18 @@ def convolution(writer: Writer, core: Tensor, operands: list[Access]) -> Body:
 
     by_filter = f"b = {second}[k * {filters} + {group} * {outs} + n];"
     if core.op == "conv":
-        p = Product(product(output[:3]), outs, ("0", str(taps * ins)), from_x("m", "k"), by_filter, True)
+        p = Product(product(output[:3]), outs, taps * ins, ("0", str(taps * ins)), from_x("m", "k"), by_filter, True)
     elif core.op == "conv_input":
         found = f"const int pixel = nk_target(g, m, k / {outs});"
         load_a = f"{found} if (pixel >= 0) a = {first}[pixel * {filters} + z * {outs} + k % {outs}];"
         load_b = f"b = {second}[((z * {outs} + k % {outs}) * {taps} + k / {outs}) * {ins} + n];"
-        p = Product(product(image[:3]), ins, ("0", str(taps * outs)), load_a, load_b, True)
+        p = Product(product(image[:3]), ins, taps * outs, ("0", str(taps * outs)), load_a, load_b, True)
     else:
         parts, pixels = core.shape[0], writer.number(product(output[:3]))
         start, end = (f"(int)((long)(z / {groups} + {i}) * {pixels} / {writer.number(parts)})" for i in (0, 1))
-        p = Product(taps * ins, outs, (start, end), from_x("k", "m"), by_filter, False, parts=parts)
+        p = Product(
+            taps * ins, outs, product(output[1:3]), (start, end), from_x("k", "m"), by_filter, False, parts=parts
+        )
     narrow = groups > 1 and evaluate(p.n, {}) < 4
     body = (_direct if narrow else _tiled)(writer, core, p._replace(groups=groups))
     return body._replace(lines=[geometry(writer, core), *body.lines])

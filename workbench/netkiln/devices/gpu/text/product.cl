@@ -1,6 +1,6 @@
 /* Z products C (M, N) = A (M, K) B (K, N). A group makes one tile of one C, with its threads 16 by 16. A thread's
  * elements lie 16 apart, so that neighbours read different banks and write adjacent addresses. */
-NK_LOCAL $real a_tile[16][16 * $down + 1], b_tile[16][16 * $across + 1];
+NK_LOCAL $real a_tile[16 * $depth][16 * $down + 1], b_tile[16 * $depth][16 * $across + 1];
 const int M = $m, N = $n;
 const int tiles_across = (int)nk_max(nk_pieces(N, 16 * $across), 1);
 const int tiles_down = (int)nk_max(nk_pieces(M, 16 * $down), 1);
@@ -14,23 +14,25 @@ for (int i = 0; i < $down * $across; i++) sums[i / $across][i % $across] = 0;
 int k0 = k_start;
 do {
 #pragma unroll
-    for (int i = 0; i < $down; i++) { /* adjacent threads load along whichever axis is adjacent in memory */
-        const int along = $a_along_k ? row + 16 * i : column + 16 * i, deep = $a_along_k ? column : row;
+    for (int i = 0; i < $down * $depth; i++) { /* adjacent threads load along whichever axis is adjacent in memory */
+        const int along = ($a_along_k ? row : column) + 16 * (i / $depth);
+        const int deep = ($a_along_k ? column : row) + 16 * (i % $depth);
         const int m = m0 + along, k = k0 + deep;
         $real a = 0;
         if (m < M && k < k_end) { $load_a }
         a_tile[deep][along] = a;
     }
 #pragma unroll
-    for (int j = 0; j < $across; j++) {
-        const int along = $b_along_k ? row + 16 * j : column + 16 * j, deep = $b_along_k ? column : row;
+    for (int j = 0; j < $across * $depth; j++) {
+        const int along = ($b_along_k ? row : column) + 16 * (j / $depth);
+        const int deep = ($b_along_k ? column : row) + 16 * (j % $depth);
         const int n = n0 + along, k = k0 + deep;
         $real b = 0;
         if (n < N && k < k_end) { $load_b }
         b_tile[deep][along] = b;
     }
     NK_BARRIER;
-    for (int k = 0; k < 16; k++) {
+    for (int k = 0; k < 16 * $depth; k++) {
         $real a[$down], b[$across];
 #pragma unroll
         for (int i = 0; i < $down; i++) a[i] = a_tile[k][row + 16 * i];
@@ -40,7 +42,7 @@ do {
         for (int i = 0; i < $down * $across; i++) sums[i / $across][i % $across] += a[i / $across] * b[i % $across];
     }
     NK_BARRIER;
-} while ((k0 += 16) < k_end);
+} while ((k0 += 16 * $depth) < k_end);
 #pragma unroll
 for (int e = 0; e < $down * $across; e++) {
     const int m = m0 + row + 16 * (e / $across), n = n0 + column + 16 * (e % $across);
