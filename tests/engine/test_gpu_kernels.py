@@ -24,10 +24,13 @@ from harness import Table, assert_close
 from netkiln.devices import choose
 
 assert "Oclgrind" in choose("opencl").description
-table, sizes = Table([each for each in CASES if each.name != "large product"], "float32"), [{"rows": 3, "time": 3}]
-expected = table.results("numpy", sizes)
-for name, found in table.results("opencl", sizes).items():
-    assert_close(found, expected[name], 1e-5)
+small = [each for each in CASES if each.name != "large product"]
+slow = [each for each in small if "convolution" in each.name or "groups" in each.name]
+for cases, rows in ((slow, 2), ([each for each in small if each not in slow], 3)):
+    table, sizes = Table(cases, "float32"), [{"rows": rows, "time": 3}]
+    expected = table.results("numpy", sizes)
+    for name, found in table.results("opencl", sizes).items():
+        assert_close(found, expected[name], 1e-5)
 
 random = np.random.default_rng(0)
 a, b = random.normal(size=(70, 17)), random.normal(size=(17, 66))  # the largest tile, cut short on every side

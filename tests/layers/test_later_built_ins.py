@@ -71,6 +71,9 @@ def test_a_program_and_its_file_give_what_they_gave(tmp_path, forget):
     earlier = program(*definitions())
     earlier.save(tmp_path / "m.h5")
     expected = trained_on(tmp_path / "m.h5")
+    saved = (tmp_path / "m.h5").read_bytes()  # these spellings are a part of the format
+    for words in ('"type": "own:Scaled"', '"activation": "own:bent"', '"loss": "own:quartic"', '"type": "own:Steady"'):
+        assert words.encode() in saved
     forget()
     release()
     with pytest.raises(

@@ -115,15 +115,6 @@ def test_rtrl_with_an_update_at_every_step_is_the_textbook_recursion(device):
     assert_close([np.vstack(model.get_weights())], [weights], 1e-10)
 
 
-def test_every_learner_runs_alike_on_every_device(compiled):
-    layers = [nk.Dense(2), nk.LSTM(2, **EACH), nk.Dense(1)]
-    xs, ys = normal(9, 2), normal(9, seed=1)
-    for method in (*({"method": "rtrl", "update_every": k} for k in (1, 2)), {"method": "trace"}, {"truncate": 4}):
-        models = [random_model(layers, (None, 2), device=name) for name in (compiled, "numpy")]
-        assert_close(*(each.stream(optimizer=nk.SGD(0.1), **method).run(xs, ys) for each in models), 1e-5)
-        assert_close(*(each.get_weights() for each in models), 1e-5)
-
-
 def test_compiled_rtrl_is_exact_for_a_mixed_stack(cpu):
     _, gradients = problem(STACKS["mixed stack"], device=cpu)
     assert_same(gradients(method="rtrl"), gradients())

@@ -19,9 +19,22 @@ def model_of(*more, **options):
     return random_model([nk.Dense(2), *more, nk.GRU(3, return_sequences=True), nk.Dense(1)], (None, 2), **options)
 
 
+def compiled_stream(device, method):
+    """One model for the tests on compiled devices, so that they share their programs."""
+    layers = [nk.Dense(2), nk.Dropout(0.3), nk.LSTM(2, return_sequences=True), nk.Dense(1)]
+    return random_model(layers, (None, 2), device=device).stream(optimizer=nk.SGD(0.1, momentum=0.5), **method)
+
+
+@each_method
+def test_every_learner_runs_alike_on_every_device(method, compiled):
+    streams = [compiled_stream(name, method) for name in (compiled, "numpy")]
+    assert_close(*(each.run(XS[:11], YS[:11]) for each in streams), 1e-5)
+    assert_close(*(each.model.get_weights() for each in streams), 1e-5)
+
+
 @each_method
 def test_a_stream_fed_in_pieces_and_saved_between_equals_the_stream_fed_whole(method, cpu, tmp_path):
-    whole, stream = (model_of(nk.Dropout(0.3), device=cpu).stream(optimizer=nk.Adam(0.05), **method) for _ in range(2))
+    whole, stream = (compiled_stream(cpu, method) for _ in range(2))
     expected, found = whole.run(XS, YS), [*stream.run(XS[:4], YS[:4])]
     for t in range(4, 11):
         found.append(stream.step(XS[t]))
@@ -157,7 +170,7 @@ def test_the_cost_of_rtrl_is_known_first_and_a_size_that_cannot_fit_is_refused()
 
 
 def test_steps_leave_nothing_behind(cpu):
-    stream = model_of(nk.Dropout(0.3), device=cpu).stream(update_every=3)  # which an earlier test has compiled
+    stream = compiled_stream(cpu, METHODS[1])
     stream.run(XS, YS)
     tracemalloc.start()
     sizes = []
@@ -175,7 +188,7 @@ def test_steps_leave_nothing_behind(cpu):
 
 
 def test_a_stream_follows_its_model_to_another_device(cpu):
-    moved, kept = (model_of(nk.Dropout(0.3)).stream() for _ in range(2))
+    moved, kept = (compiled_stream("numpy", METHODS[0]) for _ in range(2))
     moved.run(XS[:9], YS[:9])
     moved.model.to(cpu)
     assert_close(moved.run(XS[9:], YS[9:]), kept.run(XS, YS)[9:])

@@ -224,9 +224,9 @@ def reduce(op: str, x: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
     return reshape(result, [1 if i in axes else dim for i, dim in enumerate(x.shape)]) if keepdims else result
 
 
-def matmul(left: Any, right: Any) -> Tensor:
+def matmul(a: Any, b: Any) -> Tensor:
     """The matrix product, as NumPy's `@`."""
-    a, b = promoted([left, right], "float32")
+    a, b = promoted([a, b], "float32")
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(2, b.ndim)]:
         raise ShapeError(
             f"The shapes {a.shape} and {b.shape} cannot be multiplied as matrices: the inner sizes differ."
