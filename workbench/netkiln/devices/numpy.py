@@ -1,8 +1,11 @@
 """The `numpy` device. It walks the graph itself, not a plan, so it is an independent check on fusion and planning."""
 
 import math
+import sys
+import threading
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from time import perf_counter, sleep
 from typing import Any, cast
 
 import numpy as np
@@ -38,6 +41,7 @@ class _Interpreter(Executable):
                 self.stacked[node.inputs[0]].append(node.setting)
         self.arrays: Mapping[str, Array] = {}
         self.sizes: dict[str, int] = {}
+        self._next_pause = 0.0
 
     def run(self, arrays: Mapping[str, Array], batches: range = range(1), **sizes: int) -> int:
         self.arrays, skipped = arrays, 0
@@ -49,9 +53,16 @@ class _Interpreter(Executable):
                     self._require_memory()
                 with np.errstate(all="ignore"):
                     skipped += not self._step()
+                self._let_others_run()
         finally:
             self.arrays = {}
         return skipped
+
+    def _let_others_run(self) -> None:
+        """NumPy drops the GIL too briefly for a waiting thread to wake, and each time its wait starts anew."""
+        if threading.active_count() > 1 and perf_counter() > self._next_pause:
+            sleep(1e-4)
+            self._next_pause = perf_counter() + sys.getswitchinterval()
 
     def _require_memory(self) -> None:
         held = [node for node in self.order if node.inputs and node.op not in VIEWS]
