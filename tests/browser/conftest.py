@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from browser.lab_driver import Lab, serve
+from browser.lab_driver import Lab, launch, serve
 
 WITHOUT_NETKILN = (
     "import sys; sys.modules['netkiln_widgets'] = None; import ipykernel.kernelapp as k; k.launch_new_instance()"
@@ -30,7 +30,7 @@ def served(tmp_path_factory):
         (folder := home / "foreign/kernels" / name).mkdir(parents=True)
         (folder / "kernel.json").write_text(json.dumps({"argv": argv, "display_name": name, "language": "python"}))
     with serve(home, JUPYTER_PATH=str(home / "foreign")) as server, sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=needs["chromium"]), server
+        yield launch(playwright), server
 
 
 @pytest.fixture(scope="session")
@@ -42,5 +42,4 @@ def opened_lab(served):
 def lab(opened_lab):
     yield opened_lab
     opened_lab.rerun_cell()
-    opened_lab.command("docmanager:save")
     opened_lab.expect_no_complaints()

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -33,6 +34,7 @@ NOTEBOOK = {
 }
 
 DOCUMENTS = "(globalThis[Symbol.for('netkiln.bokeh')]?.values().next().value?.Bokeh.documents ?? [])"
+FIGURE = f"{DOCUMENTS}.find((doc) => doc.get_model_by_name('loss'))?.roots()[0]"
 PLOTTED = f"""([name, column]) => {{
     const values = {DOCUMENTS}.map((doc) => doc.get_model_by_name(name)).find(Boolean)?.data[column] ?? [];
     return Array.from(column === "image" ? (values[0] ?? []) : values);
@@ -74,7 +76,7 @@ def wait_until(check, what):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (result := check()):
         assert time.monotonic() < deadline, f"Gave up waiting for {what}."
-        time.sleep(0.1)
+        time.sleep(0.05)
     return result
 
 
@@ -111,6 +113,12 @@ def serve(home, **variables):
         process.wait(PATIENCE_SECONDS)
 
 
+def launch(playwright):
+    """Chromium, cut off from all but this computer. Blocking requests one by one would switch off its cache."""
+    offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[offline, "--no-proxy-server"])
+
+
 class Page:
     """One page on JupyterLab, at a `place` such as "/tree/notes.ipynb". It works the workbench that is in view."""
 
@@ -118,7 +126,7 @@ class Page:
         self.browser, self.server, self.folder = browser, server, server.folder
         self.console_errors, self.outside_requests = [], []
         context = browser.new_context(viewport={"width": 1366, "height": 768})
-        context.route(lambda url: urlsplit(url).hostname not in ("127.0.0.1", None), self._block)
+        context.on("request", self._note)
         self.page = context.new_page()
         self.page.set_default_timeout(PATIENCE_SECONDS * 1000)
         self.page.on("console", lambda line: line.type == "error" and self.console_errors.append(line.text))
@@ -136,9 +144,9 @@ class Page:
         wait_until(lambda: self.page.evaluate(LAYOUT_SAVED), "the layout to be saved")
         self.page.reload()
 
-    def _block(self, route):
-        self.outside_requests.append(route.request.url)
-        route.abort()
+    def _note(self, request):
+        if urlsplit(request.url).hostname not in ("127.0.0.1", None):
+            self.outside_requests.append(request.url)
 
     def button(self, label, within=None):
         """By its text, or for an icon by its tooltip."""
@@ -189,10 +197,14 @@ class Lab(Page):
         self.page.evaluate("jupyterapp.shell.collapseLeft()")
         self.command("notebook:run-all-cells")
         expect(self.status).to_be_visible()
-        self.command("docmanager:save")
+
+    def reload(self):
+        self.command("docmanager:save")  # for the output that names the present workbench
+        super().reload()
 
     def rerun_cell(self):
         """Replaces the workbench with a fresh one."""
         self.screen.evaluate("(screen) => screen.classList.add('earlier')")
         self.command("notebook:run-all-cells")
-        expect(self.page.locator(".nk-workbench:not(.earlier) .nk-status")).to_contain_text("Ready to train")
+        status = "document.querySelector('.nk-workbench:not(.earlier) .nk-status')"
+        self.page.wait_for_function(f"{status}?.textContent.includes('Ready to train')")  # expect looks ever less often

@@ -168,7 +168,7 @@ def test_a_table_opens_as_data_and_so_does_the_set_up_saved_from_it(page):
     expect(page.field("Target")).to_have_value("species")
 
 
-def test_another_hdf5_file_has_open_with_and_a_bad_one_is_explained(page):
+def test_a_bad_file_a_dead_kernel_and_one_without_netkiln_are_each_explained_with_a_way_on(page):
     folder = page.enter("foreign")
     (folder / "other.h5").write_text("no HDF5")
     page.command("filebrowser:refresh")
@@ -178,12 +178,9 @@ def test_another_hdf5_file_has_open_with_and_a_bad_one_is_explained(page):
     shutil.copyfile(KERAS_MODEL, folder / "other.h5")
     page.message.get_by_role("button", name="Try again").click()
     expect(page.status).to_be_visible()
-    assert page.evaluate("bench.model.fingerprint") == nk.load(KERAS_MODEL, device="numpy").fingerprint
+    fingerprint = nk.load(KERAS_MODEL, device="numpy").fingerprint
+    assert page.evaluate("bench.model.fingerprint") == fingerprint
 
-
-def test_a_dead_kernel_and_one_without_netkiln_are_explained_with_a_way_on(page):
-    page.command("netkiln:open", cwd="")
-    expect(page.status).to_be_visible()
     os.kill(page.evaluate("__import__('os').getpid()"), signal.SIGKILL)
     expect(page.message).to_contain_text("The kernel died")
     page.message.get_by_label("Kernel").select_option("bare")
@@ -191,7 +188,8 @@ def test_a_dead_kernel_and_one_without_netkiln_are_explained_with_a_way_on(page)
     expect(page.message).to_contain_text("netkiln is not installed in the kernel “bare”")
     page.message.get_by_label("Kernel").select_option("python3")
     page.message.get_by_role("button", name="Try again").click()
-    expect(page.status).to_contain_text("Ready to train")
+    expect(page.status).to_be_visible()
+    assert page.evaluate("bench.model.fingerprint") == fingerprint
 
 
 def test_docked_plots_follow_a_notebooks_training_and_come_back_after_a_reload_or_a_restart(lab):

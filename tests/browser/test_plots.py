@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from browser.lab_driver import DOCUMENTS, expect, wait_until
+from browser.lab_driver import FIGURE, expect, wait_until
 
-FIGURE = f"{DOCUMENTS}.find((doc) => doc.get_model_by_name('loss'))?.roots()[0]"
 PAINTED = """(all) => all.map((each) => {
     return each.getContext("2d").getImageData(0, 0, each.width, each.height).data.some(Boolean);
 })"""
@@ -17,7 +16,7 @@ class Leash(nk.Callback):
 model.fit(nk.data.sample("sunspots"), epochs=10**7, callbacks=[Leash()]);"""
 
 
-def test_the_legends_swatches_do_not_flicker_in_a_run(lab):
+def test_in_a_run_the_legend_does_not_flicker_and_a_zoom_outlasts_updates(lab):
     lab.type("Epochs", 10_000_000)
     lab.button("Train").click()
     wait_until(lambda: lab.plotted("val_accuracy", "epoch")[-1] > 50, "the curves")
@@ -27,11 +26,6 @@ def test_the_legends_swatches_do_not_flicker_in_a_run(lab):
         lab.page.wait_for_timeout(70)
         assert all(swatches.evaluate_all(PAINTED))
 
-
-def test_a_zoom_outlasts_updates_and_the_controls_outlast_a_reload(lab):
-    lab.type("Epochs", 10_000_000)
-    lab.button("Train").click()
-    lab.plotted("val_accuracy")
     box = lab.screen.locator(".nk-canvas").first.bounding_box()
 
     def zoomed():
@@ -47,15 +41,6 @@ def test_a_zoom_outlasts_updates_and_the_controls_outlast_a_reload(lab):
     lab.choose("Smoothing", "light")
     wait_until(lambda: lab.plotted("smooth loss", "epoch")[-1] > reached + 200, "the curve to grow")
     assert lab.page.evaluate(zoom) == before
-
-    lab.field("Log scale").check()
-    lab.button("Stop").click()
-    expect(lab.status).to_contain_text("Stopped")
-    lab.command("docmanager:save")
-    lab.page.reload()
-    expect(lab.field("Log scale")).to_be_checked()
-    wait_until(lambda: lab.page.evaluate(f"{FIGURE}?.y_scale.type") == "LogScale", "the logarithmic axis")
-    assert lab.plotted("smooth loss", "epoch")[-1] == lab.evaluate("len(bench.model.history['loss'])")
 
 
 def test_the_slider_goes_back_through_training_and_every_plot_is_drawn(lab):

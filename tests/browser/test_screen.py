@@ -3,8 +3,9 @@
 import re
 
 import numpy as np
+import pytest
 
-from browser.lab_driver import DOCUMENTS, expect, wait_until
+from browser.lab_driver import DOCUMENTS, FIGURE, expect, wait_until
 
 EPOCHS_DONE = "len(bench.model.history['loss'])"
 
@@ -17,17 +18,23 @@ def test_the_first_click_on_train_learns_in_plain_view(lab):
         expect(part).to_be_in_viewport(ratio=1)
 
 
-def test_a_run_outlives_a_reload_and_can_be_paused_and_stopped(lab):
+def test_a_run_and_the_plots_controls_outlive_a_reload_and_it_can_be_paused_and_stopped(lab):
     lab.type("Epochs", 10_000_000)
     lab.button("Train").dblclick()
     reached = lab.plotted("loss", "epoch")[-1]
     model = lab.evaluate("id(bench.model)")
+    lab.choose("Smoothing", "light")
+    lab.field("Log scale").check()
 
-    lab.page.reload()
+    lab.reload()
     expect(lab.status).to_contain_text("Training")
     wait_until(lambda: lab.plotted("loss", "epoch")[-1] > reached, "the curve to grow")
     assert lab.plotted("loss", "epoch")[0] == 1
     assert lab.evaluate("id(bench.model)") == model
+    expect(lab.field("Log scale")).to_be_checked()
+    wait_until(lambda: lab.page.evaluate(f"{FIGURE}?.y_scale.type") == "LogScale", "the logarithmic axis")
+    ticks = f"([low, high]) => {FIGURE}.left[0].ticker.get_ticks(low, high, {FIGURE}.y_range, 0).major"
+    assert lab.page.evaluate(ticks, [0.07, 3]) == pytest.approx([0.1, 0.2, 0.5, 1, 2])
 
     lab.button("Pause").click()
     expect(lab.status).to_contain_text("Paused")
@@ -41,6 +48,7 @@ def test_a_run_outlives_a_reload_and_can_be_paused_and_stopped(lab):
     expect(lab.status).to_contain_text("Stopped")
     expect(lab.status).to_contain_text(f"after {lab.evaluate(EPOCHS_DONE):,} epochs. Test accuracy")
     expect(lab.button("Train")).to_be_enabled()
+    wait_until(lambda: lab.plotted("smooth loss", "epoch")[-1] == lab.evaluate(EPOCHS_DONE), "the smooth curve's end")
 
 
 def test_divergence_is_explained_and_the_weights_stay_finite(lab):
