@@ -5,6 +5,7 @@ import hashlib
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -88,7 +89,7 @@ class Online:
 
     def begin(self, on_update: Callable[[], None], on_milestone: Callable[[Self], None], *, paused: bool) -> None:
         """`on_milestone` is called at the end, and now and then before it, while the stream stands still."""
-        self._on_update, self._keep = on_update, lambda: on_milestone(self)
+        self._on_update, self._keep = on_update, partial(on_milestone, self)
         if not paused:
             self._going.set()
         atexit.register(self.cut_off)

@@ -4,6 +4,7 @@ import atexit
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from netkiln import AtStep, EarlyStopping, Optimizer, Sequential
@@ -50,7 +51,7 @@ class Training:
         self._before, self._weights = journal.caught_up(model), ""
         self._rates: list[float] = []  # all that were asked for
         self._rates_seen, self._changes = 0, list[AtStep]()
-        self._keep = lambda: on_milestone(self)
+        self._keep = partial(on_milestone, self)
         self._milestones, self._cut = Milestones(self._keep), False
         self._moved, self._halted = threading.Event(), threading.Event()
         # The journal has neither the plots' recorder, nor the optimizer whose rate may change.

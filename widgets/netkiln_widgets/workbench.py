@@ -122,8 +122,9 @@ class Workbench:
                 del cells[cell]
                 if not cells and bench is not self:
                     bench.close()
-                    for run in filter(None, (bench._experiment.setup.training, bench._experiment.setup.online)):
-                        run.wait()  # for its last checkpoint, which the new screen offers
+                    for run in (bench._experiment.setup.training, bench._experiment.setup.online):
+                        if run:
+                            run.wait()  # for its last checkpoint, which the new screen offers
         _shown_by.setdefault(self, {})[cell] = execution
 
 
