@@ -33,7 +33,7 @@ class Library:
     def __init__(self, compiler: Compiler) -> None:
         self.compiler = compiler
         self.loaded: dict[tuple[str, str], ctypes.CDLL] = {}
-        self.run = compiler.load(with_prelude(c_text("teams.h"), c_text("runtime.c"))).nk_run
+        self.run = compiler.load(with_prelude(*map(c_text, ("waiting.h", "teams.h", "runtime.c")))).nk_run
         self.run.restype = ctypes.c_long
         self.run.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_long, ctypes.c_long, ctypes.c_long]
 

@@ -14,7 +14,7 @@ from netkiln.graph.sizes import ROWS, Shape, evaluate, product
 from netkiln.graph.tensor import Tensor
 
 PARALLEL_CYCLES = 8_000  # a phase below this is over before another thread could help
-TASK_CYCLES = 4_000  # the least work that repays the claiming of a task
+TASK_CYCLES = 8_000  # the least work that repays the claiming of a task
 SURE_CYCLES = 200_000  # with less of a step than this for each thread, fewer threads may be faster
 LONGEST_TASK_CYCLES = 200_000_000  # Ctrl-C is noticed between tasks
 CHAIN_WEIGHTS = 2**16  # larger matrices fall out of the cache between blocks of rows, so threads share their columns

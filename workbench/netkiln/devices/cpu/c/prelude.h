@@ -1,5 +1,6 @@
 /* The start of every translation unit: the frame that a program runs in, and the routines that it calls. */
 
+#define _GNU_SOURCE /* for the processors that a thread may run on */
 #define NK_FUNCTION static inline __attribute__((always_inline, unused))
 #define NK_INFINITY __builtin_inff()
 #define NK_NAN __builtin_nanf("")

@@ -1,18 +1,9 @@
 /* The thread pool, and the loop that runs a program over many batches without returning to Python. */
 
-#include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <string.h>
-#include <time.h>
 
-#define LOAD(x) __atomic_load_n(&(x), __ATOMIC_SEQ_CST)
-#define STORE(x, value) __atomic_store_n(&(x), value, __ATOMIC_SEQ_CST)
-#define ADD(x, value) __atomic_add_fetch(&(x), value, __ATOMIC_SEQ_CST)
-
-/* Long enough to bridge the gap between two phases, short enough to give way to a busy neighbour. */
-#define SPIN_NANOSECONDS 100000
 #define SHARED_COPY_BYTES 100000
 
 /* Subnormal numbers are up to a hundred times slower, and decaying optimizer moments end up among them. */
@@ -20,7 +11,6 @@
 #define FLUSH_SUBNORMALS 0x8040
 static unsigned long float_mode(void) { return __builtin_ia32_stmxcsr(); }
 static void set_float_mode(unsigned long mode) { __builtin_ia32_ldmxcsr((unsigned)mode); }
-static void relax(void) { __builtin_ia32_pause(); }
 #elif defined(__aarch64__)
 #define FLUSH_SUBNORMALS (1ul << 24)
 static unsigned long float_mode(void) {
@@ -29,12 +19,10 @@ static unsigned long float_mode(void) {
     return mode;
 }
 static void set_float_mode(unsigned long mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
-static void relax(void) { __asm__ volatile("yield"); }
 #else
 #define FLUSH_SUBNORMALS 0
 static unsigned long float_mode(void) { return 0; }
 static void set_float_mode(unsigned long mode) { (void)mode; }
-static void relax(void) {}
 #endif
 
 /* The unclaimed tasks [low, high) and the threads allowed, in one word so that one exchange claims a task. */
@@ -44,9 +32,8 @@ static void relax(void) {}
 #define THREADS(ticket) ((long)((ticket) & 0x3FF))
 
 static struct {
-    pthread_mutex_t lock;
-    pthread_cond_t posted, finished, enlarged;
-    long workers, sleepers, caller_asleep, reserves;
+    waiters for_tasks, for_end, for_place;
+    long workers;
     __attribute__((aligned(64))) uint64_t ticket; /* in one cache line with what it is a ticket to */
     frame *frame;
     nk_task *run;
@@ -58,10 +45,7 @@ static struct {
 static void reset_pool(void) {
     memset(&pool, 0, sizeof pool);
     pthread_mutex_init(&pool.owner, NULL);
-    pthread_mutex_init(&pool.lock, NULL);
-    pthread_cond_init(&pool.posted, NULL);
-    pthread_cond_init(&pool.finished, NULL);
-    pthread_cond_init(&pool.enlarged, NULL);
+    set_up_waiters(&pool.for_tasks), set_up_waiters(&pool.for_end), set_up_waiters(&pool.for_place);
 }
 
 __attribute__((constructor)) static void set_up(void) {
@@ -74,34 +58,9 @@ static int in_team(long thread) { return thread < THREADS(LOAD(pool.ticket)); }
 static int has_news(long thread) { return offers(LOAD(pool.ticket), thread) || !in_team(thread); }
 static int all_done(long thread) { return (void)thread, LOAD(pool.unfinished) == 0; }
 
-static long nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000L + now.tv_nsec;
-}
-
-static void await(int (*ready)(long), long thread, pthread_cond_t *signal, long *sleepers) {
-    for (long deadline = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < deadline;) {
-        for (int i = 0; i < 256; i++, relax())
-            if (ready(thread)) return;
-        if (thread) sched_yield(); /* on a busy machine, a worker may be spinning on the caller's own core */
-    }
-    pthread_mutex_lock(&pool.lock);
-    ADD(*sleepers, 1);
-    while (!ready(thread)) pthread_cond_wait(signal, &pool.lock);
-    ADD(*sleepers, -1);
-    pthread_mutex_unlock(&pool.lock);
-}
-
-static void wake(pthread_cond_t *signal, long *sleepers) {
-    if (!LOAD(*sleepers)) return;
-    pthread_mutex_lock(&pool.lock);
-    pthread_mutex_unlock(&pool.lock);
-    pthread_cond_broadcast(signal);
-}
-
 /* Threads claim from opposite ends, so that a task tends to find its data where the last step left it. */
 static void work(long thread) {
+    long done = 0;
     uint64_t ticket = LOAD(pool.ticket);
     while (offers(ticket, thread)) {
         long task = thread % 2 ? HIGH(ticket) - 1 : LOW(ticket);
@@ -109,17 +68,18 @@ static void work(long thread) {
         if (!__atomic_compare_exchange_n(&pool.ticket, &ticket, rest, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) continue;
         frame *f = pool.frame; /* it cannot change while a claimed task is unfinished */
         if (!LOAD(f->stop)) pool.run(f, task, f->own + thread * f->own_bytes);
-        if (ADD(pool.unfinished, -1) == 0) wake(&pool.finished, &pool.caller_asleep);
+        done++;
         ticket = LOAD(pool.ticket);
     }
+    if (done && ADD(pool.unfinished, -done) == 0) wake(&pool.for_end);
 }
 
 static void *worker(void *thread) {
     set_float_mode(float_mode() | FLUSH_SUBNORMALS);
     for (;;) {
         /* One that the team has no place for sleeps apart, where each phase does not wake it in vain. */
-        if (!in_team((long)thread)) await(in_team, (long)thread, &pool.enlarged, &pool.reserves);
-        await(has_news, (long)thread, &pool.posted, &pool.sleepers);
+        if (!in_team((long)thread)) await(&pool.for_place, in_team, (long)thread);
+        await(&pool.for_tasks, has_news, (long)thread);
         work((long)thread);
     }
     return NULL;
@@ -148,10 +108,10 @@ static void run_phase(frame *f, nk_task *run, long tasks, long parallel) {
     pool.run = run;
     STORE(pool.unfinished, tasks);
     STORE(pool.ticket, TICKET(0, tasks, f->threads));
-    wake(&pool.posted, &pool.sleepers);
-    if (f->threads > threads_before) wake(&pool.enlarged, &pool.reserves);
+    wake(&pool.for_tasks);
+    if (f->threads > threads_before) wake(&pool.for_place);
     work(0);
-    await(all_done, 0, &pool.finished, &pool.caller_asleep);
+    await(&pool.for_end, all_done, 0);
     pthread_mutex_unlock(&pool.owner);
 }
 
