@@ -120,6 +120,14 @@ def test_compiled_rtrl_is_exact_for_a_mixed_stack(cpu):
     assert_same(gradients(method="rtrl"), gradients())
 
 
+def test_compiled_rtrl_is_exact_across_folds_for_several_streams(cpu):
+    model = random_model(STACKS["LSTM"], (None, 2), dtype="float64", device=cpu)
+    x, y = normal(2, 37, 2), normal(2, 37, 3, seed=1)
+    found = model.gradients(x, y, loss="mse", method="rtrl", update_every=2)
+    model.to("numpy")
+    assert_same(found, model.gradients(x, y, loss="mse"))
+
+
 def test_an_embedding_below_a_cell_has_its_influence():
     model = random_model([nk.Embedding(4, 2), nk.GRU(3), nk.Dense(4, activation="softmax")], (None,), dtype="float64")
     ids = np.random.default_rng(0).integers(4, size=(2, 6))

@@ -161,7 +161,7 @@ def test_the_cost_of_rtrl_is_known_first_and_a_size_that_cannot_fit_is_refused()
     def lstm(units):
         return nk.Sequential([nk.LSTM(units, recurrent_initializer="zeros")], input_shape=(None, 8), device="numpy")
 
-    influence, log = 64 * (8 + 32 + 1) * 128, 24 * (64 * 64 + 2 * 128 + 8 + 32 + 1)
+    influence, log = 64 * (8 + 32 + 1) * 128, 32 * (64 * 64 + 2 * 128 + 8 + 32 + 1)
     assert lstm(32).stream().cost.bytes == pytest.approx(4 * (4 * influence + log), rel=0.001)
     # From here on the log stops growing, and a step's work grows as n³ to n⁴.
     assert 2**3 < lstm(256).stream().cost.seconds / lstm(128).stream().cost.seconds < 2**4

@@ -63,6 +63,7 @@ class Access:
 
     @classmethod
     def scratch(cls, shape: Shape, dtype: str) -> Self:
+        assert "turn" not in symbols(*shape), "memory is laid out once for all turns"
         return cls.dense(Buffer("scratch", dtype, shape), shape)
 
     @property

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from netkiln.devices.cpu.compiler import Compiler
 from netkiln.devices.expressions import C_TYPES, text
+from netkiln.graph.plan import ITEM_BYTES
 
 
 class Routine(NamedTuple):
@@ -14,7 +15,7 @@ class Routine(NamedTuple):
 
 
 class Packing(NamedTuple):
-    """Constants of gemm.c."""
+    """The constants of c/packing.h."""
 
     depth: int
     panel_width: int  # it follows the processor's vectors
@@ -33,13 +34,17 @@ class Library:
     def __init__(self, compiler: Compiler) -> None:
         self.compiler = compiler
         self.loaded: dict[tuple[str, str], ctypes.CDLL] = {}
-        self.run = compiler.load(with_prelude(*map(c_text, ("waiting.h", "teams.h", "runtime.c")))).nk_run
+        runtime = compiler.load(with_prelude(*map(c_text, ("packing.h", "waiting.h", "teams.h", "runtime.c"))))
+        self._packing = [
+            ctypes.c_long.in_dll(runtime, name).value for name in ("depth", "panel_bytes", "unpacked_size")
+        ]
+        self.run = runtime.nk_run
         self.run.restype = ctypes.c_long
         self.run.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_long, ctypes.c_long, ctypes.c_long]
 
     def file(self, file: str, dtype: str) -> ctypes.CDLL:
         if (file, dtype) not in self.loaded:
-            source = with_prelude(f"typedef {C_TYPES[dtype]} real;", c_text("tile.h"), c_text(file))
+            source = with_prelude(f"typedef {C_TYPES[dtype]} real;", *map(c_text, ("packing.h", "tile.h", file)))
             self.loaded[file, dtype] = self.compiler.load(source, fuse_products=True)
         return self.loaded[file, dtype]
 
@@ -47,5 +52,5 @@ class Library:
         return ctypes.cast(self.file(routine.file, routine.dtype)[routine.name], ctypes.c_void_p).value
 
     def packing(self, dtype: str) -> Packing:
-        gemm = self.file("gemm.c", dtype)
-        return Packing(*(ctypes.c_long.in_dll(gemm, name).value for name in Packing._fields))
+        depth, panel_bytes, unpacked_size = self._packing
+        return Packing(depth, panel_bytes // ITEM_BYTES[dtype], unpacked_size)

@@ -17,10 +17,10 @@ _SLOW = frozenset({"exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf"})
 
 
 class Function(NamedTuple):
-    """A C function of the address of each access, and then of each symbol. Unless it returns 0, the step fails."""
+    """A C function of the address of each access, and then of each size. Unless it returns 0, the step fails."""
 
     accesses: Sequence[Access]
-    symbols: list[str]
+    sizes: dict[str, Dim]  # by the name of its parameter
     body: list[str]
 
     def parameters(self) -> str:
@@ -28,7 +28,7 @@ class Function(NamedTuple):
             f"long p{i}" if each.buffer.kind == "counter" else f"{C_TYPES[each.buffer.dtype]} *restrict p{i}"
             for i, each in enumerate(self.accesses)
         ]
-        return ", ".join(pointers + [f"long {name}" for name in self.symbols])
+        return ", ".join(pointers + [f"long {name}" for name in self.sizes])
 
 
 class _Nest:
@@ -37,13 +37,17 @@ class _Nest:
     def __init__(self, accesses: Sequence[Access]) -> None:
         self.accesses = accesses
         self.shape, self.strides = collapse(accesses[0].shape, *(each.strides for each in accesses))
+        # A length that follows the turn is passed whole, so that loops that differ only in it are one function.
+        self.passed = {f"n{axis}": dim for axis, dim in enumerate(self.shape) if "turn" in symbols(dim)}
+        self.shape = tuple(symbol(f"n{i}") if f"n{i}" in self.passed else dim for i, dim in enumerate(self.shape))
         self.elements = []
         for i, (access, strides) in enumerate(zip(accesses, self.strides, strict=True)):
             index = sum(symbol(f"i{axis}") * stride for axis, stride in enumerate(strides))
             self.elements.append(f"(int)(p{i} + {index})" if access.buffer.kind == "counter" else f"p{i}[{index}]")
 
-    def function(self, body: list[str]) -> Function:
-        return Function(self.accesses, sorted(symbols(*self.shape, *(s for each in self.strides for s in each))), body)
+    def function(self, body: list[str], *more: Dim) -> Function:
+        names = symbols(*self.shape, *(stride for each in self.strides for stride in each), *more)
+        return Function(self.accesses, {name: self.passed.get(name, symbol(name)) for name in sorted(names)}, body)
 
 
 def _loop(name: str, count: Dim, body: list[str], start: str = "0") -> list[str]:
@@ -139,5 +143,4 @@ def reduce_function(core: Tensor, operands: Mapping[Tensor, Access], shape: Shap
         ]
         body = _loops(nest.shape[:-1], row)
     start = _loop("i", product(result.shape), [f"p0[i] = {identity(core)};"])
-    function = nest.function([*start, *body, "return 0;"])
-    return function._replace(symbols=sorted({*function.symbols, *symbols(*result.shape)}))
+    return nest.function([*start, *body, "return 0;"], *result.shape)

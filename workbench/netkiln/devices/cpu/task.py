@@ -68,7 +68,7 @@ class Task:
     def call(self, function: Function) -> list[str]:
         definition = "\n".join(block(f"({function.parameters()})", function.body))
         name = self.unit.functions.setdefault(definition, f"loop{len(self.unit.functions)}")
-        call = f"{name}({self.arguments([*function.accesses, *map(symbol, function.symbols)])})"
+        call = f"{name}({self.arguments([*function.accesses, *function.sizes.values()])})"
         if any(each.buffer.kind == "next" for each in function.accesses):
             return [f"if ({call}) __atomic_store_n(&f->rejected, 1, __ATOMIC_RELAXED);"]
         return [f"{call};"]

@@ -95,27 +95,29 @@ class Influence:
         noted = dict.fromkeys([self.across, *(each for block in self.blocks for each in (block.u, block.slopes))])
         # A saved stream holds its log, so another rule for the entries needs a migration of such files.
         room = max(memory.size, _SMALL_LOG) // sum(evaluate(each.size, {}) for each in noted)
-        wanted = min(max(jacobians.size * 3 // 8, 16), 32) // steps
+        wanted = min(max(jacobians.size * 5 // 8, 16), 32) // steps
         self.entries = max(min(wanted, room, _MOST_PRODUCTS // jacobians.streams), 1)
         self.logged = {each: log.place((self.entries, *each.shape)) for each in noted}
 
     def times(self, q: Tensor) -> list[list[Tensor]]:
         """qᵀM for each block and stream, from q (streams, state)."""
-        filled, rows_of = p.as_tensor(TURN % self.entries), self.jacobians.rows_of
+        filled, rows_of = TURN % self.entries, self.jacobians.rows_of
         reaching: list[Tensor] = []  # q as it is after each entry
         for entry in reversed(range(self.entries - 1)):
-            counts = filled > entry
-            reaching.insert(0, ops.where(counts, q, 0))
-            q = ops.where(counts, (q[:, :, None] * self.logged[self.across][entry]).sum(1), q)
+            reaching.insert(0, q)
+            terms = (filled + (self.entries - 1 - entry)) // self.entries * self.jacobians.size  # none if it is empty
+            left, right = (p.narrow(each, 1, 0, terms) for each in (q[:, :, None], self.logged[self.across][entry]))
+            q = ops.where(p.as_tensor(filled) > entry, (left * right).sum(1), q)
         found = []
         for _, chosen, u, slopes, folded in self.blocks:
             at_fold = rows_of(q, chosen, 1)
             products = [(at_fold[stream, :, None, None] * each).sum(0) for stream, each in enumerate(folded)]
             if reaching:
-                given = self.logged[u][:-1]
                 met = _through(rows_of(ops.stack(reaching), chosen, 2), self.logged[slopes][:-1])
-                met = met.reshape(*given.shape[:3], -1)
-                products = [each + p.outer_sum(given[:, i], met[:, i]) for i, each in enumerate(products)]
+                for stream in range(len(folded)):
+                    pair = self.logged[u][:-1, stream], met[:, stream]
+                    flat = (each.reshape((self.entries - 1) * u.shape[1], -1) for each in pair)
+                    products[stream] += p.outer_sum(*(p.narrow(each, 0, 0, filled * u.shape[1]) for each in flat))
             found.append(products)
         return found
 

@@ -63,7 +63,8 @@ class Cost:
     @classmethod
     def of(cls, window: Window) -> Self:
         def work_of(program: Program) -> int:
-            return sum(evaluate(cost(each), {"rows": window.rows}) for each in fuse(program))
+            sizes = {"rows": window.rows, "turn": window.entries // 2}
+            return sum(evaluate(cost(each), sizes) for each in fuse(program))
 
         work = work_of(window.summing()) + (work_of(window.folding()) / window.entries if window.entries else 0)
         held = window.held_bytes

@@ -1,11 +1,8 @@
 /* C (m, n) = A (m, k) B (k, n), on one thread. Each element sums its terms in the same order whatever m and n are. */
 
 #define BLOCK_SIZE 32768 /* numbers of B at a time, so that they stay in the second cache */
-#define UNPACKED_ROWS 8 /* so few use each number of B too seldom to repay its packing */
-#define UNPACKED_SIZE 4096 /* and a B within so many numbers stays in the first cache as it is */
+#define UNPACKED_ROWS 8  /* so few use each number of B too seldom to repay its packing */
 #define SHALLOW 32
-
-const long panel_width = PANEL, depth = DEPTH, unpacked_size = UNPACKED_SIZE;
 
 nk_pack pack;
 nk_multiply_packed multiply_packed;

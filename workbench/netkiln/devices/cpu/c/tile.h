@@ -2,14 +2,6 @@
 
 #include <string.h>
 
-#if defined(__AVX512F__)
-#define VECTOR_BYTES 64
-#elif defined(__AVX__)
-#define VECTOR_BYTES 32
-#else
-#define VECTOR_BYTES 16
-#endif
-
 #if defined(__AVX512F__) || defined(__aarch64__)
 #define TILE_PANELS 2 /* 32 registers hold 6 rows by 4 vectors, and 16 hold 6 by 2 */
 #else
@@ -20,8 +12,7 @@ typedef real vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(rea
 
 #define LANES ((long)(VECTOR_BYTES / sizeof(real)))
 #define TILE_ROWS 6
-#define PANEL (2 * LANES) /* B is packed in panels this wide: [panel][k][PANEL] */
-#define DEPTH 256         /* terms summed at a time, so that a strip of A stays in the first cache */
+#define PANEL ((long)(PANEL_BYTES / sizeof(real)))
 
 /* C[i][j] = or += the sum over the terms t of a[i][at[t]] * B[t][j]. */
 typedef struct {
