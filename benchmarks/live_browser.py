@@ -1,7 +1,6 @@
 """The parts of live.py that drive JupyterLab in Chromium."""
 
 import contextlib
-import shutil
 import statistics
 import sys
 import tempfile
@@ -42,14 +41,14 @@ def opened_lab(**variables):
     sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
     from playwright.sync_api import sync_playwright
 
-    from browser.lab_driver import Lab, serve
+    from browser.lab_driver import Lab, launch, serve
 
     with (
         tempfile.TemporaryDirectory() as home,
         serve(Path(home), **variables) as server,
         sync_playwright() as playwright,
     ):
-        lab = Lab(playwright.chromium.launch(executable_path=shutil.which("chromium")), server)
+        lab = Lab(launch(playwright), server)
         yield lab
         assert lab.console_errors == []
 
