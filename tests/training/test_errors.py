@@ -151,3 +151,9 @@ def test_large_rows_are_validated_in_batches_that_fit(monkeypatch):
 def test_a_method_of_keras_says_what_to_do_instead():
     with pytest.raises(AttributeError, match="Give the loss, the optimizer and the metrics to fit"):
         regressor().compile(loss="mse")
+
+
+def test_large_inputs_are_not_taken_for_infinite_ones():
+    model = nk.Sequential([nk.Activation("relu")], input_shape=(2,), device="numpy")
+    x = np.full((400, 2), 3e38, "float32")
+    np.testing.assert_array_equal(model.predict(x), x)

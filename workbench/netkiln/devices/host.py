@@ -1,5 +1,6 @@
 """The machine that Python runs on: its memory and processors, and the arrays of devices that use them."""
 
+import itertools
 import os
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from netkiln.graph.plan import ALIGNMENT
 from netkiln.options import Option
 
 _THREADS = Option("count", "integer", optional=True, minimum=1, maximum=1023)
+_HUGE_PAGE = 2**21
+_STAGGER = itertools.cycle(range(0, 2**16, 69 * ALIGNMENT))  # arrays that start alike compete for places in the cache
 _threads: int | None = None
 
 
@@ -50,8 +53,12 @@ def _memory() -> int:
 
 def aligned(size: int, dtype: Any) -> NDArray[Any]:
     length = size * np.dtype(dtype).itemsize
-    raw = np.empty(length + ALIGNMENT, np.uint8)
-    return raw[-raw.ctypes.data % ALIGNMENT :][:length].view(dtype)
+    if length < _HUGE_PAGE // 2:
+        raw = np.empty(length + ALIGNMENT, np.uint8)
+        return raw[-raw.ctypes.data % ALIGNMENT :][:length].view(dtype)
+    # NumPy asks for huge pages for so much, and what is never touched takes no memory.
+    raw = np.empty(length + 2 * _HUGE_PAGE, np.uint8)
+    return raw[-raw.ctypes.data % _HUGE_PAGE + next(_STAGGER) :][:length].view(dtype)
 
 
 class HostArray(Array):

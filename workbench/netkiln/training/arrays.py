@@ -64,9 +64,11 @@ def finite(values: Any, dtype: str, name: str, rows: NDArray[Any] | range | None
     else:
         with np.errstate(over="ignore"):
             converted = given.astype(dtype)
-    if given.dtype.kind != "f" or not given.size or (math.isfinite(converted.min()) and math.isfinite(converted.max())):
+    # A sum takes one quick pass. If it is not finite, it may only have overflowed.
+    if given.dtype.kind != "f" or math.isfinite(np.einsum(converted, range(converted.ndim), ())):
         return converted
-    places = np.argwhere(~np.isfinite(converted))
+    if not len(places := np.argwhere(~np.isfinite(converted))):
+        return converted
     row, *rest = places[0].tolist()
     value = given[tuple(places[0])]
     what = (
