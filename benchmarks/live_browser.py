@@ -79,12 +79,16 @@ def training_lab():
 def first(options):
     print("From a click on Train until the page has a point of the loss")
     with tempfile.TemporaryDirectory() as cache:
-        for label in ("an empty cache", "a new kernel, that cache"):
+        waits = {sample: [] for sample in options.samples}
+        for _ in range(1 + options.rounds):  # each in a new kernel; the first fills the cache
             with opened_lab(NETKILN_CACHE=cache) as lab:
                 for sample in options.samples:
                     choose(lab, sample)
-                    print(f"  {label:<26}{sample:<14}{lab.page.evaluate(FIRST_POINT):6.0f} ms", flush=True)
+                    waits[sample].append(lab.page.evaluate(FIRST_POINT))
                     press(lab, "Stop", "Stopped")
+    for sample, (cold, *warm) in waits.items():
+        usual = f"{statistics.median(warm):.0f} ms ({min(warm):.0f} to {max(warm):.0f})"
+        print(f"  {sample:<14}an empty cache {cold:5.0f} ms, a warm one {usual}", flush=True)
 
 
 def idle(options):

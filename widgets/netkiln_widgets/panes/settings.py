@@ -79,7 +79,10 @@ class SettingsPane(Pane):
         chosen = OPTIMIZERS.spelling(saved_name(type(experiment.optimizer)))
         set_choices(self.optimizer, [(name, name) for name in OPTIMIZERS], chosen)
         self.optimizer.disabled = busy
-        self.optimizer_form.show(experiment.optimizer, disabled=busy, live=["learning_rate"])
+        # Fields out of sight are left alone: a message for each would hold up a run's first plot.
+        unfolded = is_visible(self.folded)
+        unseen = [each.name for each in options_of(type(experiment.optimizer)) if each.advanced and not unfolded]
+        self.optimizer_form.show(experiment.optimizer, disabled=busy, live=["learning_rate", *unseen])
         self.rate.value = min(max(experiment.optimizer.learning_rate, 1e-5), 1.0)
 
         data = experiment.setup.data
@@ -89,14 +92,13 @@ class SettingsPane(Pane):
             "watch": [("Loss", None), *((metric_label(name), name) for name in suited if name != CONFUSION)],
         }
         for form in self._run_forms:
-            form.show(options, disabled=busy, offer=offer)
+            form.show(options, disabled=busy and (unfolded or form is self.run_form), offer=offer)
         set_visible(self.balance_form.basic, data and data.task == "classes")
         self.metrics = {name: self.metrics.get(name) or self._metric_box(name) for name in suited[1:]}
         set_children(self._metrics, list(self.metrics.values()))
         for name, box in self.metrics.items():
-            box.value, box.disabled = name in options.metrics, busy
+            box.value, box.disabled = name in options.metrics, busy and unfolded
 
-        unfolded = is_visible(self.folded)
         set_class(self.more, "pressed", unfolded)
         self.in_force.show("" if unfolded else self._folded_changes(options))
         self.learner.refresh()

@@ -78,9 +78,17 @@ function keepSwatches(legend) {
 async function bokehIn(host, item, frame, settings) {
   const Bokeh = sharedBokeh();
   const doc = Bokeh.require("document").Document.from_json(item.doc);
+  // Bokeh lays a figure out again for any change, so what holds no numbers is set only when it differs.
+  const known = new Map();
+  const outline = (_, value) => (ArrayBuffer.isView(value) ? value.length && Math.random() : value);
   const fill = (frame, settings) => {
-    for (const [name, values] of Object.entries(frame)) {
-      doc.get_model_by_name(name)?.setv(unpack(values, settings), { check_eq: false });
+    for (const [name, packed] of Object.entries(frame)) {
+      const model = doc.get_model_by_name(name);
+      if (!model) continue;
+      const values = unpack(packed, settings);
+      const now = JSON.stringify(values, outline);
+      if (now !== known.get(name)) model.setv(values, { check_eq: false });
+      known.set(name, now);
     }
   };
   applyTheme(doc, host);
