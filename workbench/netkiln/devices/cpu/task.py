@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from netkiln.devices.cpu.layout import by_steps, kept_by_steps
 from netkiln.devices.cpu.library import Library, Routine
 from netkiln.devices.cpu.loops import Function
 from netkiln.devices.expressions import C_TYPES, block
@@ -34,8 +35,13 @@ class Task:
     job: Job
     position: int = 0  # of the work that is being written, in its job
 
+    def __post_init__(self) -> None:
+        self._by_steps = kept_by_steps(self.job)
+
     def share(self, access: Access, axis: int = 0, cut: int = 0) -> Access:
         """This task's part of `access`, whose `axis` runs along the result's axis `cut`."""
+        if access.buffer in self._by_steps:
+            access = by_steps(access, COUNT[0])
         if access.buffer in self.job.private:
             return replace(access, shape=replaced(access.shape, axis, COUNT[cut]))
         return access.narrow(axis, FIRST[cut], COUNT[cut])

@@ -162,7 +162,7 @@ static inline void pack_panels(long k, long n, const real *restrict b, long b_k,
         /* A short row is copied with what follows it in B, which only reaches sums that are never stored. */
         const long overrun = b_n == 1 && b_k > 0 ? nk_max(k - nk_pieces(PANEL - columns, b_k), 0) : 0;
         for (long t = 0; t < overrun; t++) memcpy(panel + t * PANEL, b + t * b_k + j, PANEL * sizeof(real));
-        if (columns < PANEL) memset(panel + overrun * PANEL, 0, (k - overrun) * PANEL * sizeof(real));
+        if (columns % LANES) memset(panel + overrun * PANEL, 0, (k - overrun) * PANEL * sizeof(real));
         for (long column = 0; column < columns; column += 4)
             for (long t = 0; t < turned; t += 4)
                 pack_turned(b + t + (j + column) * b_n, b_n, panel + t * PANEL + column);
