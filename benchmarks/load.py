@@ -15,6 +15,7 @@ from turns import print_row
 from workloads import WORKLOADS
 
 ROUNDS = 5
+MOST_MULTIPLY_ADDS = 1e11  # in a step; a longer one would take gigabytes
 
 
 def epoch_of(workload):
@@ -49,18 +50,25 @@ def slowdown(workload):
     return median_ratio(busy_neighbour()(epoch), epoch)  # as a decorator, it starts a neighbour for each call
 
 
+def lengthening(workload, times):
+    """What ten times the sequence costs, from so many times the workload's own."""
+    if len(workload.input_shape) != 2 or 10 * times * workload.multiply_adds() > MOST_MULTIPLY_ADDS:
+        return ""
+    length, features = workload.input_shape
+    workload = workload._replace(steps=max(workload.steps // times, 1))
+    return median_ratio(*(epoch_of(workload._replace(input_shape=(n * times * length, features))) for n in (10, 1)))
+
+
 def main():
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])  # the neighbour inherits the same two cores
-    print_row("workload", "beside a busy process", "ten times the rows", "ten times the sequence", heading=True)
+    columns = "beside a busy process", "ten times the rows", "ten times the sequence", "and ten times that"
+    print_row("workload", *columns, heading=True)
     for name, workload in WORKLOADS.items():
         if workload.online:
             continue
         small = workload._replace(steps=max(workload.steps // 5, 1))
         more_rows = median_ratio(epoch_of(small._replace(steps=10 * small.steps)), epoch_of(small))
-        longer = ""
-        if len(shape := workload.input_shape) == 2:
-            longer = median_ratio(epoch_of(small._replace(input_shape=(10 * shape[0], shape[1]))), epoch_of(small))
-        print_row(name, slowdown(workload), more_rows, longer)
+        print_row(name, slowdown(workload), more_rows, *(lengthening(small, times) for times in (1, 10)))
 
 
 if __name__ == "__main__":
