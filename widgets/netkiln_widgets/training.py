@@ -52,7 +52,8 @@ class Training:
         self._rates: list[float] = []  # all that were asked for
         self._rates_seen, self._changes = 0, list[AtStep]()
         self._keep = partial(on_milestone, self)
-        self._milestones, self._cut = Milestones(self._keep), False
+        self._milestones: Milestones = Milestones(self._keep, earlier._milestones if earlier else None)
+        self._cut = False
         self._moved, self._halted = threading.Event(), threading.Event()
         # The journal has neither the plots' recorder, nor the optimizer whose rate may change.
         own: dict[str, Any] = {
@@ -133,7 +134,8 @@ class Training:
             self._milestones.keep_if_due()
         if run.state != "running":
             self._halted.set()
-        self._moved.set()
+        if not self._moved.is_set():  # which is far cheaper than setting it again
+            self._moved.set()
 
     def _follow(self, data: Dataset, on_update: Callable[[], None]) -> None:
         while self.run.state in ACTIVE:
