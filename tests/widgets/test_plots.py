@@ -1,6 +1,9 @@
 """What each plot sends, against the model's own answers."""
 
 import dataclasses
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -12,7 +15,7 @@ pytest.importorskip("anywidget")
 from netkiln.training.watching import trail
 from netkiln.training.watching.probe import Probe
 from netkiln_widgets.plots.live import PlotPanel
-from netkiln_widgets.plots.pacing import Pace
+from netkiln_widgets.plots.pacing import DRAWING, Pace
 from netkiln_widgets.plots.subject import Subject, recorder, trail_of
 
 RANDOM = np.random.default_rng(0)
@@ -237,3 +240,12 @@ def test_a_costly_job_waits_until_its_cost_is_its_share_of_the_time(monkeypatch)
 def test_only_the_models_that_trained_last_keep_their_earlier_weights(plotted):
     models = [plotted("Loss", [nk.Dense(3)], np.eye(3), np.eye(3))[0] for _ in range(6)]
     assert [len(trail_of(each).moments) for each in models] == [0, 0, 3, 3, 3, 3]
+
+
+def test_collecting_a_panel_does_not_wait_for_a_drawing_which_may_be_waiting_for_that_thread():
+    kept = [PlotPanel()]
+    kept[0].close()
+    gone = weakref.ref(kept[0])
+    with ThreadPoolExecutor(1) as training, DRAWING:
+        training.submit(lambda: (kept.clear(), gc.collect())).result(timeout=30)
+    assert gone() is None

@@ -59,7 +59,8 @@ class PlotPanel(FigurePanel):
         self._seen: _Seen | None = None
         self._was_live = self._steering = self._blank = False
         self.observe(self._on_choice, ["tab", "settings"])
-        _panels.add(self)
+        with DRAWING:  # another panel's painter may be counting them
+            _panels.add(self)
 
     def show(self, subject: Subject | None) -> None:
         """A live subject is followed in the background, so this returns at once. Any other is drawn now."""
@@ -82,6 +83,10 @@ class PlotPanel(FigurePanel):
         with DRAWING:
             self.subject, self._drawn, self._plots, self._seen = None, None, {}, None
             super().close()
+
+    def __del__(self) -> None:
+        # Without the lock: the collector may run this amid a training step, for whose end a drawing is waiting.
+        super().close()
 
     def _on_choice(self, _change: object) -> None:
         if self.subject and self.subject.live:
