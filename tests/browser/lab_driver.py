@@ -46,13 +46,14 @@ LAYOUT_SAVED = """async () => {
     const tabs = [...jupyterapp.shell.widgets("main")].filter((each) => each.title.label !== "Launcher");
     return count(data["layout-restorer:data"]?.main.dock) === tabs.length;
 }"""
-EXECUTE = """async (code) => {
+EXECUTE = """async ([code, seconds]) => {
     const tab = jupyterapp.shell.currentWidget;
     const { kernel } = (tab.sessionContext ?? tab).session;
     const future = kernel.requestExecute({ code, store_history: false });
     let printed = "";
     future.onIOPub = ({ content }) => { printed += content.text ?? ""; };
-    const { content } = await future.done;
+    const late = new Promise((_, fail) => setTimeout(fail, seconds * 1000, new Error("The kernel does not answer.")));
+    const { content } = await Promise.race([future.done, late]);
     if (content.status !== "ok") throw new Error(`${content.ename}: ${content.evalue}`);
     return printed;
 }"""
@@ -173,7 +174,7 @@ class Page:
         return json.loads(self.execute(f"import json; print(json.dumps({expression}))"))
 
     def execute(self, code):
-        return self.page.evaluate(EXECUTE, code)
+        return self.page.evaluate(EXECUTE, [code, PATIENCE_SECONDS])
 
     def command(self, name, **arguments):
         self.page.evaluate(
@@ -203,8 +204,9 @@ class Lab(Page):
         super().reload()
 
     def rerun_cell(self):
-        """Replaces the workbench with a fresh one."""
-        self.screen.evaluate("(screen) => screen.classList.add('earlier')")
+        """Replaces the workbench with a fresh one, also if a test that failed has left none."""
+        screens = self.page.locator(".nk-workbench")
+        screens.evaluate_all("(screens) => screens.forEach((each) => each.classList.add('earlier'))")
         self.command("notebook:run-all-cells")
         status = "document.querySelector('.nk-workbench:not(.earlier) .nk-status')"
         self.page.wait_for_function(f"{status}?.textContent.includes('Ready to train')")  # expect looks ever less often

@@ -8,6 +8,12 @@ import pytest
 from browser.lab_driver import DOCUMENTS, FIGURE, expect, wait_until
 
 EPOCHS_DONE = "len(bench.model.history['loss'])"
+# For one load of the page, ipywidgets oversleeps its wait for a widget, as it does on a busy page or in a hidden tab.
+OVERSLEEP = """if (!sessionStorage.overslept) {
+    sessionStorage.overslept = true;
+    const later = setTimeout;
+    globalThis.setTimeout = (act, ms, ...rest) => later(act, /get_model/.test(new Error().stack) ? 5000 : ms, ...rest);
+}"""
 
 
 def test_the_first_click_on_train_learns_in_plain_view(lab):
@@ -49,6 +55,13 @@ def test_a_run_and_the_plots_controls_outlive_a_reload_and_it_can_be_paused_and_
     expect(lab.status).to_contain_text(f"after {lab.evaluate(EPOCHS_DONE):,} epochs. Test accuracy")
     expect(lab.button("Train")).to_be_enabled()
     wait_until(lambda: lab.plotted("smooth loss", "epoch")[-1] == lab.evaluate(EPOCHS_DONE), "the smooth curve's end")
+
+
+def test_the_screen_comes_back_after_a_reload_although_the_pages_timers_run_late(lab):
+    lab.type("Epochs", 123)
+    lab.page.add_init_script(OVERSLEEP)
+    lab.reload()
+    expect(lab.field("Epochs")).to_have_value("123")
 
 
 def test_divergence_is_explained_and_the_weights_stay_finite(lab):
