@@ -173,7 +173,7 @@ def test_parquet_is_known_by_its_content(tmp_path):
         ("a,b\n", "no rows of data"),
         (CLEAN.replace("Oslo,4", "Oslo, Norway,4"), "line 5 has more cells than the 3 of the header"),
         (CLEAN.replace("Oslo,-2", '"Oslo,-2'), "line 3 opens a quote"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut-off gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut-off gzip"),  # a time would get into the id
         (b"PK\x03\x04 and no more", "not a sound xlsx"),
         (b"PAR1\x15 and no more", "Parquet"),
         ("<!DOCTYPE html><p>Not found", "web page"),
