@@ -78,7 +78,9 @@ def test_masked_steps_are_skipped_wherever_they_stand(name, keras, both_formats)
 )
 def test_training_goes_on_as_in_keras_with_the_optimizers_state(optimizer, keras, both_formats):
     k, x, y = keras.layers, normal(6, 3), np.arange(6) % 2
-    inner = keras.Sequential([k.Dense(3, trainable=False), k.Dense(4, k.LeakyReLU(0.1), kernel_regularizer="l2")])
+    # No bias: the normalization can cancel one, and Adam makes steps of the rounding errors in a gradient of 0.
+    hidden = k.Dense(4, k.LeakyReLU(0.1), use_bias=False, kernel_regularizer="l2")
+    inner = keras.Sequential([k.Dense(3, trainable=False), hidden])
     theirs = with_random_weights(keras.Sequential([keras.Input((3,)), inner, k.BatchNormalization(), k.Dense(2)]))
     theirs.compile(optimizer(keras.optimizers), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     theirs.train_on_batch(x, y), theirs.train_on_batch(x, y)
@@ -86,7 +88,7 @@ def test_training_goes_on_as_in_keras_with_the_optimizers_state(optimizer, keras
     theirs.train_on_batch(x, y), theirs.train_on_batch(x, y)
     for ours in loaded:
         ours.fit(x, y, epochs=2, progress=False)
-        assert_close(ours.get_weights(), theirs.get_weights(), 1e-4)
+        assert_close(ours.get_weights(), theirs.get_weights())
 
 
 def test_float64_and_a_scale_for_each_channel_are_kept(keras, both_formats):
