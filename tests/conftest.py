@@ -2,10 +2,13 @@
 
 import gc
 import os
+import random
+import secrets
 
 # Before NumPy loads. The matrices are small, and its idle threads would spin in every process.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+import numpy as np
 import pytest
 
 import netkiln as nk
@@ -35,6 +38,21 @@ def forget(monkeypatch):
 
     forget()
     return forget
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A seed of None draws the same numbers in every run, so that a failure repeats. Set DRAWS for other numbers.
+
+    This is a hook because fixtures that last for a module draw too.
+    """
+    draws = random.Random(f"{os.environ.get('DRAWS', '')}{item.path.name}{item.name}")
+    random.seed(draws.random())  # where Keras gets its seeds
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(secrets, "randbits", draws.getrandbits)
+        patch.setattr(secrets, "randbelow", draws.randrange)
+        patch.setattr(np.random.bit_generator, "randbits", draws.getrandbits)
+        return (yield)
 
 
 @pytest.fixture(params=KINDS)
