@@ -21,22 +21,22 @@ if TYPE_CHECKING:
 _WATCHED_CYCLES = 300_000_000  # Python sees Ctrl-C only between calls, so a longer call goes to a thread of its own
 
 
-_Trials = ctypes.c_long * 8
+_Trials = ctypes.c_ssize_t * 8
 
 
 class _Team(ctypes.Structure):
-    _fields_ = (("threads", ctypes.c_long), ("size", ctypes.c_void_p))
+    _fields_ = (("threads", ctypes.c_ssize_t), ("size", ctypes.c_void_p))
 
 
 class _Frame(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_void_p) for name in ("at", "size", "routine", "own")),
-        *((name, ctypes.c_long) for name in ("own_bytes", "threads", "twins")),
+        *((name, ctypes.c_ssize_t) for name in ("own_bytes", "threads", "twins")),
         *((name, ctypes.c_void_p) for name in ("spans", "phase")),
-        *((name, ctypes.c_long) for name in ("stop", "teams")),
+        *((name, ctypes.c_ssize_t) for name in ("stop", "teams")),
         ("team", ctypes.c_void_p),
-        ("apart", ctypes.c_long * 8),
-        ("rejected", ctypes.c_long),
+        ("apart", ctypes.c_ssize_t * 8),
+        ("rejected", ctypes.c_ssize_t),
         ("trials", _Trials),
     )
 
@@ -61,7 +61,7 @@ class CpuExecutable(Executable):
             start, length = place.setting.offset * item, evaluate(place.size, {}) * item
             spans += [rendered.twins.index(name), start, length]
             ends[name] = max(ends[name], start + length)
-        self.spans = (ctypes.c_long * (len(spans) + 1))(*spans, -1)
+        self.spans = (ctypes.c_ssize_t * (len(spans) + 1))(*spans, -1)
         self.held = {buffers[each]: device.upload(each.data) for each in buffers if each.data is not None}
         self.held |= {buffers[each]: device.empty(ends[each.name], "uint8") for each in buffers if each.kind == "next"}
         for index, array in self.held.items():
@@ -141,4 +141,4 @@ class CpuExecutable(Executable):
                 values |= {unit.private[buffer]: place for buffer, place in places.items()}
                 own_bytes = max(own_bytes, needed)
         names = self.rendered.symbols
-        return (ctypes.c_long * len(names))(*(values[name] for name in names)), own_bytes
+        return (ctypes.c_ssize_t * len(names))(*(values[name] for name in names)), own_bytes

@@ -36,11 +36,11 @@ class Library:
         self.loaded: dict[tuple[str, str], ctypes.CDLL] = {}
         runtime = compiler.load(with_prelude(*map(c_text, ("packing.h", "waiting.h", "teams.h", "runtime.c"))))
         self._packing = [
-            ctypes.c_long.in_dll(runtime, name).value for name in ("depth", "panel_bytes", "unpacked_size")
+            ctypes.c_ssize_t.in_dll(runtime, name).value for name in ("depth", "panel_bytes", "unpacked_size")
         ]
         self.run = runtime.nk_run
-        self.run.restype = ctypes.c_long
-        self.run.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_long, ctypes.c_long, ctypes.c_long]
+        self.run.restype = ctypes.c_ssize_t
+        self.run.argtypes = [ctypes.c_void_p] * 2 + [ctypes.c_ssize_t] * 3
 
     def file(self, file: str, dtype: str) -> ctypes.CDLL:
         if (file, dtype) not in self.loaded:

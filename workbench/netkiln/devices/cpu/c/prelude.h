@@ -32,6 +32,13 @@ NK_CHOOSER(double, long long)
 #define NK_CHOOSE(test, a, b) \
     _Generic((a) + (b), int: nk_choose_int, float: nk_choose_float, double: nk_choose_double)(test, a, b)
 
+/* Sizes are `long`, which must hold an address. Windows has no headers for this to upset, and no kernel includes any. */
+#ifdef _WIN32
+#define long long long
+#endif
+#define NULL ((void *)0)
+void *memcpy(void *, const void *, unsigned long), *memset(void *, int, unsigned long);
+
 typedef struct frame frame;
 
 /* One task of a phase. `own` is memory that only this thread uses. */

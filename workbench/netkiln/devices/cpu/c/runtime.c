@@ -2,7 +2,6 @@
 
 #include <signal.h>
 #include <stdint.h>
-#include <string.h>
 
 #define SHARED_COPY_BYTES 100000
 

@@ -1,7 +1,5 @@
 /* The micro-kernel under every product: a tile of a few rows by a few vectors, held in registers. `real` is its type. */
 
-#include <string.h>
-
 #if defined(__AVX512F__) || defined(__aarch64__)
 #define TILE_PANELS 2 /* 32 registers hold 6 rows by 4 vectors, and 16 hold 6 by 2 */
 #else
