@@ -14,6 +14,7 @@ from contenders import with_netkiln
 from turns import print_row
 from workloads import WORKLOADS
 
+TIMED = "tiny", "mlp", "cnn", "lstm", "gru", "lstm256", "resnet"
 ROUNDS = 5
 MOST_MULTIPLY_ADDS = 1e11  # in a step; a longer one would take gigabytes
 
@@ -63,9 +64,8 @@ def main():
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])  # the neighbour inherits the same two cores
     columns = "beside a busy process", "ten times the rows", "ten times the sequence", "and ten times that"
     print_row("workload", *columns, heading=True)
-    for name, workload in WORKLOADS.items():
-        if workload.online:
-            continue
+    for name in TIMED:
+        workload = WORKLOADS[name]
         small = workload._replace(steps=max(workload.steps // 5, 1))
         more_rows = median_ratio(epoch_of(small._replace(steps=10 * small.steps)), epoch_of(small))
         print_row(name, slowdown(workload), more_rows, *(lengthening(small, times) for times in (1, 10)))

@@ -47,7 +47,6 @@ def peak_megabytes():
 
 def _serve(job, place, workload, weights, device, pipe):
     result, work, steps = job(contender(place)(workload, weights, device), workload)
-    work()
     pipe.send(result)
     while pipe.recv():
         began = time.perf_counter()
@@ -59,23 +58,23 @@ def _serve(job, place, workload, weights, device, pipe):
 def measure(workload, places, device="cpu", rounds=7, job=training):
     """For each name in `places`, what was measured. First, all must reach the same result from the same weights."""
     weights = contender("with_netkiln.model_of")(workload, "numpy").get_weights()
-    context, pipes, results = multiprocessing.get_context("spawn"), {}, {}
+    context, pipes = multiprocessing.get_context("spawn"), {}
     for name, place in places.items():
         pipes[name], theirs = context.Pipe()
         context.Process(target=_serve, args=(job, place, workload, weights, device, theirs), daemon=True).start()
         theirs.close()
-        results[name] = pipes[name].recv()
+    results = {name: pipe.recv() for name, pipe in pipes.items()}
     if not all(np.allclose(each, results["netkiln"], rtol=1e-3, atol=0) for each in results.values()):
         raise SystemExit(f"The contenders do not compute the same thing: {results}")
     times = {name: [] for name in places}
-    for _ in range(rounds):
+    for _ in range(1 + rounds):  # the first one warms up
         for name, pipe in pipes.items():
             time.sleep(0.2)  # the last one's threads may still be spinning
             pipe.send(True)
             times[name].append(pipe.recv())
     for pipe in pipes.values():
         pipe.send(False)
-    return {name: Measured(times[name], pipe.recv()) for name, pipe in pipes.items()}
+    return {name: Measured(times[name][1:], pipe.recv()) for name, pipe in pipes.items()}
 
 
 def print_row(*cells, heading=False):

@@ -20,6 +20,22 @@ class Conv(NamedTuple):
     padding: int = 0
     norm: bool = False
     activation: str = "relu"
+    groups: int = 1
+
+
+class Embedding(NamedTuple):
+    """With `positions`, a learned vector for each position is added."""
+
+    words: int
+    width: int
+    positions: bool = False
+
+
+class Transformer(NamedTuple):
+    """Self-attention and a dense network with GELU, each after a LayerNorm and added to its input."""
+
+    heads: int
+    hidden: int
 
 
 class Cell(NamedTuple):
@@ -35,7 +51,8 @@ class Block(NamedTuple):
     shortcut: tuple = ()
 
 
-POOL, MEAN, FLATTEN = "MaxPool2D", "GlobalAvgPool2D", "Flatten"
+POOL, MEAN, MEAN_OF_STEPS, FLATTEN = "MaxPool2D", "GlobalAvgPool2D", "GlobalAvgPool1D", "Flatten"
+OVERLAPPING_POOL = "3 × 3 max pooling with a stride of 2 and a padding of 1"
 
 
 class Workload(NamedTuple):
@@ -54,6 +71,10 @@ class Workload(NamedTuple):
 
     def data(self):
         random, rows = np.random.default_rng(0), self.batch * self.steps
+        if isinstance(first := self.hidden[0], Embedding):
+            shares = 1 / np.arange(1, first.words + 1)  # Zipf's law, as in real text
+            x = random.choice(first.words, (rows, *self.input_shape), p=shares / shares.sum()).astype("int32")
+            return x, random.standard_normal((first.words, self.classes))[x].sum(1).argmax(1).astype("int32")
         x = random.standard_normal((rows, *self.input_shape), dtype="float32")
         flat = x.reshape(rows, -1)
         return x, (flat @ random.standard_normal((flat.shape[1], self.classes), "float32")).argmax(1).astype("int32")
@@ -71,18 +92,24 @@ def _products(layers, shape):
         match layer:
             case Dense(units):
                 counts, shape = [*counts, shape[0] * units], (units,)
-            case Conv(filters, size, stride, padding):
+            case Conv(filters, size, stride, padding, groups=groups):
                 sides = [(side + 2 * padding - size) // stride + 1 for side in shape[:2]]
-                counts, shape = [*counts, math.prod(sides) * size**2 * shape[2] * filters], (*sides, filters)
+                counts, shape = [*counts, math.prod(sides) * size**2 * shape[2] // groups * filters], (*sides, filters)
+            case Embedding(_, width):
+                counts, shape = [*counts, 0], (*shape, width)
+            case Transformer(_, hidden):
+                steps, width = shape
+                counts = [*counts, steps * width * (4 * width + 2 * steps + 2 * hidden)]
             case Cell(kind, units, sequences):
                 each = shape[0] * units * (4 if kind == "LSTM" else 3)
                 counts, shape = [*counts, each * shape[1], each * units], (shape[0], units)[not sequences :]
             case Block(path, shortcut):
                 (main, after), (beside, _) = _products(path, shape), _products(shortcut, shape)
                 counts, shape = counts + main + beside, after
+            case _ if layer in (POOL, OVERLAPPING_POOL):
+                shape = (*((side + (layer != POOL)) // 2 for side in shape[:2]), shape[-1])
             case _:
-                pooled = (*(side // 2 for side in shape[:2]), shape[-1])
-                shape = {POOL: pooled, MEAN: shape[-1:], FLATTEN: (math.prod(shape),)}[layer]
+                shape = (math.prod(shape),) if layer == FLATTEN else shape[-1:]
     return counts, shape
 
 
@@ -90,6 +117,20 @@ def _block(filters, stride):
     path = Conv(filters, 3, stride, 1, True), Conv(filters, 3, 1, 1, True, "linear")
     return Block(path, (Conv(filters, 1, stride, 0, True, "linear"),) * (stride > 1))
 
+
+def _separable(channels, filters, stride, size=3):
+    return Conv(channels, size, stride, size // 2, True, groups=channels), Conv(filters, 1, 1, 0, True)
+
+
+def _joined(groups):
+    return tuple(layer for group in groups for layer in group)
+
+
+_VGG = _joined((Conv(filters, padding=1), Conv(filters, padding=1), POOL) for filters in (64, 128, 256))
+_RESNET18 = _joined((_block(filters, 1 + (filters > 64)), _block(filters, 1)) for filters in (64, 128, 256, 512))
+_MOBILENET = _joined(
+    _separable(*each) for each in ((32, 64, 1), (64, 128, 2), (128, 128, 1), (128, 256, 2), (256, 256, 1))
+)
 
 WORKLOADS = {
     "tiny": Workload((16,), (Dense(64), Dense(64)), 3, 32, 4000),
@@ -101,6 +142,13 @@ WORKLOADS = {
     "resnet": Workload(
         (32, 32, 3), (Conv(16, 3, 1, 1, True), _block(16, 1), _block(32, 2), _block(64, 2), MEAN), 10, 64, 8
     ),
+    "transformer": Workload(
+        (128,), (Embedding(1000, 128, True), Transformer(4, 512), Transformer(4, 512), MEAN_OF_STEPS), 4, 32, 3
+    ),
+    "wide": Workload((32, 32, 3), (*_VGG, FLATTEN), 10, 32, 2),
+    "resnet18": Workload((224, 224, 3), (Conv(64, 7, 2, 3, True), OVERLAPPING_POOL, *_RESNET18, MEAN), 10, 8, 2),
+    "separable": Workload((64, 64, 3), (Conv(32, 3, 2, 1, True), *_MOBILENET, MEAN), 10, 32, 3),
+    "embedding": Workload((100,), (Embedding(30_000, 128), MEAN_OF_STEPS, Dense(64)), 4, 64, 50),
     "rtrl16": Workload((8,), (Cell("LSTM", 16),), 4, 1, 4000, online=True),
     "rtrl32": Workload((8,), (Cell("LSTM", 32),), 4, 1, 1000, online=True),
     "rtrl64": Workload((8,), (Cell("LSTM", 64),), 4, 1, 100, online=True),

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from contenders import batches_on_device, cut
-from workloads import MEAN, POOL, Block, Cell, Conv, Dense
+from workloads import FLATTEN, OVERLAPPING_POOL, POOL, Block, Cell, Conv, Dense, Embedding, Transformer
 
 _ACTIVATIONS = {"relu": jax.nn.relu, "tanh": jnp.tanh, "linear": lambda x: x, "softmax": jax.nn.log_softmax}
 
@@ -32,15 +32,36 @@ def _cell(layer, kernel, recurrent, bias, x):
     return outputs.swapaxes(0, 1) if layer.sequences else last[0]
 
 
+def _transformer(heads, x, weights):
+    query, key, value, join, first, hidden, output, second = ((next(weights), next(weights)) for _ in range(8))
+
+    def normalized(x, gamma, beta):
+        return jax.nn.standardize(x, epsilon=1e-5) * gamma + beta
+
+    def linear(x, kernel, bias):
+        return x @ kernel.reshape(-1, bias.size) + bias.ravel()
+
+    shape, x = x.shape, x.reshape(-1, x.shape[-1])
+    given = normalized(x, *first)
+    q, k, v = (linear(given, *each).reshape(*shape[:2], heads, -1).swapaxes(1, 2) for each in (query, key, value))
+    mixed = jax.nn.softmax(q * q.shape[-1] ** -0.5 @ k.mT) @ v
+    x = x + linear(mixed.swapaxes(1, 2).reshape(x.shape), *join)
+    return (x + linear(jax.nn.gelu(linear(normalized(x, *second), *hidden), approximate=False), *output)).reshape(shape)
+
+
 def _through(layers, x, weights):
     for layer in layers:
         match layer:
             case Dense(_, activation):
                 x = _ACTIVATIONS[activation](x @ next(weights) + next(weights))
-            case Conv(_, _, stride, padding, norm, activation):
+            case Embedding(_, _, positions):
+                x = next(weights)[x] + (next(weights) if positions else 0)
+            case Transformer(heads):
+                x = _transformer(heads, x, weights)
+            case Conv(_, _, stride, padding, norm, activation, groups):
                 geometry = (stride, stride), [(padding, padding)] * 2
                 x = jax.lax.conv_general_dilated(
-                    x, next(weights), *geometry, dimension_numbers=("NHWC", "HWIO", "NHWC")
+                    x, next(weights), *geometry, dimension_numbers=("NHWC", "HWIO", "NHWC"), feature_group_count=groups
                 )
                 if norm:
                     gamma, beta, _, _ = (next(weights) for _ in range(4))
@@ -52,8 +73,11 @@ def _through(layers, x, weights):
                 x = jax.nn.relu(_through(path, x, weights) + _through(shortcut, x, weights))
             case _ if layer == POOL:
                 x = jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
+            case _ if layer == OVERLAPPING_POOL:
+                margins = (0, 0), (1, 1), (1, 1), (0, 0)
+                x = jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), margins)
             case _:
-                x = x.mean((1, 2)) if layer == MEAN else x.reshape(len(x), -1)
+                x = x.reshape(len(x), -1) if layer == FLATTEN else x.mean(range(1, x.ndim - 1))
     return x
 
 

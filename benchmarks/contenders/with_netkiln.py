@@ -3,7 +3,7 @@
 import numpy as np
 
 import netkiln as nk
-from workloads import Block, Cell, Conv, Dense
+from workloads import OVERLAPPING_POOL, Block, Cell, Conv, Dense, Embedding, Transformer
 
 
 def layers_of(layers):
@@ -14,16 +14,20 @@ def _layers(layer):
     match layer:
         case Dense(units, activation):
             return [nk.Dense(units, activation=activation)]
-        case Conv(filters, size, stride, padding, False, activation):
-            return [nk.Conv2D(filters, size, strides=stride, padding=padding, activation=activation)]
-        case Conv(filters, size, stride, padding, True, activation):
-            convolution = nk.Conv2D(filters, size, strides=stride, padding=padding, use_bias=False)
+        case Conv(filters, size, stride, padding, False, activation, groups):
+            return [nk.Conv2D(filters, size, strides=stride, padding=padding, activation=activation, groups=groups)]
+        case Conv(filters, size, stride, padding, True, activation, groups):
+            convolution = nk.Conv2D(filters, size, strides=stride, padding=padding, use_bias=False, groups=groups)
             return [convolution, nk.BatchNorm(), nk.Activation(activation)]
+        case Embedding(words, width, positions):
+            return [nk.Embedding(words, width), *([nk.PositionEncoding(learned=True)] if positions else [])]
+        case Transformer(heads, hidden):
+            return [nk.TransformerBlock(heads, hidden)]
         case Cell(kind, units, sequences):
             return [getattr(nk, kind)(units, return_sequences=sequences)]
         case Block(path, shortcut):
             return [nk.Residual(layers_of(path), shortcut=layers_of(shortcut), activation="relu")]
-    return [getattr(nk, layer)()]
+    return [nk.MaxPool2D(3, strides=2, padding=1) if layer == OVERLAPPING_POOL else getattr(nk, layer)()]
 
 
 def model_of(workload, device):

@@ -1,10 +1,24 @@
 """PyTorch with fused Adam and channels last, and on a GPU with cuDNN in plain float32."""
 
+import itertools
+
 import torch
 from torch import nn
 
 from contenders import batches_on_device, cut
-from workloads import FLATTEN, MEAN, POOL, Block, Cell, Conv, Dense
+from workloads import (
+    FLATTEN,
+    MEAN,
+    MEAN_OF_STEPS,
+    OVERLAPPING_POOL,
+    POOL,
+    Block,
+    Cell,
+    Conv,
+    Dense,
+    Embedding,
+    Transformer,
+)
 
 
 class _Apply(nn.Module):
@@ -37,14 +51,45 @@ def _cell(kind, kernel, recurrent, bias):
     return cell
 
 
+def _linear(kernel, bias):
+    kernel = kernel.reshape(-1, bias.numel())
+    return _filled(nn.Linear(*kernel.shape), kernel.T, bias.ravel())
+
+
+class _Transformer(nn.Module):
+    """With one product for the queries, keys and values, and fused attention."""
+
+    def __init__(self, heads, weights):
+        super().__init__()
+        kernels, biases = zip(*((next(weights), next(weights)) for _ in range(3)), strict=True)
+        self.heads, width = heads, len(kernels[0])
+        self.project = _linear(torch.stack(kernels, 1), torch.stack(biases))
+        self.join = _linear(next(weights), next(weights))
+        self.norm = _filled(nn.LayerNorm(width), next(weights), next(weights))
+        hidden, output = (_linear(next(weights), next(weights)) for _ in range(2))
+        self.dense = nn.Sequential(
+            _filled(nn.LayerNorm(width), next(weights), next(weights)), hidden, nn.GELU(), output
+        )
+
+    def forward(self, x):
+        parts = self.project(self.norm(x)).unflatten(2, (3, self.heads, -1)).unbind(2)
+        mixed = nn.functional.scaled_dot_product_attention(*(each.transpose(1, 2) for each in parts))
+        x = x + self.join(mixed.transpose(1, 2).flatten(2))
+        return x + self.dense(x)
+
+
 def _modules(layer, weights):
     match layer:
-        case Dense(units, activation):
-            kernel = next(weights)
-            return [_filled(nn.Linear(len(kernel), units), kernel.T, next(weights)), *_activation(activation)]
-        case Conv(filters, size, stride, padding, norm, activation):
+        case Dense(_, activation):
+            return [_linear(next(weights), next(weights)), *_activation(activation)]
+        case Embedding(_, _, positions):
+            tables = [nn.Embedding.from_pretrained(next(weights), freeze=False) for _ in range(1 + positions)]
+            return [_Apply(lambda x, words, places: words(x) + places.weight, *tables)] if positions else tables
+        case Transformer(heads):
+            return [_Transformer(heads, weights)]
+        case Conv(filters, size, stride, padding, norm, activation, groups):
             kernel = next(weights).permute(3, 2, 0, 1)
-            convolution = nn.Conv2d(kernel.shape[1], filters, size, stride, padding, bias=not norm)
+            convolution = nn.Conv2d(kernel.shape[1] * groups, filters, size, stride, padding, 1, groups, bias=not norm)
             if not norm:
                 return [_filled(convolution, kernel, next(weights)), *_activation(activation)]
             gamma, beta, _, _ = (next(weights) for _ in range(4))
@@ -58,6 +103,8 @@ def _modules(layer, weights):
             return [_Apply(lambda x, main, beside: (main(x) + beside(x)).relu_(), *paths)]
     plain = {
         POOL: lambda x: nn.functional.max_pool2d(x, 2),
+        OVERLAPPING_POOL: lambda x: nn.functional.max_pool2d(x, 3, 2, 1),
+        MEAN_OF_STEPS: lambda x: x.mean(1),
         MEAN: lambda x: x.mean((2, 3)),
         FLATTEN: lambda x: x.permute(0, 2, 3, 1).flatten(1),
     }
@@ -77,7 +124,7 @@ def _network(workload, weights, device):
 
 def loop(workload, weights, device, prepare=lambda function: function):
     network, device = _network(workload, weights, device)
-    optimizer = torch.optim.Adam([each for each in network.parameters() if each.requires_grad], eps=1e-7, fused=True)
+    optimizer = torch.optim.Adam([each for each in network.parameters() if each.requires_grad], fused=True)
     loss_of = prepare(lambda x, labels: nn.functional.cross_entropy(network(x), labels))
 
     def convert(x, y):
@@ -85,7 +132,7 @@ def loop(workload, weights, device, prepare=lambda function: function):
         inputs = inputs.permute(0, 3, 1, 2) if x.ndim == 4 else inputs
         return cut(inputs, torch.from_numpy(y).to(device).long(), workload.batch)
 
-    batches = batches_on_device(convert)
+    batches, counts = batches_on_device(convert), itertools.count(1)
 
     def epoch(x, y, shuffle):
         losses = []
@@ -93,6 +140,8 @@ def loop(workload, weights, device, prepare=lambda function: function):
             optimizer.zero_grad()
             loss = loss_of(inputs, labels)
             loss.backward()
+            # The others add epsilon before Adam's correction for its start, which matters where gradients are small.
+            optimizer.param_groups[0]["eps"] = 1e-7 / (1 - 0.999 ** next(counts)) ** 0.5
             optimizer.step()
             losses.append(loss.detach())
         return float(torch.stack(losses).mean())
