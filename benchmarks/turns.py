@@ -64,7 +64,7 @@ def measure(workload, places, device="cpu", rounds=7, job=training):
         context.Process(target=_serve, args=(job, place, workload, weights, device, theirs), daemon=True).start()
         theirs.close()
     results = {name: pipe.recv() for name, pipe in pipes.items()}
-    if not all(np.allclose(each, results["netkiln"], rtol=1e-3, atol=0) for each in results.values()):
+    if not all(np.allclose(each, results["netkiln"], rtol=workload.tolerance, atol=0) for each in results.values()):
         raise SystemExit(f"The contenders do not compute the same thing: {results}")
     times = {name: [] for name in places}
     for _ in range(1 + rounds):  # the first one warms up

@@ -64,6 +64,7 @@ class Workload(NamedTuple):
     batch: int
     steps: int  # in one timed epoch
     online: bool = False
+    tolerance: float = 1e-3  # of the contenders' losses
 
     @property
     def layers(self):
@@ -146,7 +147,10 @@ WORKLOADS = {
         (128,), (Embedding(1000, 128, True), Transformer(4, 512), Transformer(4, 512), MEAN_OF_STEPS), 4, 32, 3
     ),
     "wide": Workload((32, 32, 3), (*_VGG, FLATTEN), 10, 32, 2),
-    "resnet18": Workload((224, 224, 3), (Conv(64, 7, 2, 3, True), OVERLAPPING_POOL, *_RESNET18, MEAN), 10, 8, 2),
+    # One step of Adam turns float32's rounding into 0.2% of this loss. In float64, PyTorch's agrees to 14 digits.
+    "resnet18": Workload(
+        (224, 224, 3), (Conv(64, 7, 2, 3, True), OVERLAPPING_POOL, *_RESNET18, MEAN), 10, 8, 2, tolerance=1e-2
+    ),
     "separable": Workload((64, 64, 3), (Conv(32, 3, 2, 1, True), *_MOBILENET, MEAN), 10, 32, 3),
     "embedding": Workload((100,), (Embedding(30_000, 128), MEAN_OF_STEPS, Dense(64)), 4, 64, 50),
     "rtrl16": Workload((8,), (Cell("LSTM", 16),), 4, 1, 4000, online=True),
