@@ -15,6 +15,7 @@ from netkiln.arguments import advising
 from netkiln.data import Dataset
 from netkiln.errors import NetkilnWarning, OptionError
 from netkiln.recipes.templates import FIRST_SAMPLE
+from netkiln_widgets.controls.front_end import view_of
 from netkiln_widgets.panes.screen import Screen
 from netkiln_widgets.sources.kinds import SampleSource
 from netkiln_widgets.sources.opening import is_model_file, usable_variables
@@ -126,7 +127,7 @@ class Workbench:
         if self._screen:
             self._screen.recovery.give_up()
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         shell = get_ipython()
         request = getattr(shell, "parent_header", {})
         if cell := request.get("metadata", {}).get("cellId"):
@@ -135,7 +136,7 @@ class Workbench:
             self._screen = Screen(self._experiment, self._run_store, self._sweeps, shell)
         if hasattr(shell, "kernel"):
             self._screen.plots.leave_still()
-        return {**self._screen.widget._repr_mimebundle_(**options), "text/plain": "netkiln workbench"}
+        return view_of(self._screen.widget, self._screen.page, "netkiln workbench")
 
     def _succeed(self, cell: str, execution: str) -> None:
         """Closes the workbenches that only an earlier run of this cell showed: nothing can reach their Stop button."""

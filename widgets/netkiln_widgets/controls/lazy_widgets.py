@@ -4,15 +4,21 @@ They have no widgets of their own for layout and style, since style sheets do th
 when its parent is sent, in the state that it has by then.
 """
 
+import re
 import secrets
 from typing import Any
 
 import ipywidgets as ipw
+import traitlets
+
+_IS_VERSION_7 = ipw.version_info[0] == 7  # as in Colab
 
 
 class _Light(ipw.Widget):
     layout = style = None
     _waiting = False
+    if _IS_VERSION_7:  # where only a button has one
+        tooltip = traitlets.Unicode("", allow_none=True).tag(sync=True)
 
     def __init__(self, *arguments: Any, **traits: Any) -> None:
         self.key, self._waiting = secrets.token_hex(16), True  # its model's id, without sending it
@@ -31,6 +37,18 @@ class _Light(ipw.Widget):
     def model_id(self) -> str:
         self.reveal()
         return self.key
+
+    def get_state(self, *arguments: Any, **options: Any) -> dict[str, Any]:
+        state = super().get_state(*arguments, **options)
+        if _IS_VERSION_7 and not isinstance(self, ipw.Button):
+            if "tooltip" in state:
+                state["description_tooltip"] = state["tooltip"]
+            # Its pages read these two as HTML, but Colab's do not, so an entity would not do: a space of no width does.
+            if "description" in state:
+                state["description"] = re.sub("[<&]", "\\g<0>\u200b", state["description"])
+            if "options" in state:
+                state["options"] = [each for each in state["options"] if '"' not in each]
+        return state
 
     def close(self) -> None:
         self._waiting = False

@@ -7,11 +7,10 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 from IPython.display import JSON
 
+from netkiln_widgets.controls.front_end import WIDGET_VIEW
 from netkiln_widgets.plots.docked import panel
 from netkiln_widgets.state.experiment import explain
 from netkiln_widgets.workbench import Workbench
-
-_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 _bench: Workbench | None = None  # a workbench's tab has its kernel to itself
 
@@ -22,7 +21,7 @@ def _workbench(file: str) -> str:
     if _bench is None:
         _bench = Workbench(_existing(file) if file else None)
         get_ipython().user_ns["bench"] = _bench  # type: ignore[union-attr]
-    return _bench._repr_mimebundle_()[_WIDGET_VIEW]["model_id"]
+    return _bench._repr_mimebundle_()[0][WIDGET_VIEW]["model_id"]
 
 
 def _stop() -> None:

@@ -101,7 +101,7 @@ class Card:
             "", "Make this change", partial(edits.experiment.attempt, self._apply_fix), "fix", icon="wrench"
         )
         self._fix: tuple[object, Fix | None] = (None, None)  # with the layers and data that it was found for
-        self.freeze = button("", "", act(edits.freeze_or_unfreeze), "icon", icon="snowflake")
+        self.freeze = button("", "", act(edits.freeze_or_unfreeze), "icon", icon="snowflake-o")
         self.switch = button("", "", act(edits.switch), "icon")
         self.more = button("", "More options", self._fold, "icon", icon="sliders")
         self.up = button("", "Move up", act(partial(owner.move, edits), -1), "icon", "move", icon="arrow-up")

@@ -23,7 +23,7 @@ class ControlsPane(Pane):
             "Step", "Learn from one batch, and pause", self.handler(experiment.step), "repeats", icon="step-forward"
         )
         tooltip = "Start again from new weights. Undo brings back the trained ones"
-        self.reset = button("Reset", tooltip, self.handler(experiment.reset), icon="sync-alt")
+        self.reset = button("Reset", tooltip, self.handler(experiment.reset), icon="refresh")
         self.widget = row(
             [self.train, self.auto, self.online, self.pause, self.step, self.stop, self.reset], "controls"
         )

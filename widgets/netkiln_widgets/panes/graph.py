@@ -82,7 +82,7 @@ def _snowflake(index: int, layer: Layer) -> str:
         return ""
     state, verb = (" nk-pressed", "Unfreeze") if is_frozen(layer) else ("", "Freeze")
     attributes = f'class="jupyter-button nk-icon{state}" title="{verb} the weights" data-freeze="{index}"'
-    return f'<button {attributes}><i class="fa fa-snowflake"></i></button>'
+    return f'<button {attributes}><i class="fa fa-snowflake-o"></i></button>'
 
 
 def _kind(layer: Layer) -> str:

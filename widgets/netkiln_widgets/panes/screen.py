@@ -6,6 +6,7 @@ from typing import Any
 import anywidget
 
 from netkiln_widgets.controls.elements import close_tree, column, row
+from netkiln_widgets.controls.front_end import THEME
 from netkiln_widgets.panes.controls import ControlsPane
 from netkiln_widgets.panes.data import DataPane
 from netkiln_widgets.panes.notices import NoticesPane
@@ -28,7 +29,7 @@ class _Assets(anywidget.AnyWidget):
     """An unseen widget that brings the screen's style sheet, key handling and dragging to the page."""
 
     _esm = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
-    _css = "".join(
+    _css = THEME + "".join(
         sheet.read_text(encoding="utf-8") for sheet in sorted(Path(__file__).with_name("styles").glob("*.css"))
     )
 

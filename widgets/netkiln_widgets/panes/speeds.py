@@ -16,9 +16,7 @@ class SpeedsPane(Pane):
     def __init__(self, experiment: Experiment, choose: Callable[[str], None]) -> None:
         super().__init__(experiment)
         self._choose = choose
-        self.start = button(
-            "", "Time this network on each device", self.handler(self._toggle), "icon", icon="stopwatch"
-        )
+        self.start = button("", "Time this network on each device", self.handler(self._toggle), "icon", icon="clock-o")
         self.widget = column([], "folded", "devices", "speeds")
         self.timing: Timing | None = None
         self._timed: object = None

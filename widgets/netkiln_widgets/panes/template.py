@@ -19,7 +19,7 @@ class TemplatePane(Pane):
         )
         self.undo = button("", "Undo (Ctrl+Z)", self.handler(experiment.undo), "icon", "undo", "repeats", icon="undo")
         self.redo = button(
-            "", "Redo (Ctrl+Shift+Z)", self.handler(experiment.redo), "icon", "redo", "repeats", icon="redo"
+            "", "Redo (Ctrl+Shift+Z)", self.handler(experiment.redo), "icon", "redo", "repeats", icon="repeat"
         )
         on_change(self.picker, self.handler(self._choose))
         self.widget = row([styled(self.picker, "field", "inline"), self.undo, self.redo], "toolbar")

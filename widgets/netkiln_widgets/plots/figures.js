@@ -37,11 +37,11 @@ function unpack(packed, settings) {
 
 /** Bokeh paints on a canvas, which JupyterLab's style sheets do not reach. */
 function applyTheme(doc, host) {
-  const variable = (name, otherwise) => getComputedStyle(host).getPropertyValue(name).trim() || otherwise;
-  const paper = variable("--jp-layout-color0", "white");
-  const ink = variable("--jp-ui-font-color1", "black");
-  const faint = variable("--jp-border-color2", "gainsboro");
-  const font = variable("--jp-ui-font-family", "sans-serif");
+  const variable = (name) => getComputedStyle(host).getPropertyValue(name).trim();
+  const paper = variable("--jp-layout-color0");
+  const ink = variable("--jp-ui-font-color1");
+  const faint = variable("--jp-border-color2");
+  const font = variable("--jp-ui-font-family");
   const theme = {
     background_fill_color: paper,
     border_fill_color: paper,
@@ -97,7 +97,7 @@ async function bokehIn(host, item, frame, settings) {
   for (const model of doc.all_models) if (model.type === "Legend") keepSwatches(views.find_one(model));
   return {
     fill,
-    retheme: () => applyTheme(doc, document.body),
+    retheme: () => applyTheme(doc, host.isConnected ? host : document.body),
     dispose() {
       views.clear();
       doc.clear();

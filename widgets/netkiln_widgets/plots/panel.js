@@ -101,7 +101,8 @@ function render({ model, el }) {
   const sizes = new ResizeObserver(requestPaint);
   sizes.observe(sheet);
   const themes = new MutationObserver(() => figures.retheme());
-  themes.observe(document.body, { attributeFilter: ["data-jp-theme-name"] });
+  themes.observe(document.body, { attributeFilter: ["data-jp-theme-name", "data-vscode-theme-kind"] });
+  themes.observe(document.documentElement, { attributeFilter: ["theme"] });
 
   return () => {
     closed = true;

@@ -13,6 +13,7 @@ from bokeh.embed import json_item
 from bokeh.models import Plot as Figure
 from bokeh.util.paths import static_path
 
+from netkiln_widgets.controls.front_end import THEME
 from netkiln_widgets.controls.listening import module_of
 
 _HERE = Path(__file__).parent
@@ -32,7 +33,7 @@ class FigurePanel(anywidget.AnyWidget):
     """Captioned figures in a grid, in the colours of JupyterLab's theme."""
 
     _esm = _module()
-    _css = "".join((_HERE / f"{name}.css").read_text(encoding="utf-8") for name in ("panel", "controls"))
+    _css = THEME + "".join((_HERE / f"{name}.css").read_text(encoding="utf-8") for name in ("panel", "controls"))
 
     tabs = traitlets.List(traitlets.Unicode()).tag(sync=True)
     tab = traitlets.Int(0).tag(sync=True)
