@@ -14,7 +14,12 @@ def open_text(screen, content, name="rows.csv"):
 
 
 def upload(widget, name, content):
-    widget._handle_custom_msg({"name": name, "first": True, "last": True}, [content])
+    upload_files(widget, {name: content})
+
+
+def upload_files(widget, files):
+    message = {"upload": "one", "size": sum(map(len, files.values())), "parts": [(name, 0) for name in files]}
+    widget._handle_custom_msg({**message, "last": True}, [*files.values()])
 
 
 def view(screen, name="Data details"):

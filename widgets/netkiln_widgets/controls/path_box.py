@@ -1,4 +1,4 @@
-"""A box for a file's path, with Open and Upload beside it."""
+"""The ways to give a file: picking it, uploading or dropping it, and typing its path."""
 
 import itertools
 import os
@@ -8,6 +8,7 @@ from typing import Any
 
 from netkiln.errors import OptionError
 from netkiln_widgets.controls import lazy_widgets
+from netkiln_widgets.controls.browse import Browse
 from netkiln_widgets.controls.elements import button, on_change, styled
 from netkiln_widgets.controls.upload import Upload
 from netkiln_widgets.sources.opening import ARRAY_SUFFIXES
@@ -18,7 +19,7 @@ MOST_SUGGESTIONS = 50
 
 
 class PathBox:
-    """Calls `on_path`, inside `attempt`, with each path that is typed or uploaded."""
+    """Calls `on_path`, inside `attempt`, with each path that is picked, uploaded, dropped or typed."""
 
     def __init__(self, label: str, on_path: Callable[[Path], Any], attempt: Callable[..., Any], takes: str) -> None:
         self._label, self._on_path = label, on_path
@@ -28,15 +29,20 @@ class PathBox:
             tooltip="A path, from the notebook's folder. Enter opens it.",
             options=suggest_paths(""),
         )
-        self.open = button("Open", "Read what is at this path", lambda: attempt(self._open))
+        self.open = button("Open", "Read what is at this path", lambda: attempt(self._open), "open")
+        self.browse = Browse(self._use_picked, attempt)
         self.upload = Upload(on_path, attempt)
         on_change(self.path, self._suggest)
         # A text box tells of Enter in a message of its own; `on_submit`, which reads that, is deprecated.
         self.path.on_msg(lambda *_: attempt(self._open))
-        self.widgets = [styled(self.path, "field", "inline", "path"), self.open, self.upload]
+        self.widgets = [styled(self.path, "field", "inline", "path"), self.open, self.browse, self.upload]
 
     def _suggest(self, typed: str) -> None:
         self.path.options = suggest_paths(typed)
+
+    def _use_picked(self, path: Path) -> None:
+        self.path.value = str(path)
+        self._on_path(path)
 
     def _open(self) -> None:
         if not self.path.value.strip():
