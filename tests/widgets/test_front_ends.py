@@ -43,7 +43,7 @@ def test_a_label_stays_text_and_has_its_tooltip_in_each_version_of_ipywidgets(ki
     state = getattr(lazy_widgets, kind)(description=label, tooltip="Help").get_state()
     assert state["tooltip"] == "Help"
     assert state["description"].replace("\u200b", "") == label
-    if ipywidgets.version_info[0] == 7:
+    if ipywidgets.__version__.startswith("7."):
         assert state["description_tooltip"] == "Help"
         assert not re.search(r"<[\w/]|&\w", state["description"])
     else:

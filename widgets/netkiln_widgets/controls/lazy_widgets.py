@@ -11,7 +11,7 @@ from typing import Any
 import ipywidgets as ipw
 import traitlets
 
-_IS_VERSION_7 = ipw.version_info[0] == 7  # as in Colab
+_IS_VERSION_7 = ipw.__version__.startswith("7.")  # as in Colab
 
 
 class _Light(ipw.Widget):
