@@ -7,6 +7,7 @@ from netkiln.devices.base import Executable
 from netkiln.devices.cpu.compiler import Compiler, installed_compilers, named_compiler, processor
 from netkiln.devices.cpu.executable import CpuExecutable
 from netkiln.devices.cpu.library import Library
+from netkiln.devices.cpu.windows import WindowsCompiler
 from netkiln.errors import DeviceError
 from netkiln.graph.program import Program
 
@@ -39,9 +40,11 @@ def _tested(compiler: Compiler) -> CpuDevice | str:
 
 
 def find() -> list[CpuDevice]:
-    """With the compiler in $CC and no other; or else with the first that works."""
-    if os.name != "posix":
-        raise DeviceError("It needs Linux or macOS. On Windows, run netkiln in WSL.")
+    """With the compiler in $CC and no other; or else with the first that works. Windows has only one."""
+    if os.name == "nt":  # not $CC: Microsoft's compiler lacks vector types, and MinGW's gcc misaligns them
+        if isinstance(device := _tested(WindowsCompiler()), str):
+            raise DeviceError(device)
+        return [device]
     named, failed = named_compiler(), dict[Compiler, str]()
     for compiler in [named] if named else installed_compilers():
         if isinstance(device := _tested(compiler), CpuDevice):

@@ -20,7 +20,7 @@ from netkiln.errors import DeviceError
 from netkiln.version import __version__
 
 # None of these changes a result: there is no fast-math, and products are fused with sums only where a caller asks.
-_FLAGS = ("-O3", "-fPIC", "-shared", "-pthread", "-w", "-fwrapv", "-fno-math-errno", "-fno-trapping-math")
+OPTIMISING = ("-O3", "-w", "-fwrapv", "-fno-math-errno", "-fno-trapping-math")
 # For some processors gcc leaves a lone chain of sums unfused, and a row would then round by its place in the batch.
 _FUSED = ("-ffp-contract=fast", "--param=avoid-fma-max-bits=0")
 
@@ -36,7 +36,7 @@ def _processor_facts() -> dict[str, str]:
     info = Path("/proc/cpuinfo")
     if not info.exists():
         return {"model name": platform.processor() or platform.machine(), "host": platform.node()}
-    lines = (line.partition(":") for line in info.read_text().split("\n\n")[0].splitlines())
+    lines = (line.partition(":") for line in info.read_text("utf-8").split("\n\n")[0].splitlines())
     lasting = ("model name", "flags", "Features", "CPU implementer", "CPU part")
     return {key.strip(): value.strip() for key, _, value in lines if key.strip() in lasting}
 
@@ -48,13 +48,20 @@ def processor() -> str:
 class Compiler:
     """One C compiler, which may turn out not to work. `program` is the file that changes with its version."""
 
+    suffix = ".so"
+
     def __init__(self, name: str, command: list[str], program: str) -> None:
         self.name, self.command = name, command
-        native = "-march=native" if platform.machine() in ("x86_64", "amd64") else "-mcpu=native"
-        # Flags in $CC come last, so that they can name another processor.
-        self.flags = [*_FLAGS, native, *(word for word in command if word.startswith(("-march=", "-mcpu=")))]
+        self.flags = self._flags()
         stamp = os.stat(program)
         self._identity = repr((self.command, self.flags, stamp.st_size, stamp.st_mtime, _processor_facts()))
+
+    def _flags(self) -> list[str]:
+        # For "arm64", which is Apple's name, the default is the M1, and the compiler may not know a later processor.
+        native = {"x86_64": ["-march=native"], "amd64": ["-march=native"], "arm64": []}
+        # Flags in $CC come last, so that they can name another processor.
+        named = [word for word in self.command if word.startswith(("-march=", "-mcpu="))]
+        return [*OPTIMISING, "-fPIC", "-shared", "-pthread", *native.get(platform.machine(), ["-mcpu=native"]), *named]
 
     def _cached(self, what: str, suffix: str) -> Path:
         return cache_folder() / (hashlib.sha256(f"{self._identity}{what}".encode()).hexdigest()[:40] + suffix)
@@ -70,7 +77,7 @@ class Compiler:
 
     def load(self, source: str, *, fuse_products: bool = False) -> ctypes.CDLL:
         contraction = _FUSED if fuse_products else ("-ffp-contract=off",)
-        library = self._cached(f"{contraction}{source}", ".so")
+        library = self._cached(f"{contraction}{source}", self.suffix)
         try:
             if not _is_whole(library):
                 # A fork waits while this lock lives. Its child would hold the pipes open, and delete the folder.
@@ -87,22 +94,40 @@ class Compiler:
     def _build(self, source: str, contraction: tuple[str, ...], library: Path) -> None:
         """Each file arrives whole. If two processes' files end up mixed, the next process only builds again."""
         library.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=library.parent) as folder:
+        with tempfile.TemporaryDirectory(dir=library.parent, ignore_cleanup_errors=True) as folder:
             text, built = Path(folder, "program.c"), Path(folder, library.name)
             text.write_text(source, encoding="utf-8")
-            self._run([*self.command, *self.flags, *contraction, str(text), "-o", str(built), "-lm"], built)
+            self._compile(text, [*self.flags, *contraction], built)
             _checksum_file(built).write_bytes(_checksum(built))
-            built.replace(library)
-            _checksum_file(built).replace(_checksum_file(library))
+            _put(built, library)
+            _put(_checksum_file(built), _checksum_file(library))
+
+    def _compile(self, text: Path, flags: list[str], built: Path) -> None:
+        self._run([*self.command, *flags, str(text), "-o", str(built), "-lm"], built)
 
     def _run(self, command: list[str], built: Path) -> None:
         try:
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
+            done = subprocess.run(
+                command,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                stdin=subprocess.DEVNULL,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
         except OSError as error:
             raise DeviceError(f"The C compiler ({self.name}) cannot be started: {error.strerror}.") from None
         if done.returncode or not built.exists():
             said = (done.stderr or done.stdout).strip()[:2000] or "It made no library, and did not say why."
             raise DeviceError(f"The C compiler ({self.name}) failed:\n{said}")
+
+
+def _put(new: Path, path: Path) -> None:
+    try:
+        new.replace(path)
+    except PermissionError:  # on Windows, where another process has built the same meanwhile, and has it open
+        if path.read_bytes() != new.read_bytes():
+            raise
 
 
 def _checksum(library: Path) -> bytes:

@@ -7,6 +7,8 @@ from netkiln.devices.cpu.compiler import Compiler
 from netkiln.devices.expressions import C_TYPES, text
 from netkiln.graph.plan import ITEM_BYTES
 
+_RUNTIME = ("packing.h", "system.h", "waiting.h", "teams.h", "runtime.c")
+
 
 class Routine(NamedTuple):
     file: str
@@ -34,7 +36,7 @@ class Library:
     def __init__(self, compiler: Compiler) -> None:
         self.compiler = compiler
         self.loaded: dict[tuple[str, str], ctypes.CDLL] = {}
-        runtime = compiler.load(with_prelude(*map(c_text, ("packing.h", "waiting.h", "teams.h", "runtime.c"))))
+        runtime = compiler.load(with_prelude(*map(c_text, _RUNTIME)))
         self._packing = [
             ctypes.c_ssize_t.in_dll(runtime, name).value for name in ("depth", "panel_bytes", "unpacked_size")
         ]

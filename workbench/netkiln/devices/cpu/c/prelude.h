@@ -35,6 +35,7 @@ NK_CHOOSER(double, long long)
 /* Sizes are `long`, which must hold an address. Windows has no headers for this to upset, and no kernel includes any. */
 #ifdef _WIN32
 #define long long long
+int _fltused; /* which code with floats refers to, and start-up code would define */
 #endif
 #define NULL ((void *)0)
 void *memcpy(void *, const void *, unsigned long), *memset(void *, int, unsigned long);

@@ -1,8 +1,5 @@
 /* The thread pool, and the loop that runs a program over many batches without returning to Python. */
 
-#include <signal.h>
-#include <stdint.h>
-
 #define SHARED_COPY_BYTES 100000
 
 /* Subnormal numbers are up to a hundred times slower, and decaying optimizer moments end up among them. */
@@ -25,7 +22,8 @@ static void set_float_mode(unsigned long mode) { (void)mode; }
 #endif
 
 /* The unclaimed tasks [low, high) and the threads allowed, in one word so that one exchange claims a task. */
-#define TICKET(low, high, threads) ((uint64_t)(low) << 37 | (uint64_t)(high) << 10 | (uint64_t)(threads))
+typedef unsigned word __attribute__((mode(DI))); /* of 64 bits */
+#define TICKET(low, high, threads) ((word)(low) << 37 | (word)(high) << 10 | (word)(threads))
 #define LOW(ticket) ((long)((ticket) >> 37))
 #define HIGH(ticket) ((long)((ticket) >> 10 & 0x7FFFFFF))
 #define THREADS(ticket) ((long)((ticket) & 0x3FF))
@@ -33,12 +31,15 @@ static void set_float_mode(unsigned long mode) { (void)mode; }
 static struct {
     waiters for_tasks, for_end, for_place;
     long workers;
-    __attribute__((aligned(64))) uint64_t ticket; /* in one cache line with what it is a ticket to */
+    __attribute__((aligned(64))) word ticket; /* in one cache line with what it is a ticket to */
     frame *frame;
     nk_task *run;
     __attribute__((aligned(64))) long unfinished;
-    __attribute__((aligned(64))) pthread_mutex_t owner;
+    __attribute__((aligned(64))) mutex owner;
 } pool;
+
+#ifndef _WIN32 /* which has no fork, and where a pool of zeros is ready */
+static void set_up_waiters(waiters *w) { pthread_mutex_init(&w->lock, NULL), pthread_cond_init(&w->signal, NULL); }
 
 /* A forked child has none of the workers. */
 static void reset_pool(void) {
@@ -51,8 +52,9 @@ __attribute__((constructor)) static void set_up(void) {
     reset_pool();
     pthread_atfork(NULL, NULL, reset_pool);
 }
+#endif
 
-static int offers(uint64_t ticket, long thread) { return LOW(ticket) < HIGH(ticket) && thread < THREADS(ticket); }
+static int offers(word ticket, long thread) { return LOW(ticket) < HIGH(ticket) && thread < THREADS(ticket); }
 static int in_team(long thread) { return thread < THREADS(LOAD(pool.ticket)); }
 static int has_news(long thread) { return offers(LOAD(pool.ticket), thread) || !in_team(thread); }
 static int all_done(long thread) { return (void)thread, LOAD(pool.unfinished) == 0; }
@@ -60,10 +62,10 @@ static int all_done(long thread) { return (void)thread, LOAD(pool.unfinished) ==
 /* Threads claim from opposite ends, so that a task tends to find its data where the last step left it. */
 static void work(long thread) {
     long done = 0;
-    uint64_t ticket = LOAD(pool.ticket);
+    word ticket = LOAD(pool.ticket);
     while (offers(ticket, thread)) {
         long task = thread % 2 ? HIGH(ticket) - 1 : LOW(ticket);
-        uint64_t rest = thread % 2 ? ticket - TICKET(0, 1, 0) : ticket + TICKET(1, 0, 0);
+        word rest = thread % 2 ? ticket - TICKET(0, 1, 0) : ticket + TICKET(1, 0, 0);
         if (!__atomic_compare_exchange_n(&pool.ticket, &ticket, rest, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) continue;
         frame *f = pool.frame; /* it cannot change while a claimed task is unfinished */
         if (!LOAD(f->stop)) pool.run(f, task, f->own + thread * f->own_bytes);
@@ -73,35 +75,23 @@ static void work(long thread) {
     if (done && ADD(pool.unfinished, -done) == 0) wake(&pool.for_end);
 }
 
-static void *worker(void *thread) {
+static void serve(long thread) {
     set_float_mode(float_mode() | FLUSH_SUBNORMALS);
     for (;;) {
         /* One that the team has no place for sleeps apart, where each phase does not wake it in vain. */
-        if (!in_team((long)thread)) await(&pool.for_place, in_team, (long)thread);
-        await(&pool.for_tasks, has_news, (long)thread);
-        work((long)thread);
+        if (!in_team(thread)) await(&pool.for_place, in_team, thread);
+        await(&pool.for_tasks, has_news, thread);
+        work(thread);
     }
-    return NULL;
-}
-
-static void hire(long workers) {
-    sigset_t all, before; /* signals stay with Python's threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    for (pthread_t id; pool.workers < workers && !pthread_create(&id, NULL, worker, (void *)(pool.workers + 1));) {
-        pthread_detach(id);
-        pool.workers++;
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void run_phase(frame *f, nk_task *run, long tasks, long parallel) {
     /* While another model has the pool, this one works alone. The result is the same. */
-    if (!parallel || tasks < 2 || pthread_mutex_trylock(&pool.owner)) {
+    if (!parallel || tasks < 2 || !try_lock(&pool.owner)) {
         for (long task = 0; task < tasks && !LOAD(f->stop); task++) run(f, task, f->own);
         return;
     }
-    if (pool.workers < f->threads - 1) hire(f->threads - 1);
+    while (pool.workers < f->threads - 1 && start_thread(pool.workers + 1)) pool.workers++;
     const long threads_before = THREADS(LOAD(pool.ticket));
     pool.frame = f;
     pool.run = run;
@@ -111,7 +101,7 @@ static void run_phase(frame *f, nk_task *run, long tasks, long parallel) {
     if (f->threads > threads_before) wake(&pool.for_place);
     work(0);
     await(&pool.for_end, all_done, 0);
-    pthread_mutex_unlock(&pool.owner);
+    unlock(&pool.owner);
 }
 
 static void swap_twins(frame *f) {

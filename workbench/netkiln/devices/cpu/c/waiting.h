@@ -1,9 +1,5 @@
 /* How a thread waits for another: it spins for a moment, and then sleeps. */
 
-#include <pthread.h>
-#include <sched.h>
-#include <time.h>
-
 #define LOAD(x) __atomic_load_n(&(x), __ATOMIC_SEQ_CST)
 #define STORE(x, value) __atomic_store_n(&(x), value, __ATOMIC_SEQ_CST)
 #define ADD(x, value) __atomic_add_fetch(&(x), value, __ATOMIC_SEQ_CST)
@@ -21,53 +17,22 @@ static void relax(void) {}
 
 typedef struct sleeper {
     struct sleeper *next;
-    pthread_t id;
-    int woken, steered;
-#ifdef __linux__
-    cpu_set_t processors; /* that it may use, while it is steered */
-#endif
+    int woken;
+    placement place;
 } sleeper;
 
 /* The threads that wait for one kind of event. */
 typedef struct {
-    pthread_mutex_t lock;
-    pthread_cond_t signal;
+    mutex lock;
+    condition signal;
     sleeper *first;
 } waiters;
-
-/* In a virtual machine Linux often wakes a thread on the waker's processor though another is idle, and leaves the two
- * there for 10 or 20 ms. So that processor is barred to the sleeper until it runs. */
-#ifdef __linux__
-static void steer(sleeper *s) {
-    if (pthread_getaffinity_np(s->id, sizeof s->processors, &s->processors)) return;
-    cpu_set_t others = s->processors;
-    CPU_CLR(sched_getcpu(), &others);
-    s->steered = CPU_COUNT(&others) && !pthread_setaffinity_np(s->id, sizeof others, &others);
-}
-static void set_free(sleeper *s) {
-    if (s->steered) pthread_setaffinity_np(s->id, sizeof s->processors, &s->processors);
-}
-#else
-static void steer(sleeper *s) { (void)s; }
-static void set_free(sleeper *s) { (void)s; }
-#endif
-
-static void set_up_waiters(waiters *w) {
-    pthread_mutex_init(&w->lock, NULL);
-    pthread_cond_init(&w->signal, NULL);
-}
-
-static long nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000L + now.tv_nsec;
-}
 
 static int spin(int (*ready)(long), long thread) {
     for (long deadline = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < deadline;) {
         for (int i = 0; i < 256; i++, relax())
             if (ready(thread)) return 1;
-        if (thread) sched_yield(); /* on a busy machine, a worker may be spinning on the caller's own core */
+        if (thread) give_way(); /* on a busy machine, a worker may be spinning on the caller's own core */
     }
     return 0;
 }
@@ -75,21 +40,22 @@ static int spin(int (*ready)(long), long thread) {
 /* Whoever makes it ready must call `wake` afterwards. */
 static void await(waiters *w, int (*ready)(long), long thread) {
     while (!spin(ready, thread)) {
-        pthread_mutex_lock(&w->lock);
-        sleeper self = {.next = w->first, .id = pthread_self()};
+        lock(&w->lock);
+        sleeper self = {.next = w->first};
+        note_thread(&self.place);
         STORE(w->first, &self); /* before the last look, so that a waker either is seen or sees this */
         if (ready(thread)) STORE(w->first, self.next);
-        else while (!self.woken) pthread_cond_wait(&w->signal, &w->lock);
-        pthread_mutex_unlock(&w->lock);
-        set_free(&self);
+        else while (!self.woken) sleep_on(&w->signal, &w->lock);
+        unlock(&w->lock);
+        set_free(&self.place);
     }
 }
 
 static void wake(waiters *w) {
     if (!LOAD(w->first)) return;
-    pthread_mutex_lock(&w->lock);
-    for (sleeper *s = w->first; s; s = s->next) steer(s), s->woken = 1;
+    lock(&w->lock);
+    for (sleeper *s = w->first; s; s = s->next) steer(&s->place), s->woken = 1;
     STORE(w->first, NULL);
-    pthread_mutex_unlock(&w->lock);
-    pthread_cond_broadcast(&w->signal);
+    unlock(&w->lock);
+    wake_all(&w->signal);
 }
