@@ -1,20 +1,22 @@
-"""Times training, online learning and prediction beside PyTorch, Keras and JAX. Run it on a quiet machine.
+"""Times training, online learning and prediction beside PyTorch, Keras, JAX and onnxruntime. Keep the machine quiet.
 
-python benchmarks/speed.py [WORKLOAD ...] [--peers PEER ...]
+python benchmarks/speed.py [ROW ...] [--peers PEER ...]
 python benchmarks/speed.py --device cuda --peers PyTorch
-python benchmarks/speed.py --random 24
+python benchmarks/speed.py --random 28
 """
 
 import argparse
 import statistics
 
-from contenders import ONLINE, PREDICTING, TRAINING
+from contenders import EXTRACTING, ONLINE, PREDICTING, TRAINING
 from gemm import machine_rate
-from turns import measure, predicting, print_row
-from workloads import WORKLOADS, random_workloads
+from turns import extracting, first_step_seconds, measure, predicting, print_row
+from workloads import PUBLISHED, WORKLOADS, random_workloads
 
 RIVALS = ("PyTorch", "Keras", "jax.jit")  # the ratio is to the fastest of these; the rest are shown beside them
 PREDICTED = ("tiny", "lstm")
+FIRST_STEP = "first-step"
+ROWS = [*WORKLOADS, *PUBLISHED, FIRST_STEP]
 
 
 def training_table(names, peers, device, rounds):
@@ -47,25 +49,44 @@ def beside_pytorch(title, workloads, places, **options):
     return ratios
 
 
+def published_table(names, rounds):
+    times = (f"{each}, ms" for each in EXTRACTING)
+    print_row("pretrained-batch", *times, "times onnxruntime's speed", "times PyTorch's", heading=True)
+    for name in names:
+        ours, *peers = measure(PUBLISHED[name], EXTRACTING, "cpu", rounds, extracting).values()
+        print_row(name, ours.median, *(each.median for each in peers), *map(ours.beside, peers))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
+    parser.add_argument("rows", nargs="*", default=ROWS, help=", ".join(ROWS))
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--peers", nargs="*", default=list(TRAINING)[1:], choices=list(TRAINING)[1:])
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--random", type=int, metavar="COUNT", help="time so many random models instead")
     parser.add_argument("--seed", type=int, default=0, help="of the random models")
     arguments = parser.parse_args()
+    if unknown := [each for each in arguments.rows if each not in ROWS]:
+        parser.error(f"there is no row {unknown[0]}. Choose from {', '.join(ROWS)}.")
     options = {"device": arguments.device, "rounds": arguments.rounds}
     if arguments.random:
         models = random_workloads(arguments.random, arguments.seed)
         ratios = beside_pytorch("batch × input: layers", models, TRAINING, **options)
         print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}.")
         return
-    training_table(arguments.workloads, arguments.peers, **options)
-    predicted = {name: WORKLOADS[name] for name in PREDICTED if name in arguments.workloads}
+    if trained := [each for each in arguments.rows if each in WORKLOADS]:
+        training_table(trained, arguments.peers, **options)
+    predicted = {name: WORKLOADS[name] for name in PREDICTED if name in arguments.rows}
     if predicted and "PyTorch" in arguments.peers:
         beside_pytorch("predict, one row", predicted, PREDICTING, job=predicting, **options)
+        print()
+    if arguments.device != "cpu":
+        return
+    if published := [each for each in arguments.rows if each in PUBLISHED]:
+        published_table(published, arguments.rounds)
+    if FIRST_STEP in arguments.rows:
+        seconds = first_step_seconds(WORKLOADS["resnet18"])
+        print(f"\nWith an empty compile cache, resnet18's first step takes {seconds:.1f} s of processor time.")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """Runs contenders in a process each. They take turns, so that a slow spell of the machine falls on all alike."""
 
 import multiprocessing
+import os
 import statistics
+import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +42,18 @@ def predicting(predict, workload):
     return predict(rows[0]), lambda: [predict(row) for row in rows], PREDICTIONS
 
 
+def extracting(features, workload):
+    x, random = workload.data(), np.random.default_rng(1)
+
+    def work():
+        for _ in range(workload.steps):
+            # No row comes twice, since netkiln would look its features up.
+            x.reshape(len(x), -1)[:, :3] = random.uniform(*(1000, 30_000) if workload.tokens else (0, 1), (len(x), 3))
+            features(x)
+
+    return features(x), work, workload.steps
+
+
 def peak_megabytes():
     # getrusage would also count the parent's peak.
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
@@ -57,14 +71,15 @@ def _serve(job, place, workload, weights, device, pipe):
 
 def measure(workload, places, device="cpu", rounds=7, job=training):
     """For each name in `places`, what was measured. First, all must reach the same result from the same weights."""
-    weights = contender("with_netkiln.model_of")(workload, "numpy").get_weights()
+    weights = None if job is extracting else contender("with_netkiln.model_of")(workload, "numpy").get_weights()
     context, pipes = multiprocessing.get_context("spawn"), {}
     for name, place in places.items():
         pipes[name], theirs = context.Pipe()
         context.Process(target=_serve, args=(job, place, workload, weights, device, theirs), daemon=True).start()
         theirs.close()
     results = {name: pipe.recv() for name, pipe in pipes.items()}
-    if not all(np.allclose(each, results["netkiln"], rtol=workload.tolerance, atol=0) for each in results.values()):
+    allowed = workload.tolerance * np.abs(results["netkiln"]).max()
+    if not all(np.abs(each - results["netkiln"]).max() <= allowed for each in results.values()):
         raise SystemExit(f"The contenders do not compute the same thing: {results}")
     times = {name: [] for name in places}
     for _ in range(1 + rounds):  # the first one warms up
@@ -75,6 +90,20 @@ def measure(workload, places, device="cpu", rounds=7, job=training):
     for pipe in pipes.values():
         pipe.send(False)
     return {name: Measured(times[name][1:], pipe.recv()) for name, pipe in pipes.items()}
+
+
+def _first_step(workload, cache):
+    os.environ["NETKILN_CACHE"] = cache
+    model, (x, y) = contender("with_netkiln.model_of")(workload, "cpu"), workload._replace(steps=1).data()
+    before = sum(os.times()[:4])
+    model.fit(x, y, batch_size=workload.batch, progress=False)
+    return sum(os.times()[:4]) - before
+
+
+def first_step_seconds(workload):
+    """The processor time of a new process's first `fit` of one step, the C compiler's included, with an empty cache."""
+    with tempfile.TemporaryDirectory() as cache, multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(_first_step, (workload, cache))
 
 
 def print_row(*cells, heading=False):

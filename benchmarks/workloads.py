@@ -159,8 +159,37 @@ WORKLOADS = {
 }
 
 
+class Published(NamedTuple):
+    """A pretrained network that gives features for a batch of pictures, or of texts of so many tokens."""
+
+    family: str
+    name: str
+    batch: int
+    steps: int  # calls in one timed round
+    tokens: int = 0
+    tolerance: float = 1e-3  # of the contenders' features, as a share of the largest
+
+    def data(self):
+        random = np.random.default_rng(0)
+        if self.tokens:
+            return random.integers(1000, 30_000, (self.batch, self.tokens), dtype="int32")
+        return random.random((self.batch, 224, 224, 3), dtype="float32")
+
+
+PUBLISHED = {
+    f"{family.lower()}-{batch}": Published(family, name, batch, max(rows // batch, 1), tokens)
+    for family, name, rows, tokens in (
+        ("ResNet18", "timm/resnet18.a1_in1k", 16, 0),
+        ("MobileNetV3", "timm/mobilenetv3_small_100.lamb_in1k", 96, 0),
+        ("DINOv2", "facebook/dinov2-small", 5, 0),
+        ("MiniLM", "sentence-transformers/all-MiniLM-L6-v2", 20, 128),
+    )
+    for batch in (1, 16)
+}
+
+
 def random_workloads(count, seed):
-    """Dense, convolutional and recurrent models in turn, with widths, kernels and batches that nothing is tuned for."""
+    """Seven kinds of model in turn, with widths, kernels and batches that nothing is tuned for."""
     random = np.random.default_rng(seed)
 
     def between(low, high):
@@ -181,11 +210,33 @@ def random_workloads(count, seed):
         kind, depth = str(random.choice(["LSTM", "GRU"])), random.integers(1, 4)
         return (between(10, 100), between(1, 30)), [Cell(kind, between(9, 150), i < depth - 1) for i in range(depth)]
 
-    workloads = {}
+    def transformer():
+        heads = between(1, 8)
+        width = heads * between(8, 48)
+        blocks = [Transformer(heads, between(width, 4 * width))] * random.integers(1, 4)
+        return (between(10, 200),), [Embedding(between(50, 3000), width, True), *blocks, MEAN_OF_STEPS]
+
+    def wide():
+        layers = [Conv(between(48, 300), 3, 1, 1, random.random() < 0.5) for _ in range(random.integers(2, 4))]
+        return (between(7, 28), between(7, 28), 3), [*layers, MEAN]
+
+    def separable():
+        layers = [Conv(between(8, 48), 3, 2, 1, True)]
+        for _ in range(random.integers(1, 4)):
+            size, stride = int(random.choice([3, 5])), int(random.choice([1, 2]))
+            layers += _separable(layers[-1].filters, between(16, 200), stride, size)
+        return (between(24, 80), between(24, 80), 3), [*layers, MEAN]
+
+    def embedding():
+        return (between(5, 200),), [Embedding(between(5000, 60_000), between(16, 200)), MEAN_OF_STEPS]
+
+    workloads, kinds = {}, (dense, convolutional, recurrent, transformer, wide, separable, embedding)
     for number in range(count):
-        shape, layers = (dense, convolutional, recurrent)[number % 3]()
+        shape, layers = kinds[number % len(kinds)]()
         workload = Workload(shape, tuple(layers), between(2, 20), (1, 7, 32, 100)[number % 4], 1)
-        steps = min(max(int(2e9 / workload.multiply_adds()), 8), 500)
+        table = layers[0].words * layers[0].width if isinstance(layers[0], Embedding) else 0
+        # An update of a weight takes about as long as 30 multiply-adds of a product.
+        steps = min(max(int(2e9 / (workload.multiply_adds() + 30 * table)), 3), 500)
         workloads[f"{workload.batch} × {shape}: {', '.join(map(_in_short, layers))}"] = workload._replace(steps=steps)
     return workloads
 
@@ -194,8 +245,12 @@ def _in_short(layer):
     match layer:
         case Dense(units, activation):
             return f"{activation} {units}"
-        case Conv(filters, size, stride, _, norm):
-            return f"conv {filters} {size}×{size}/{stride}{' norm' * norm}"
+        case Conv(filters, size, stride, _, norm, groups=groups):
+            return f"{'depthwise' if groups > 1 else 'conv'} {filters} {size}×{size}/{stride}{' norm' * norm}"
+        case Embedding(words, width):
+            return f"embedding {words}×{width}"
+        case Transformer(heads, hidden):
+            return f"transformer {heads} heads {hidden}"
         case Cell(kind, units):
             return f"{kind} {units}"
-    return "pool" if layer == POOL else "flatten"
+    return {POOL: "pool", FLATTEN: "flatten"}.get(layer, "mean")

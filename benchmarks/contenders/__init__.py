@@ -1,4 +1,4 @@
-"""Each library's way to train a workload with Adam in float32, and to predict one row.
+"""Each library's way to train a workload with Adam in float32, to predict one row, and to give features.
 
 A contender takes the workload, the first weights in Keras's order and layout, and the device. It returns
 `epoch(x, y, shuffle)`, which trains for one epoch and gives its mean loss. netkiln and Keras go through their public
@@ -23,6 +23,7 @@ TRAINING = {
 }
 ONLINE = {"netkiln": "with_netkiln.stream", "PyTorch": "with_pytorch.rtrl", "jax.jit": "with_jax.rtrl"}
 PREDICTING = {"netkiln": "with_netkiln.predict", "PyTorch": "with_pytorch.predict"}
+EXTRACTING = {each: f"with_{each.lower()}.features" for each in ("netkiln", "onnxruntime", "PyTorch")}
 
 
 def contender(place):

@@ -53,3 +53,7 @@ def stream(workload, weights, device):
 
 def predict(workload, weights, device):
     return _started(workload, weights, device).predict
+
+
+def features(workload, weights, device):
+    return nk.Sequential([nk.pretrained(workload.name)], input_shape=workload.data().shape[1:], device=device).predict

@@ -5,7 +5,7 @@ import itertools
 import torch
 from torch import nn
 
-from contenders import batches_on_device, cut
+from contenders import batches_on_device, cut, published
 from workloads import (
     FLATTEN,
     MEAN,
@@ -162,6 +162,11 @@ def predict(workload, weights, device):
             return network(torch.from_numpy(x).to(device)).softmax(1).cpu().numpy()
 
     return probabilities
+
+
+def features(workload, weights, device):
+    network = published.network(workload)
+    return torch.inference_mode()(lambda x: network(torch.from_numpy(x)).numpy())
 
 
 def rtrl(workload, weights, device):
