@@ -3,11 +3,10 @@
 import re
 from typing import Literal
 
-import chardet
-
 from netkiln.data.archives import Archive
 from netkiln.data.limits import check_fits
 from netkiln.data.numeric.ts_format import TS_START
+from netkiln.data.reading.code_pages import encoding_of, is_likely
 from netkiln.data.reading.options import Reading
 from netkiln.data.report import Report, quoted
 from netkiln.errors import DataError, unknown
@@ -58,9 +57,6 @@ _ZIPPED_NOT_READ = [
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _TABLE_NAME = re.compile(r"(?i)\.(csv|tsv|tab|data?|txt|xls[xmb]?|ods|parquet|feather|arrow|arff|ts|(nd)?jsonl?)$")
 _NOTES_NAME = re.compile(r"(?i)(^|/)(read_?me|licen[cs]e|citation)[^/]*$")
-# With every code page allowed, one accent can pass for any script, and two files of one kind get different guesses.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_ENCODINGS += ["cp1252", "cp1251", "cp932", "cp949", "gb18030", "big5"]
 
 
 def identify(data: bytes, reading: Reading, report: Report) -> tuple[Format, bytes]:
@@ -126,21 +122,19 @@ def _choose_member(sizes: dict[str, int], wanted: str | None, report: Report) ->
 
 
 def _as_utf8(data: bytes, encoding: str | None, report: Report) -> bytes:
-    plain = data.isascii()  # if not, the one accent that tells may be on the last line
-    evidence = 50_000 if plain else len(data)
-    name = encoding or chardet.detect(data, max_bytes=evidence, include_encodings=_ENCODINGS)["encoding"]
+    name = encoding or encoding_of(data)
     if name is None:
         raise DataError(
             "it is not text, a workbook or Parquet. If it is text with control characters in it, "
             "pass its encoding, such as encoding='utf-8'."
         )
-    if plain and name in ("ascii", "utf-8"):
+    if name in ("ascii", "utf-8") and data.isascii():
         return data
     try:
         text = data.decode(name)
     except UnicodeError as error:
         raise DataError(f"it is not {name} text ({error}). Pass the right encoding=.") from None
-    if not encoding and not name.lower().startswith(("ascii", "utf-8")):
-        say = report.note if name.lower().startswith(("utf", "windows-1252")) else report.doubt
+    if not encoding and name != "utf-8":
+        say = report.note if is_likely(name, data) else report.doubt
         say(f"The text is taken as {name}. If letters look wrong, pass encoding=.")
     return data if name == "utf-8" and text[:1] != "\ufeff" else text.removeprefix("\ufeff").encode()
