@@ -5,20 +5,20 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
-  - anywidget>=0.9
-  - bokeh>=3.9,<4
+  - anywidget>=0.9.21
+  - bokeh>=3.8.2,<3.10
   - c-compiler
   - cloudpickle>=3
   - h5py>=3.11
-  - ipywidgets>=8.1
+  - ipywidgets>=7.7.1,<9
   - jupyterlab>=4.4
   - loky>=3.5
-  - numpy>=2.0
+  - numpy>=2.0.2
   - pandas>=2.2.2
   - pillow>=11
   - pip
   - pocl
-  - psutil>=5.9
+  - psutil>=5.9.5
   - pyarrow>=17
   - pygments>=2.15
   - pyopencl>=2024.2.7
