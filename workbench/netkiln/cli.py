@@ -1,17 +1,21 @@
 """The `netkiln` command."""
 
 import argparse
+import errno
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 
 import netkiln as nk
+from netkiln.console import redirect_as_utf8
 from netkiln.data import write_csv
 from netkiln.devices import auto_reason
 from netkiln.keras_hints import check_suffix
 from netkiln.model.paths import checked_path
 from netkiln.notebook import widgets
+
+_CLOSED_ON_WINDOWS = ("nt", errno.EINVAL, None)
 
 
 def _predict(arguments: argparse.Namespace) -> None:
@@ -64,6 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[:1] == ["lab"]:
             return widgets("lab").launch(words[1:])
         arguments = _parser().parse_args(words)
+        redirect_as_utf8()
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"netkiln: warning: {message}", file=sys.stderr)
             arguments.run(arguments)
@@ -71,7 +76,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except nk.NetkilnError as error:
         print(f"netkiln: {error}", file=sys.stderr)
         return 1
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
+    except OSError as error:
+        # The reader, such as `head`, has had enough. Windows calls that an invalid argument.
+        if not isinstance(error, BrokenPipeError) and (os.name, error.errno, error.filename) != _CLOSED_ON_WINDOWS:
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         return 130

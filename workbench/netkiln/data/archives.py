@@ -21,6 +21,7 @@ from netkiln.data.limits import MAX_ARCHIVE_FILES, MAX_FILE_BYTES, check_fits, u
 from netkiln.data.report import short
 from netkiln.data.scratch import Scratch
 from netkiln.errors import DataError, FileError, NetkilnError, TooLargeError
+from netkiln.files import fault_of_name
 
 _NAME = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _DAMAGE = (
@@ -34,6 +35,7 @@ _DAMAGE = (
     RuntimeError,
 )
 _BY_HAND = "If you trust it, unpack it yourself."
+_OTHER_NAMES = "Unpack it yourself, with other names."
 
 
 def is_archive(path: str | os.PathLike[str]) -> bool:
@@ -100,12 +102,23 @@ class Archive:
                 f"{self.name} unpacks to {size / 1e9:,.1f} GB, but {folder.parent} has {free / 1e9:,.1f} GB free. "
                 "Unpack it on another disk, and pass that folder."
             )
+        made = set()
         for name in self.sizes:
+            if fault := next(filter(None, map(fault_of_name, steps := name.split("/"))), ""):
+                raise FileError(f"Cannot unpack {short(name)} of {self.name}: {fault}. {_OTHER_NAMES}")
             try:
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                with (folder / name).open("wb") as target:
+                for above in ("/".join(steps[:count]) for count in range(1, len(steps))):
+                    if above not in made:
+                        (folder / above).mkdir()
+                        made.add(above)
+                with (folder / name).open("xb") as target:
                     for block in self._blocks(name):
                         target.write(block)
+            except FileExistsError as error:  # or the classes "A" and "a" would become one, on Windows and macOS
+                raise FileError(
+                    f"Cannot unpack {short(name)} of {self.name}: it has another name that this disk cannot tell "
+                    f"from {short(Path(error.filename).name)}, such as one in other capitals. {_OTHER_NAMES}"
+                ) from None
             except OSError as error:
                 raise FileError(f"Cannot unpack {short(name)} of {self.name}: {error.strerror}.") from None
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from netkiln.data import Dataset
-from netkiln.errors import FileError, OptionError, unknown
+from netkiln.errors import FileError, FormatError, OptionError, unknown
 from netkiln.experiments.fingerprints import data_fingerprint
 from netkiln.experiments.record import SUFFIX, KeptRun, read_run, save_with_record
+from netkiln.files import fault_of_name, move, reason
 from netkiln.model.model import Model
 
 DEFAULT = "runs"
@@ -59,7 +60,7 @@ class RunFolder:
         run = self.named([name])[0]
         if new_name != name:
             with self._reserved(_checked_name(new_name), numbered=False) as path:
-                run.path.replace(path)
+                move(run.path, path)
 
     def delete(self, names: Sequence[str]) -> None:
         for run in self.named(names):
@@ -102,7 +103,7 @@ class RunFolder:
         except FileError:
             raise
         except OSError as error:
-            why = "it is a file" if self.path.is_file() else error.strerror
+            why = "it is a file" if self.path.is_file() else reason(error)
             raise FileError(f"The folder of runs, {self.path}, cannot be used: {why}.") from None
 
     def scan(self) -> list[KeptRun | str]:
@@ -116,7 +117,7 @@ class RunFolder:
                     stat = (self.path / name).stat()
                     state, earlier = (stat.st_ino, stat.st_mtime_ns, stat.st_size), self._known.get(name)
                     if stat.st_size:
-                        known[name] = earlier if earlier and earlier[0] == state else (state, _read(self.path / name))
+                        known[name] = earlier if earlier and earlier[0] == state else _read(self.path / name, state)
             self._known = known
             return [found for _, found in known.values()]
 
@@ -132,11 +133,13 @@ def data_name(data: Any) -> str:
     return data.name if isinstance(data, Dataset) else "arrays"
 
 
-def _read(path: Path) -> KeptRun | str:
+def _read(path: Path, state: Any) -> tuple[Any, KeptRun | str]:
     try:
-        return read_run(path)
-    except FileError as error:
-        return str(error)
+        return state, read_run(path)
+    except FormatError as error:
+        return state, str(error)
+    except FileError as error:  # to be tried again: on Windows, a file cannot be opened while it is being moved
+        return None, str(error)
 
 
 def stem_of(text: str) -> str:
@@ -151,6 +154,8 @@ def _checked_name(name: Any) -> str:
         )
     if unfit := _UNFIT.search(name):
         raise OptionError(f"A run's name is also that of its file, so it cannot have {unfit[0]!r} in it.")
+    if fault := fault_of_name(name + SUFFIX):
+        raise OptionError(f"A run's name is also that of its file, and {fault}.")
     if len(name.encode(errors="replace")) > _MOST_NAME_BYTES:
         raise OptionError(f"A run's name is also that of its file, so it can have {_MOST_NAME_BYTES} bytes at most.")
     return name

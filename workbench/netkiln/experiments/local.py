@@ -1,9 +1,12 @@
 """Trials in processes of this machine. They import nothing of the user's script, which so needs no __main__ guard."""
 
+import contextlib
 import functools
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -14,6 +17,7 @@ from typing import Any
 
 import loky
 import numpy as np
+import psutil
 
 from netkiln.experiments.payload import Payload, unpack
 from netkiln.experiments.trial import Errand, run_trial
@@ -89,9 +93,16 @@ def _begin(parent: int, folder: str) -> None:
 
 def _end_with(parent: int, folder: str) -> None:
     """A kernel that is killed cannot stop its workers."""
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    shutil.rmtree(folder, ignore_errors=True)
+    if sys.platform == "win32":  # where a parent's id outlasts it, and a file that is mapped cannot be deleted
+        with contextlib.suppress(psutil.Error):
+            psutil.Process(parent).wait()
+        with contextlib.suppress(OSError):
+            tidy = "import shutil, sys, time; time.sleep(2); shutil.rmtree(sys.argv[1], ignore_errors=True)"
+            subprocess.Popen([sys.executable, "-I", "-c", tidy, folder], creationflags=subprocess.CREATE_NO_WINDOW)
+    else:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        shutil.rmtree(folder, ignore_errors=True)
     os._exit(1)
 
 

@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterable
 from typing import Any, Literal, Protocol
 
 from netkiln.arguments import advising
+from netkiln.console import print_safely
 from netkiln.devices import choose, host
 from netkiln.errors import OptionError
 from netkiln.experiments.payload import Payload
 from netkiln.experiments.trial import Errand
 from netkiln.options import Option
-from netkiln.training.settings import seconds_to_wait
+from netkiln.training.settings import waited
 
 _POLL_SECONDS = 0.2
 _WORKERS = Option("workers", "integer", optional=True, minimum=1, maximum=1023)
@@ -77,7 +78,7 @@ class Workload(ABC):
 
     def wait(self, timeout: float | None = None) -> bool:
         """Waits until it has ended, or for `timeout` seconds, and returns whether it has ended."""
-        return self._ended.wait(seconds_to_wait(timeout))
+        return waited(self._ended.wait, timeout)
 
     def _propose(self) -> None:  # noqa: B027 (it is optional)
         """Queues any orders that follow from the results so far."""
@@ -149,7 +150,7 @@ class _ProgressLine:
         done, count = self._work.progress
         line = f"[{'#' * (12 * done // count):-<12}] {self._name}: {done:,} of {count:,} {self._unit}"
         if line != self._shown and (always or self._redraws or time.monotonic() - self._shown_at > 5):
-            print(f"\r{line} " if self._redraws else line, end="" if self._redraws else "\n", flush=True)
+            print_safely(f"\r{line} " if self._redraws else line, end="" if self._redraws else "\n")
             self._shown, self._shown_at = line, time.monotonic()
 
     def finish(self) -> None:

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from netkiln.console import print_safely
 from netkiln.data import Dataset
 from netkiln.data.regrouping import with_validation_learned, without_test
 from netkiln.drawing.blocks import WIDTH
@@ -47,7 +48,7 @@ class Trainer:
         """A sentence on what was chosen and why. It is shown at once, and saved with the model."""
         self.reasons.append(reason)
         if self.progress:
-            print(textwrap.fill(reason, WIDTH), flush=True)
+            print_safely(textwrap.fill(reason, WIDTH))
 
     def fit(self, recipe: Recipe, model: Model | None = None) -> Model:
         """Trains a new model of the recipe's layers, or else trains `model` on."""
@@ -76,7 +77,7 @@ class Trainer:
     def _fetched(self, name: str) -> Base:
         files = CheckpointFiles(name, download=True)
         if self.progress and not files.is_here:
-            print(f"Downloading {files.described}.", flush=True)
+            print_safely(f"Downloading {files.described}.")
         return base_of(files)
 
     def heed(self) -> None:

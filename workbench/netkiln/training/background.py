@@ -10,7 +10,7 @@ from netkiln.arguments import advising
 from netkiln.devices import forks
 from netkiln.training.callbacks import Callback, Progress
 from netkiln.training.loop import History, Trained
-from netkiln.training.settings import seconds_to_wait
+from netkiln.training.settings import waited
 
 RunState = Literal["preparing", "running", "paused", "finished", "stopped", "failed"]
 
@@ -79,7 +79,10 @@ class Run:
 
     def wait(self, timeout: float | None = None) -> bool:
         """Waits until the run has ended, or for `timeout` seconds, and returns whether it has ended."""
-        self._thread.join(seconds_to_wait(timeout))
+        return waited(self._has_ended, timeout)
+
+    def _has_ended(self, seconds: float) -> bool:
+        self._thread.join(seconds)
         return not self._thread.is_alive()
 
     def __repr__(self) -> str:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from netkiln.console import print_safely
 from netkiln.training.callbacks import Callback, Logs, Progress
 from netkiln.training.hit_rates import listing
 from netkiln.training.score_names import headlines, score_names
@@ -105,7 +106,7 @@ class ProgressLine(Callback):
         self._print(line[:room])
 
     def _print(self, line: str) -> None:
-        print("\r" + line.ljust(self.width) if self.redraws else line, end="" if self.redraws else "\n", flush=True)
+        print_safely("\r" + line.ljust(self.width) if self.redraws else line, end="" if self.redraws else "\n")
         self.shown_at, self.width = time.monotonic(), len(line)
 
 

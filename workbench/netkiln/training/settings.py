@@ -1,6 +1,8 @@
 """The training settings that a model remembers from one `fit` to the next, and saves."""
 
+import math
 import threading
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -19,11 +21,16 @@ PART = Option("part", "choice", optional=True, choices=("train", "validation", "
 LOSS_WEIGHT = Option("loss_weights", "number", minimum=0)
 
 
-def seconds_to_wait(timeout: Any) -> float | None:
-    """None for a `timeout` that is longer than a thread can wait, such as infinity."""
+def waited(wait: Callable[[float], bool], timeout: Any) -> bool:
+    """Whether `wait` succeeded within `timeout`. It waits a little at a time: on Windows, Ctrl-C ends no wait."""
     if timeout is None or timeout >= threading.TIMEOUT_MAX:
-        return None
-    return max(Option("timeout", "number").check(timeout + 0, "wait"), 0)
+        end = math.inf
+    else:
+        end = time.monotonic() + Option("timeout", "number").check(timeout + 0, "wait")
+    while not wait(min(max(end - time.monotonic(), 0), 0.1)):
+        if time.monotonic() >= end:
+            return False
+    return True
 
 
 @dataclass(frozen=True)

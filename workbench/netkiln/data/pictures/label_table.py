@@ -1,6 +1,7 @@
 """A table that names image files, and has a label for each."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
@@ -53,8 +54,8 @@ class FileIndex:
 
 
 def _plain(name: str) -> str:
-    """A spreadsheet drops the zeros of 007."""
-    return name.lstrip("0") if name.isdecimal() else name.casefold()
+    """A spreadsheet drops the zeros of 007, and macOS may store ó as o and an accent."""
+    return name.lstrip("0") if name.isdecimal() else unicodedata.normalize("NFC", name).casefold()
 
 
 def labelled(

@@ -59,9 +59,9 @@ class Compiler:
     def _flags(self) -> list[str]:
         # For "arm64", which is Apple's name, the default is the M1, and the compiler may not know a later processor.
         native = {"x86_64": ["-march=native"], "amd64": ["-march=native"], "arm64": []}
-        # Flags in $CC come last, so that they can name another processor.
-        named = [word for word in self.command if word.startswith(("-march=", "-mcpu="))]
-        return [*OPTIMISING, "-fPIC", "-shared", "-pthread", *native.get(platform.machine(), ["-mcpu=native"]), *named]
+        named = [word for word in self.command if word.startswith(("-march=", "-mcpu="))]  # in $CC
+        target = named or native.get(platform.machine(), ["-mcpu=native"])
+        return [*OPTIMISING, "-fPIC", "-shared", "-pthread", *target]
 
     def _cached(self, what: str, suffix: str) -> Path:
         return cache_folder() / (hashlib.sha256(f"{self._identity}{what}".encode()).hexdigest()[:40] + suffix)
