@@ -5,13 +5,13 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
-  - anywidget>=0.9.21
+  - anywidget>=0.9.21,<0.12
   - bokeh>=3.8.2,<3.10
   - c-compiler
   - cloudpickle>=3
   - h5py>=3.11
-  - ipywidgets>=7.7.1,<9
-  - jupyterlab>=4.4
+  - ipywidgets>=7.7.1,<8.2
+  - jupyterlab>=4.4,<5
   - loky>=3.5
   - numpy>=2.0.2
   - pandas>=2.2.2
