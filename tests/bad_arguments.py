@@ -23,6 +23,7 @@ import soundfile
 from PIL import Image
 
 import netkiln as nk
+from generative import vae
 from netkiln.data.reading.options import Reading
 from netkiln.options import REQUIRED, Declared, options_of
 from pretrained.checkpoints import small_checkpoint
@@ -76,6 +77,7 @@ class World:
             [a + b, nk.SimpleRNN(1)(nk.RepeatVector(2)(a))],
         )
         self._models["graph"] = nk.Model(*self.ends, device="numpy", seed=0)
+        self._models["vae"] = vae("numpy")[0]
         self._models["plain"].save("model.h5")
         self._models["recurrent"].stream().save("stream.h5")
 
@@ -143,6 +145,7 @@ class World:
             "attention_maps": {"attending": {"layer": 0, "x": STEPS}},
             "report": {"table": {"data": table}},
             "predict": {"plain": {"x": X}, "table": {"x": FRAME}, "series": {"x": FRAME}, "text": {"x": ["ab"]}},
+            "sample": {"vae": {}},
             "save": {"plain": {"path": "out.h5"}},
             "set_weights": {"plain": {"arrays": self._models["plain"].get_weights()}},
             "stream": {"recurrent": {}},

@@ -32,6 +32,7 @@ from netkiln.layers.context import entries
 from netkiln.layers.pretrained import suited
 from netkiln.layers.submodel import Submodel
 from netkiln.layers.window_scaling import with_window_scaling
+from netkiln.model import sampling
 from netkiln.model.paths import Path, checked_path, path_to_save, read
 from netkiln.model.streams import Stream
 from netkiln.network.architecture import DTYPE, Architecture
@@ -523,6 +524,21 @@ class Model:
     def generate(self, prompt: str, *, length: int = 200, temperature: float = 0.8, seed: int | None = None) -> str:
         """The prompt and `length` more characters. At a `temperature` of 0 each is the likeliest."""
         return generation.generate(self._ready, self._preprocessing, self.loss, prompt, length, temperature, seed)
+
+    def sample(self, count: int | None = None, *, codes: Any = None, seed: int | None = None) -> NDArray[Any]:
+        """New rows from a VAE or a GAN: what its decoder or its generator makes of random codes.
+
+        They have the shape and the scale of the arrays that the network has learned from.
+
+        Args:
+            count: How many to make. By default it is one.
+            codes: Codes of your own, (rows, ...), in place of random ones.
+            seed: Decides the random codes. None draws others each time.
+
+        Example:
+            pictures = vae.sample(16, seed=0)
+        """
+        return sampling.sample(self._opened, self._settings.step, count, codes, seed)
 
     def layer_output(self, layer: str | int, x: Any, *, batch_size: int | None = None) -> NDArray[Any]:
         """What a layer, given by its name or its index in `layers`, puts out for the rows `x`."""
