@@ -143,6 +143,7 @@ class World:
             "layer_output": {"plain": {"layer": 0, "x": X}},
             "layer_states": {"recurrent": {"layer": 0, "x": STEPS}},
             "attention_maps": {"attending": {"layer": 0, "x": STEPS}},
+            "quantiles": {"plain": {"x": X}},
             "report": {"table": {"data": table}},
             "predict": {"plain": {"x": X}, "table": {"x": FRAME}, "series": {"x": FRAME}, "text": {"x": ["ab"]}},
             "sample": {"vae": {}},
