@@ -136,7 +136,10 @@ class Page:
         self.screen = self.page.locator(".nk-workbench:visible")
         self.status = self.screen.locator(".nk-status")
         self.cards = self.screen.locator(".nk-card")
-        self.page.goto(server.url.replace("/lab?", f"/lab{place}?"))
+        self.go_to(place)
+
+    def go_to(self, place):
+        self.page.goto(self.server.url.replace("/lab?", f"/lab{place}?"))
         self.page.wait_for_function("globalThis.jupyterapp !== undefined")
         self.page.evaluate("async () => { await jupyterapp.restored; }")
 

@@ -53,17 +53,18 @@ def cell(monkeypatch):
     shell, outputs = InteractiveShell.instance(), {}
 
     def publish(data, transient=None, update=False, **_):
-        outputs[transient["display_id"]] = data
+        outputs[(transient or {}).get("display_id", len(outputs))] = data
 
     monkeypatch.setattr(shell, "kernel", SimpleNamespace(), raising=False)
     monkeypatch.setattr(shell.display_pub, "publish", publish)
     monkeypatch.setattr(fitting, "_outputs", [])
 
     @contextlib.contextmanager
-    def cell(name="a", watched=True):
+    def cell(name="a", watched=True, **message):
         before, own = set(outputs), []
         request = {"header": {"msg_id": str(time.perf_counter_ns())}, "metadata": {"cellId": name}}
-        monkeypatch.setattr(shell, "parent_header", {**request, "content": {"allow_stdin": watched}}, raising=False)
+        request |= {"content": {"allow_stdin": watched}, **message}
+        monkeypatch.setattr(shell, "parent_header", request, raising=False)
         try:
             yield own
         finally:

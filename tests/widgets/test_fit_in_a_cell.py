@@ -92,11 +92,36 @@ def test_earlier_panels_are_closed_when_their_cell_is_run_again_or_they_grow_man
     assert [each.comm is not None for each in panels] == [False, False, True, True, True, True]
 
 
-def test_a_notebook_that_no_one_watches_gets_only_the_picture(cell):
+def test_a_notebook_that_no_one_watches_gets_a_line_and_the_picture(cell, capsys):
     with cell(watched=False) as outputs:
         network().fit(nk.data.sample("penguins"), optimizer=nk.SGD(0))
     (still,) = outputs
     assert "better than always guessing the commonest class" in still["text/plain"]
+    assert "epoch 1/1" in capsys.readouterr().out
+
+
+def test_a_console_gets_a_line_for_each_fit_and_one_picture_at_the_end(cell, capsys):
+    from jupyter_client.session import Session
+
+    model = network()
+    with cell(header=Session().msg_header("execute_request"), metadata={}) as outputs:
+        for _ in range(2):
+            model.fit(nk.data.sample("penguins"), epochs=2)
+        nk.plot([3, 1, 2])
+    assert capsys.readouterr().out.count("epoch 2/2") == 2
+    plot, curves = (each["image/svg+xml"] for each in outputs)
+    assert "3 values" in plot
+    assert "epoch 4" in curves
+    assert outputs[1]["text/plain"].count("*") == 4
+
+
+def test_colab_names_its_cells_otherwise_and_each_run_still_closes_the_last_ones_widgets(cell):
+    panels = []
+    for _ in range(2):
+        with cell(metadata={"colab": {"cell_id": "a"}}):
+            nk.Sequential([nk.Dense(3)], device="numpy").fit(np.eye(3), np.eye(3))
+        panels.append(fitting._outputs[-1].panel)
+    assert [each.comm is not None for each in panels] == [False, True]
 
 
 def test_a_failed_fit_raises_as_ever_and_says_so(cell):

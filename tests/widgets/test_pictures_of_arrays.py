@@ -23,7 +23,8 @@ def notebook(monkeypatch):
     drawn = []
     shell = SimpleNamespace(kernel=None)
     monkeypatch.setattr(array, "get_ipython", lambda: shell)
-    monkeypatch.setattr(array, "display", lambda bundle, raw: None)
+    monkeypatch.setattr(array, "display", lambda bundle, **_: None)
+    monkeypatch.setattr(array, "Still", lambda *_: None)
     real = array.FigurePanel.set_figures
     monkeypatch.setattr(array.FigurePanel, "set_figures", lambda *call: (real(*call), drawn.append(call)))
 

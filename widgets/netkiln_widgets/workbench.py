@@ -15,7 +15,7 @@ from netkiln.arguments import advising
 from netkiln.data import Dataset
 from netkiln.errors import NetkilnWarning, OptionError
 from netkiln.recipes.templates import FIRST_SAMPLE
-from netkiln_widgets.controls.front_end import view_of
+from netkiln_widgets.controls.front_end import Request, view_of
 from netkiln_widgets.panes.screen import Screen
 from netkiln_widgets.sources.kinds import SampleSource
 from netkiln_widgets.sources.opening import is_model_file, usable_variables
@@ -26,6 +26,7 @@ from netkiln_widgets.storage.scripting import script_of
 from netkiln_widgets.storage.sweeps import Sweeps
 
 Arrays = NDArray[Any] | tuple[Any, Any] | Mapping[str, Any]
+_WITHOUT_WIDGETS = "netkiln workbench (it shows only in a running notebook; `netkiln lab` starts one)"
 
 
 @advising
@@ -129,14 +130,14 @@ class Workbench:
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         shell = get_ipython()
-        request = getattr(shell, "parent_header", {})
-        if cell := request.get("metadata", {}).get("cellId"):
-            self._succeed(cell, request["header"]["msg_id"])
+        request = Request.of(shell)
+        if request.cell:
+            self._succeed(request.cell, request.execution)
         if self._screen is None:
             self._screen = Screen(self._experiment, self._run_store, self._sweeps, shell)
         if hasattr(shell, "kernel"):
             self._screen.plots.leave_still()
-        return view_of(self._screen.widget, self._screen.page, "netkiln workbench")
+        return view_of(self._screen.widget, self._screen.page, _WITHOUT_WIDGETS)
 
     def _succeed(self, cell: str, execution: str) -> None:
         """Closes the workbenches that only an earlier run of this cell showed: nothing can reach their Stop button."""

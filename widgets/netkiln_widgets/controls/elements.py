@@ -14,8 +14,13 @@ _NONE = object()  # stands for None among a dropdown's choices, where None itsel
 
 def styled(widget: W, *classes: str) -> W:
     for name in classes:
-        widget.add_class(f"nk-{name}")
+        set_class(widget, name, True)
     return widget
+
+
+def _classes(widget: ipw.DOMWidget) -> set[str]:
+    """Those that `set_class` has given it. ipywidgets keeps its own list private."""
+    return vars(widget).setdefault("_nk_classes", set())
 
 
 def row(children: list[ipw.Widget], *classes: str) -> lazy_widgets.Box:
@@ -41,7 +46,7 @@ def set_visible(widget: ipw.DOMWidget, visible: object) -> None:
 
 
 def is_visible(widget: ipw.DOMWidget) -> bool:
-    return "nk-gone" not in widget._dom_classes
+    return "gone" not in _classes(widget)
 
 
 def set_choices(dropdown: lazy_widgets.Dropdown, choices: list[tuple[str, Any]], chosen: Any) -> None:
@@ -89,7 +94,8 @@ def shape_words(shape: tuple[int | None, ...]) -> str:
 
 
 def set_class(widget: ipw.DOMWidget, name: str, present: object) -> None:
-    if bool(present) != (f"nk-{name}" in widget._dom_classes):
+    if bool(present) != (name in _classes(widget)):
+        _classes(widget).symmetric_difference_update([name])
         (widget.add_class if present else widget.remove_class)(f"nk-{name}")
 
 

@@ -15,12 +15,13 @@ from netkiln.arguments import advising
 from netkiln.drawing.svg import sheet_of
 from netkiln.errors import DataError, ShapeError
 from netkiln_widgets.controls.elements import close_tree, counted, shape_words, styled
+from netkiln_widgets.controls.front_end import Request, view_of
 from netkiln_widgets.plots.array_still import line_chart, map_chart
 from netkiln_widgets.plots.curves import thin
 from netkiln_widgets.plots.page import MOST_FIGURES
 from netkiln_widgets.plots.panel import FigurePanel
 from netkiln_widgets.plots.plot import BLUE, SIGNED, blank_figure
-from netkiln_widgets.plots.still import image, is_watched, still_bundle
+from netkiln_widgets.plots.still import Still, image, show_in_console, still_bundle
 from netkiln_widgets.plots.text import text_picture
 
 MOST_POINTS = 4000
@@ -45,15 +46,22 @@ def plot(a: Any) -> None:
         return
     with np.errstate(all="ignore"):
         charts = [line_chart(k, x) if x.ndim == 1 else map_chart(k, x, *_scale(_sampled(x))) for k, x in arrays.items()]
-    display(still_bundle(image("; ".join(arrays), sheet_of(charts)), text), raw=True)  # type: ignore[no-untyped-call]
-    if is_watched(request := getattr(shell, "parent_header", {})):
+    address, request = sheet_of(charts), Request.of(shell)
+    still = still_bundle(image("; ".join(arrays), address), text)
+    if request.is_from_console:
+        show_in_console(address, text)
+    elif request.is_unattended:  # a widget would be saved with BokehJS in it
+        display(still, raw=True)  # type: ignore[no-untyped-call]
+    else:
         drawn = {caption: _line(x) if x.ndim == 1 else _heat_map(x) for caption, x in arrays.items()}
         panel = styled(FigurePanel(), "alone")
         panel.set_figures({caption + note: figure for caption, (figure, note) in drawn.items()})
         if len(drawn) > 2:
             panel.layout.height = f"{ROW_HEIGHT * -(-len(drawn) // 2)}px"
         _close_with_its_cell(panel, request)
-        display({**panel._repr_mimebundle_()[0], "text/plain": ""}, raw=True)  # type: ignore[index, no-untyped-call]
+        Still(panel, still)
+        view, metadata = view_of(panel, panel)
+        display(view, metadata=metadata, raw=True)  # type: ignore[no-untyped-call]
 
 
 def _captioned(a: Any) -> dict[str, NDArray[Any]]:
@@ -137,9 +145,9 @@ def _heat_map(values: NDArray[Any]) -> tuple[Any, str]:
     return figure, f", sampled to {shape_words(cells.shape)}" * (cells.size < values.size)
 
 
-def _close_with_its_cell(panel: FigurePanel, request: dict[str, Any]) -> None:
-    if cell := request.get("metadata", {}).get("cellId"):
-        execution, panels = _shown.get(cell, ("", []))
-        while panels and execution != request["header"]["msg_id"]:
+def _close_with_its_cell(panel: FigurePanel, request: Request) -> None:
+    if request.cell:
+        execution, panels = _shown.get(request.cell, ("", []))
+        while panels and execution != request.execution:
             close_tree(panels.pop())
-        _shown[cell] = (request["header"]["msg_id"], [*panels, panel])
+        _shown[request.cell] = (request.execution, [*panels, panel])

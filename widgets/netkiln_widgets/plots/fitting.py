@@ -1,4 +1,4 @@
-"""The live plots of `model.fit` in a notebook's cell."""
+"""The live plots of `model.fit` in a notebook's cell; or where they cannot be shown, a line and a picture."""
 
 import contextlib
 import time
@@ -14,13 +14,14 @@ from netkiln.evaluation.baselines import score_to_beat
 from netkiln.recipes.trainer import is_being_chosen
 from netkiln.training.callbacks import Progress
 from netkiln.training.loop import Session
-from netkiln.training.progress import progress_words, score_words
+from netkiln.training.progress import progress_line, progress_words, score_words
 from netkiln.training.watching.probe import Probe
 from netkiln_widgets.controls.elements import close_tree, counted, styled
+from netkiln_widgets.controls.front_end import Request, view_of
 from netkiln_widgets.plots import docked
 from netkiln_widgets.plots.live import PlotPanel
 from netkiln_widgets.plots.pacing import DRAWING, Pace
-from netkiln_widgets.plots.still import Still, is_watched
+from netkiln_widgets.plots.still import Still, show_curves_in_console
 from netkiln_widgets.state.subject import Subject, is_early, recorder
 
 MOST_PANELS = 4  # each holds BokehJS and a model, so older ones give way to their stills
@@ -34,16 +35,18 @@ class _Output(Callback):
     """What one cell shows of one model, however often it fits it."""
 
     def __init__(self, model: Model, shell: Any, before: "_Output | None") -> None:
-        request = shell.parent_header
-        self.cell, self.execution = request.get("metadata", {}).get("cellId"), _execution(shell)
+        self.request = request = Request.of(shell)
         self.number: int = before.number + 1 if before else 0
         self.subject, self.baseline = Subject(model), dict[str, float]()
         self.progress, self._told_at, self._endings, self._shell = Progress(0), 0.0, Pace(), shell
         self.panel = before.give_way() if before else None
-        self._still, self._handle = Still(), DisplayHandle()  # type: ignore[no-untyped-call]
-        if is_watched(request):
+        if request.shows_widgets:
             self.panel = self.panel or styled(PlotPanel(with_status=True), "fitting")
-            self._handle.display({**self.panel._repr_mimebundle_()[0], "text/plain": ""}, raw=True)  # type: ignore[index, no-untyped-call]
+        self._still = None if request.is_from_console else Still(self.panel)
+        self._handle, self._said_at = DisplayHandle(), time.monotonic()  # type: ignore[no-untyped-call]
+        if self.panel:
+            view, metadata = view_of(self.panel, self.panel)
+            self._handle.display(view, metadata=metadata, raw=True)  # type: ignore[no-untyped-call]
         shell.events.register("post_execute", self.settle)
 
     def begin(self, session: Session, data: Dataset | None) -> None:
@@ -68,6 +71,9 @@ class _Output(Callback):
             self._told_at, subject = now, self.subject
             subject.status = f"Training: {progress_words(progress, subject.model.history, self.baseline)}"
             subject.share_done, subject.early = progress.epoch / progress.epochs, is_early(progress)
+            if self.panel and self._still and now - self._said_at > 1:  # the kernel cannot tell if the panel is drawn
+                self._said_at = now
+                self._still.say(subject.status)
 
     def end(self, how: str) -> None:
         subject, progress, history = self.subject, self.progress, self.subject.model.history
@@ -77,7 +83,7 @@ class _Output(Callback):
         subject.status = " · ".join(filter(None, [*parts, f"{progress.samples_per_second:,.0f} rows/s"]))
         subject.share_done, subject.failed = progress.epoch / progress.epochs, how == "Failed"
         subject.early = how != "Finished" and is_early(progress)
-        if self._endings.due <= time.monotonic():  # or else the end of the cell sees to it
+        if self._still and self._endings.due <= time.monotonic():  # or else the end of the cell sees to it
             self._endings.run(self._rest, subject, 0, _ENDING_SHARE)
 
     def settle(self) -> None:
@@ -90,7 +96,8 @@ class _Output(Callback):
         """Leaves only the still, and hands over the panel."""
         self.settle()
         _outputs.remove(self)
-        if self.panel:
+        if self.panel and self._still:
+            self._still.release()
             self._handle.update({"text/plain": ""}, raw=True)  # type: ignore[no-untyped-call]
         return self.panel
 
@@ -100,7 +107,10 @@ class _Output(Callback):
         if not self.panel:
             with DRAWING:
                 self.subject.find_hints()
-        self._still.show(self.subject, picture=self.number < MOST_PICTURES)
+        if self._still:
+            self._still.show(self.subject, picture=self.number < MOST_PICTURES)
+        elif self.number < MOST_PICTURES:
+            show_curves_in_console(self.subject)
 
     def _show(self) -> None:
         if self.panel:
@@ -108,17 +118,15 @@ class _Output(Callback):
         docked.follow(self.subject)
 
 
-def _execution(shell: Any) -> str:
-    return shell.parent_header.get("header", {}).get("msg_id", "")
-
-
 def _output_for(model: Model, shell: Any) -> _Output:
-    before = next((each for each in _outputs if each.execution == _execution(shell)), None)
+    request = Request.of(shell)
+    before = next((each for each in _outputs if each.request == request), None)
     if before and before.subject.model is model:
         return before
     new = _Output(model, shell, before)
     for each in [*_outputs]:
-        if ((new.cell and each.cell == new.cell) or len(_outputs) >= MOST_PANELS) and (panel := each.give_way()):
+        is_replaced = request.cell and each.request.cell == request.cell
+        if (is_replaced or len(_outputs) >= MOST_PANELS) and (panel := each.give_way()):
             close_tree(panel)
     _outputs.append(new)
     return new
@@ -133,7 +141,11 @@ def live_plots(session: Session, x: Any, shell: Any) -> Iterator[list[Callback]]
     output, how = _output_for(model, shell), "Failed"
     output.begin(session, data)
     try:
-        yield [recorder(), output]
+        if output.panel:
+            yield [recorder(), output]
+        else:
+            with progress_line(session.epochs, session.scope, in_log=output.request.is_unattended) as line:
+                yield [recorder(), output, *line]
         how = "Finished"
     except KeyboardInterrupt:
         how = "Stopped"

@@ -1,20 +1,23 @@
 """What a saved notebook keeps of a run: a small picture of its curves, and a summary.
 
-It is an output of its own, just before the live one. The panel's style sheet hides it while that one works.
+It is an output of its own, just before the live one, and is hidden while that one works.
 """
 
+import base64
+import secrets
 from html import escape
-from typing import Any
 
+import ipywidgets as ipw
 import numpy as np
-from IPython.display import DisplayHandle
+from IPython.display import DisplayHandle, display
 
 from netkiln.drawing.svg import Chart, sheet_of
 from netkiln.layers.submodel import Submodel
 from netkiln.network.network import Network
 from netkiln.training.score_names import ScoreName, headlines, score_names
-from netkiln_widgets.controls.elements import counted
+from netkiln_widgets.controls.elements import counted, set_class
 from netkiln_widgets.plots.curves import PARTS, score_caption, thin
+from netkiln_widgets.plots.text import text_picture
 from netkiln_widgets.state.subject import Subject
 
 MOST_POINTS, MOST_CHARTS, MOST_NAMED = 120, 6, 12
@@ -26,20 +29,52 @@ _HIDE_DEAD_WIDGET = (
 
 
 class Still:
-    def __init__(self) -> None:
+    """It shows only where its `panel` does not: in a saved notebook, or in a page that cannot draw the widget."""
+
+    def __init__(self, panel: ipw.DOMWidget | None = None, first: dict[str, str] | None = None) -> None:
+        self._panel, self._key = panel, f"live-{secrets.token_hex(4)}"
         self._handle = DisplayHandle()  # type: ignore[no-untyped-call]
-        self._bundle = {"text/html": '<div class="nk-still"></div>', "text/plain": ""}
-        self._handle.display(self._bundle, raw=True)  # type: ignore[no-untyped-call]
+        self._bundle = first or still_bundle("", "")
+        if panel:
+            set_class(panel, self._key, True)
+        self._handle.display(self._hidden_by_panel(), raw=True)  # type: ignore[no-untyped-call]
 
     def show(self, subject: Subject, *, picture: bool = True) -> None:
-        if (new := bundle(subject, picture)) != self._bundle:
+        self._update(bundle(subject, picture))
+
+    def say(self, line: str) -> None:
+        self._update(still_bundle(escape(line), line))
+
+    def release(self) -> None:
+        """The panel goes on to show something else."""
+        if self._panel:
+            set_class(self._panel, self._key, False)
+
+    def _update(self, new: dict[str, str]) -> None:
+        if new != self._bundle:
             self._bundle = new
-            self._handle.update(new, raw=True)  # type: ignore[no-untyped-call]
+            self._handle.update(self._hidden_by_panel(), raw=True)  # type: ignore[no-untyped-call]
+
+    def _hidden_by_panel(self) -> dict[str, str]:
+        if not self._panel:
+            return self._bundle
+        style = f"<style>body:has(.nk-plots.nk-{self._key}) .nk-unless-{self._key} {{ display: none }}</style>"
+        return {
+            **self._bundle,
+            "text/html": f'<div class="nk-unless-{self._key}">{self._bundle["text/html"]}{style}</div>',
+        }
 
 
-def is_watched(request: dict[str, Any]) -> bool:
-    """Where no one can type, as under nbconvert, no one watches; and a widget would be saved with BokehJS in it."""
-    return request.get("content", {}).get("allow_stdin", True)
+def show_in_console(address: str, text: str) -> None:
+    """Spyder and the Qt console show the picture at this address, and a terminal shows the text."""
+    display({"image/svg+xml": base64.b64decode(address.partition(",")[2]).decode(), "text/plain": text}, raw=True)  # type: ignore[no-untyped-call]
+
+
+def show_curves_in_console(subject: Subject) -> None:
+    if losses := subject.model.history.get("loss"):
+        show_in_console(_picture(subject), f"Loss in each epoch\n{text_picture(np.array(losses, float))}")
+    for hint in subject.hints:
+        print(hint)
 
 
 def bundle(subject: Subject, picture: bool = True) -> dict[str, str]:

@@ -58,8 +58,9 @@ def score_words(history: Mapping[str, Any], baseline: Mapping[str, float]) -> st
 
 
 @contextlib.contextmanager
-def progress_line(epochs: int, scope: str) -> Iterator[list[Callback]]:
+def progress_line(epochs: int, scope: str, *, in_log: bool = False) -> Iterator[list[Callback]]:
     line = ProgressLine(epochs, scope)
+    line.redraws &= not in_log  # a notebook that runs by itself would keep each drawing
     try:
         yield [line]
     finally:
