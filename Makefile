@@ -3,7 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-PIP := $(BIN)/python -m pip install --quiet
+# The newest release of a package may have no wheel for an older Mac.
+PIP := $(BIN)/python -m pip install --quiet --prefer-binary
 # If no C compiler works, one comes from PyPI. Only a try can tell: a new Mac has a `cc` that always fails.
 COMPILER := $(BIN)/python -c "import netkiln; netkiln.Sequential([], device='cpu')" 2>/dev/null \
 	|| $(PIP) --editable ".[compiler]"

@@ -108,3 +108,18 @@ def test_devices_lists_each_device_and_the_automatic_choice(netkiln):
     lines = netkiln("devices").stdout.splitlines()
     assert {each.name for each in nk.devices()} <= {line.partition(": ")[0] for line in lines}
     assert lines[-1].startswith("auto is ")
+
+
+def test_redirected_output_is_utf8_whatever_the_encoding_of_the_system(tmp_path, monkeypatch):
+    frame = pandas.DataFrame({"a": X[:, 0], "town": np.array(["Łódź", "東京", "Київ"])[LABELS]})
+    model = nk.Sequential([nk.Dense(3, activation="softmax")], device="numpy", seed=0)
+    monkeypatch.delenv("PYTHONIOENCODING", raising=False)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1251", newline="\r\n"))  # as on Windows
+    model.fit(nk.data.table(frame, target="town"), epochs=1, progress=False)
+    model.save("towns.h5")
+    frame.to_csv("rows.csv", index=False)
+    assert main(["predict", "towns.h5", "rows.csv", "--probabilities", "--device", "numpy", "-o", "out.csv"]) == 0
+    assert main(["predict", "towns.h5", "rows.csv", "--probabilities", "--device", "numpy"]) == 0
+    assert sys.stdout.buffer.getvalue() == Path("out.csv").read_bytes()
+    assert "Łódź" in Path("out.csv").read_text("utf-8")

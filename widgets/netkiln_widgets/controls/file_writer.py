@@ -11,6 +11,7 @@ from netkiln.keras_hints import _FORMATS
 from netkiln_widgets.controls import lazy_widgets
 from netkiln_widgets.controls.code_block import CodeBlock
 from netkiln_widgets.controls.elements import Words, button, column, on_change, row, set_visible, styled
+from netkiln_widgets.controls.path_box import typed_path
 from netkiln_widgets.state.experiment import Experiment
 
 
@@ -69,7 +70,7 @@ class FileWriter:
         self.forget()
         if not self.path.value.strip():
             raise OptionError(f"Type a name in the {self._label} box.")
-        path = Path(self.path.value.strip())
+        path = typed_path(self.path.value)
         if (promised := _promised(path.suffix)) not in (None, _promised(Path(f"_{self._suffix}").suffix)):
             raise OptionError(
                 f"{path.name} is a name for {promised}, which this does not write. End it in {self._suffix}."

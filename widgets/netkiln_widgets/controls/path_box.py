@@ -47,7 +47,13 @@ class PathBox:
     def _open(self) -> None:
         if not self.path.value.strip():
             raise OptionError(f"Type a path in the {self._label} box, or upload a file.")
-        self._on_path(Path(self.path.value.strip()))
+        self._on_path(typed_path(self.path.value))
+
+
+def typed_path(text: str) -> Path:
+    """Without the quotes that "Copy as path" puts around it on Windows."""
+    text = text.strip()
+    return Path(text[1:-1] if len(text) > 2 and text[0] == text[-1] == '"' else text)
 
 
 def suggest_paths(typed: str) -> list[str]:

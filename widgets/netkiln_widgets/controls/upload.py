@@ -33,7 +33,7 @@ class Upload(anywidget.AnyWidget):
     def __init__(self, on_path: Callable[[Path], Any], attempt: Callable[..., Any], words: str = "") -> None:
         super().__init__(words=words)
         self._on_path, self._attempt = on_path, attempt
-        self._folder = tempfile.TemporaryDirectory(prefix=UPLOADS)
+        self._folder = tempfile.TemporaryDirectory(prefix=UPLOADS, ignore_cleanup_errors=True)  # a file may be open
         self._arriving: dict[str, Path] = {}  # the folder of each upload that is under way, since two pages may send
         self.on_msg(lambda _, message, buffers: self._hear(message, buffers))
 

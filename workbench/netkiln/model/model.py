@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from numpy.typing import NDArray
 
 from netkiln.arguments import advising
+from netkiln.console import print_safely
 from netkiln.data import Dataset, Preprocessing
 from netkiln.data.time_series.series_preprocessing import SeriesPreprocessing
 from netkiln.data.time_series.simple_forecasts import is_forecast
@@ -333,7 +334,7 @@ class Model:
 
     def summary(self) -> None:
         """Prints each layer with its output's shape and its number of weights."""
-        print(summary(self._network))
+        print_safely(summary(self._network))
 
     def save(self, path: Path, *, include_optimizer: bool = True) -> None:
         """Writes one HDF5 file with all that is needed to predict from raw rows and to train on.

@@ -1,6 +1,8 @@
 """Masked arrays, xarray objects, and the MATLAB and NetCDF files that their libraries read."""
 
+import ctypes
 import math
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netkiln.data.limits import check_fits
+from netkiln.errors import FileError
 
 PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value")  # the attributes of NetCDF's conventions
 _UNWRITTEN = 9.969209968386869e36  # what NetCDF leaves among floats where nothing was written
@@ -52,10 +55,21 @@ def packing_of(array: Any) -> list[str]:
     return [name for name in PACKING if name in attributes and np.any(attributes[name] == attributes[name])]
 
 
+def _in_ascii(path: Path) -> Path:
+    """On Windows the NetCDF library finds no file whose path has other letters. Most disks keep a short name too."""
+    if sys.platform == "win32" and not str(path).isascii():
+        short = ctypes.create_unicode_buffer(2**15)
+        if not ctypes.windll.kernel32.GetShortPathNameW(str(path), short, len(short)) or not short.value.isascii():
+            raise FileError(f"On Windows, NetCDF needs a path with no letters but A to Z, not {path}. Move the file.")
+        return Path(short.value)
+    return path
+
+
 def netcdf_variables(path: Path) -> dict[str, Any]:
     """Each variable is read when it is indexed, with its scale, offset and fill value applied."""
     import xarray
 
+    path = _in_ascii(path.absolute())
     groups = xarray.open_groups(path, engine="netcdf4", decode_times=False, decode_timedelta=False, cache=False)
     return {f"{group}/{name}".lstrip("/"): each[name] for group, each in groups.items() for name in each.variables}
 
