@@ -119,7 +119,7 @@ def _windows(x, window):
         yield place, [(tap, at) for tap, at in under if 0 <= at[0] < x.shape[1] and 0 <= at[1] < x.shape[2]]
 
 
-def _convolved(x, kernel, window):
+def convolved(x, kernel, window):
     y = np.zeros(window.output(x.shape, kernel.shape[3]))
     ins, outs = kernel.shape[2], kernel.shape[3] // window.groups
     for ((i, j), under), group in itertools.product(_windows(x, window), range(window.groups)):
@@ -138,7 +138,7 @@ def _pooled(x, window, function):
 
 def _convolution(name, image, filters, window):
     kernel = (*window.size, image[2] // window.groups, filters)
-    case(name, [(R, *image), kernel], lambda x, w: windows.conv(x, w, window), lambda x, w: _convolved(x, w, window))
+    case(name, [(R, *image), kernel], lambda x, w: windows.conv(x, w, window), lambda x, w: convolved(x, w, window))
 
 
 ONE, NONE = (1, 1), (0, 0)

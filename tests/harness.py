@@ -1,11 +1,14 @@
 """Runs graphs on a device, with dirty memory, and with guard zones around every result."""
 
+import contextlib
 import math
 from unittest import mock
 
 import numpy as np
 
+from netkiln import set_threads
 from netkiln.devices import choose
+from netkiln.devices.cpu import chains, tasks
 from netkiln.graph.differentiate import gradients
 from netkiln.graph.primitives import stored
 from netkiln.graph.program import Program
@@ -87,6 +90,18 @@ class Table:
             for name, each in self.traced.items():
                 found[name] += [next(results) for _ in each.outputs]
         return found
+
+
+@contextlib.contextmanager
+def sharing_rows(threads):
+    """On `cpu`, threads that outnumber the rows share each of them, however little work it is."""
+    limits = {"_SPLIT_COST": chains, "SPLIT_CYCLES": tasks, "PARALLEL_CYCLES": tasks, "TASK_CYCLES": tasks}
+    with contextlib.ExitStack() as stack:
+        for name, module in limits.items():
+            stack.enter_context(mock.patch.object(module, name, 1))
+        stack.callback(set_threads, None)
+        set_threads(threads)
+        yield
 
 
 def assert_close(actual, expected, tolerance):

@@ -5,7 +5,7 @@ import pytest
 
 import netkiln as nk
 from cases import CASES
-from harness import Runner, Table, Traced, assert_close
+from harness import Runner, Table, Traced, assert_close, sharing_rows
 from netkiln.devices import meanings
 from netkiln.graph.tensor import in_order
 
@@ -63,6 +63,16 @@ def test_one_thread_and_three_give_the_same_bits():
             found.append(table.results("cpu", [{"rows": 301, "time": 9}]))
     finally:
         nk.set_threads(None)
+    for name in found[0]:
+        assert [each.tobytes() for each in found[0][name]] == [each.tobytes() for each in found[1][name]], name
+
+
+@pytest.mark.slow
+def test_threads_that_share_a_row_give_the_same_bits():
+    table, found = Table(CASES, "float32"), []
+    for count in (1, 5):
+        with sharing_rows(count):
+            found.append(table.results("cpu", [{"rows": 2, "time": 9}]))
     for name in found[0]:
         assert [each.tobytes() for each in found[0][name]] == [each.tobytes() for each in found[1][name]], name
 

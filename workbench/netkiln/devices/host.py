@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -67,12 +68,19 @@ class HostArray(Array):
     def __init__(self, values: NDArray[Any]) -> None:
         self.values, self.size, self.dtype = values, values.size, values.dtype
         self.address: int = values.ctypes.data
+        self.stamp = object()  # a new one whenever it is written to
 
     def read(self, start: int = 0, count: int | None = None) -> NDArray[Any]:
         return self.values[start:][:count].copy()
 
     def write(self, values: NDArray[Any], start: int = 0) -> None:
+        self.stamp = object()
         self.values[start : start + values.size] = values.ravel()
+
+
+def mark_written(arrays: Mapping[str, Any], names: Iterable[str]) -> None:
+    for name in names:
+        arrays[name].stamp = object()
 
 
 class HostDevice(Device):

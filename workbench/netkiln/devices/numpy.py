@@ -11,8 +11,9 @@ from typing import Any, cast
 import numpy as np
 
 from netkiln.devices.base import Array, Executable
-from netkiln.devices.host import HostArray, HostDevice
+from netkiln.devices.host import HostArray, HostDevice, mark_written
 from netkiln.devices.meanings import ELEMENTWISE, SHAPED, Values
+from netkiln.graph.attention import spelled_out
 from netkiln.graph.program import Program
 from netkiln.graph.scan import Loop
 from netkiln.graph.sizes import Size, evaluate
@@ -24,7 +25,7 @@ class NumpyDevice(HostDevice):
     description = f"NumPy {np.__version__}, interpreted: slow, but it needs no set-up"
 
     def compile(self, program: Program) -> Executable:
-        return _Interpreter(self, program)
+        return _Interpreter(self, spelled_out(program))
 
 
 def find() -> list[NumpyDevice]:
@@ -34,7 +35,7 @@ def find() -> list[NumpyDevice]:
 class _Interpreter(Executable):
     def __init__(self, device: NumpyDevice, program: Program) -> None:
         self.device, self.program = device, program
-        self.order = in_order(value for _, value in (*program.outputs, *program.updates))
+        self.order = in_order(program.values)
         self.stacked: defaultdict[Tensor, list[Tensor]] = defaultdict(list)
         for node in self.order:
             if node.op == "stacked":
@@ -45,6 +46,7 @@ class _Interpreter(Executable):
 
     def run(self, arrays: Mapping[str, Array], batches: range = range(1), **sizes: int) -> int:
         self.arrays, skipped = arrays, 0
+        mark_written(arrays, self.program.written)
         try:
             for cursor in batches:
                 rows = min(batches.step, batches.stop - cursor)

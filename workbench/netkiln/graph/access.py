@@ -15,6 +15,7 @@ class Buffer:
     """Flat memory that kernels read or write.
 
     scratch   a value between two kernels; the plan gives it a place
+    kept      scratch that lasts from one run to the next
     constant  an array from the graph itself
     bound     the array that is given under `name` when the program runs
     current   the part of that array that the program updates, as it is at the start of a step
@@ -22,7 +23,7 @@ class Buffer:
     counter   no memory at all: an element's value is its own offset
     """
 
-    kind: Literal["scratch", "constant", "bound", "current", "next", "counter"]
+    kind: Literal["scratch", "kept", "constant", "bound", "current", "next", "counter"]
     dtype: str
     shape: Shape = ()
     name: str = ""

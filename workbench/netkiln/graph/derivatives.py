@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from netkiln.graph import ops, windows
+from netkiln.graph import attention, ops, windows
 from netkiln.graph import primitives as p
 from netkiln.graph.sizes import Dim
 from netkiln.graph.tensor import Tensor
@@ -127,6 +127,7 @@ RULES: Rules = {
         p.batched_matmul(b, p.transposed(g), y.setting),
         p.batched_matmul(a, g, y.setting),
     ),
+    "attention": attention.slopes,
     "gather": lambda g, y, indices, table: (None, p.scatter(indices, g, table.shape[0])),
     "scatter": lambda g, y, indices, values: (None, p.gather(indices, g)),
     "conv": lambda g, y, x, w: (windows.conv_input(g, w, y.setting, x.shape), windows.conv_kernel(x, g, y.setting)),

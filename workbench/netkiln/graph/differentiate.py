@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from netkiln.graph import ops
 from netkiln.graph import primitives as p
+from netkiln.graph.attention import spelled
 from netkiln.graph.derivatives import RULES, Piece, Rules
-from netkiln.graph.scan import Loop, placeholder, step_of, substitute
+from netkiln.graph.scan import Loop, placeholder, step_of, substitute, with_leaves
 from netkiln.graph.sizes import Dim, has_rows
 from netkiln.graph.tensor import FLOATS, VIEWS, Tensor, depending_on, in_order
 
@@ -34,12 +35,22 @@ def propagate(order: Sequence[Tensor], seeds: Iterable[tuple[Tensor, Tensor]], r
             flows = _reverse_scan(node.setting, leaving[node])
         elif terms[node] and node.op in ("stacked", "final"):
             leaving[node.inputs[0]][node] = summed(node, terms[node])
+        elif terms[node] and node.op == "attention_gradient":
+            flows = _through_spelling(node, summed(node, terms[node]))
         elif terms[node] and node.inputs:
             flows = zip(node.inputs, rules[node.op](summed(node, terms[node]), node, *node.inputs), strict=True)
         for source, term in flows:
             if term is not None and source.dtype in FLOATS:
                 terms[source].append(term)
     return terms
+
+
+def _through_spelling(node: Tensor, gradient: Tensor) -> Iterable[tuple[Tensor, Tensor]]:
+    """By way of stand-ins, since one of its inputs may come from another."""
+    stand_ins = {placeholder(each.shape, each.dtype): each for each in node.inputs}
+    floats = [each for each in stand_ins if each.dtype in FLOATS]
+    found = gradients(spelled(node.with_inputs(list(stand_ins))), floats, gradient)
+    return zip((stand_ins[each] for each in floats), with_leaves(found, stand_ins), strict=True)
 
 
 def summed(node: Tensor, terms: Sequence[Tensor | Piece]) -> Tensor:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import cast
 
 from netkiln.graph.access import Access, Buffer, dense_strides
+from netkiln.graph.attention import spelled_out
 from netkiln.graph.kernels import Kernel, Repeat, Work, dependencies_first
 from netkiln.graph.primitives import BATCHED, ELEMENTWISE, PRODUCTS, matrix_rows
 from netkiln.graph.program import Program
@@ -18,10 +19,16 @@ from netkiln.graph.sizes import STEP, Dim, product
 from netkiln.graph.tensor import REDUCTIONS, VIEWS, Tensor, in_order
 
 _LEAVES = frozenset({"stored", "constant", "array", "arange", "placeholder", "stacked", "final"})
+Strided = Callable[[Tensor, Tensor], bool]
 
 
-def fuse(program: Program) -> list[Work]:
-    """The program's kernels, each behind those that it needs."""
+def fuse(program: Program, attends: bool = False, takes_strides: Strided = lambda core, operand: False) -> list[Work]:
+    """The program's kernels, each behind those that it needs.
+
+    A device that `attends` has kernels for attention. `takes_strides` tells the operands of its own cores that need
+    not be dense.
+    """
+    program = program if attends else spelled_out(program)
     buffers: dict[tuple[str, str], Buffer] = {}
     updated = {place for place, _ in program.updates}
 
@@ -39,7 +46,7 @@ def fuse(program: Program) -> list[Work]:
 
     wanted = [(value, slot(place, "bound")) for place, value in program.outputs]
     wanted += [(value, slot(place, "next")) for place, value in program.updates]
-    return _Fuser(lambda node: node.op in ("stored", "array", "arange"), leaf).run(wanted)
+    return _Fuser(lambda node: node.op in ("stored", "array", "arange"), leaf, takes_strides).run(wanted)
 
 
 def matrix(access: Access) -> Access | None:
@@ -66,9 +73,10 @@ class _Fuser:
         self,
         outside: Callable[[Tensor], bool],
         fetch: Callable[[Tensor], Access],
+        takes_strides: Strided,
         copy_before: Callable[[Tensor], Access | None] = lambda node: None,
     ) -> None:
-        self.outside, self.fetch, self.copy_before = outside, fetch, copy_before
+        self.outside, self.fetch, self.takes_strides, self.copy_before = outside, fetch, takes_strides, copy_before
         self.works: list[Work] = []
         self.owner: dict[Tensor, Kernel] = {}  # where a node is computed
         self.places: dict[Tensor, Access] = {}  # where a node can be read
@@ -183,6 +191,7 @@ class _Fuser:
             fits = not has_matrix_rows or matrices(access, matrix_rows(core)) is not None
         else:
             fits = matrix(access) is not None if core.op in PRODUCTS else access.is_dense
+            fits = fits or self.takes_strides(core, node)
         return access if fits and access.buffer.kind != "counter" else self.copy_before(node) or self._copy(node)
 
     def _add_concatenation(self, node: Tensor, place: Access | None) -> None:
@@ -216,6 +225,7 @@ class _Fuser:
         body = _Fuser(
             lambda each: each in given or each not in loop.varying,
             lambda each: self._read(repeat, given.get(each) or self._place(each)),
+            self.takes_strides,
             lambda each: None if each in given or each in loop.varying else self._read(repeat, self._copy(each)),
         )
         repeat.kernels = cast(list[Kernel], body.run(wanted))

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from netkiln.graph import windows
 from netkiln.graph.access import Access
+from netkiln.graph.attention import ATTENTION
 from netkiln.graph.primitives import PRODUCTS
 from netkiln.graph.sizes import ROWS, Dim, Shape, has_rows, product, symbols
 from netkiln.graph.tensor import Tensor
@@ -90,6 +91,8 @@ def cost(work: Work) -> Dim:
     if work.core is None:
         return moved
     first = work.core.inputs[0]
+    if work.core.op in ATTENTION:
+        return moved + 3 * product(work.shape) * work.core.inputs[1].shape[1]
     if work.core.op in windows.CONVOLUTIONS:
         (image, output), window = windows.shapes(work.core), work.core.setting
         return moved + product((*output, *window.size, image[3] // window.groups))

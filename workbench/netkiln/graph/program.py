@@ -1,5 +1,6 @@
 """`Program`: what a device runs, once for each batch."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,3 +21,16 @@ class Program:
     def __post_init__(self) -> None:
         for place, value in (*self.outputs, *self.updates):
             assert (place.op, place.shape, place.dtype) == ("stored", value.shape, value.dtype), (place, value)
+
+    @property
+    def values(self) -> list[Tensor]:
+        return [value for _, value in (*self.outputs, *self.updates)]
+
+    @functools.cached_property
+    def written(self) -> frozenset[str]:
+        """The names of the arrays that it writes to."""
+        return frozenset(place.setting.array for place, _ in (*self.outputs, *self.updates))
+
+    def with_values(self, values: Sequence[Tensor]) -> "Program":
+        pairs = [(place, value) for (place, _), value in zip((*self.outputs, *self.updates), values, strict=True)]
+        return Program(pairs[: len(self.outputs)], pairs[len(self.outputs) :])

@@ -121,6 +121,13 @@ def substitute(outputs: Sequence[Tensor], replace: Callable[[Tensor, Tensor], Te
 
 def with_leaves(outputs: Sequence[Tensor], leaves: Mapping[Tensor, Tensor]) -> list[Tensor]:
     """The same maths on other `leaves`, also inside its loops."""
+    return rewritten(outputs, lambda _, node: node, leaves)
+
+
+def rewritten(
+    outputs: Sequence[Tensor], replace: Callable[[Tensor, Tensor], Tensor], leaves: Mapping[Tensor, Tensor] = {}
+) -> list[Tensor]:
+    """As `substitute`, for a graph that may have loops. Their bodies are rebuilt, and not shown to `replace`."""
     new = dict(leaves)
 
     def rebuilt(node: Tensor) -> Tensor:
@@ -129,7 +136,7 @@ def with_leaves(outputs: Sequence[Tensor], leaves: Mapping[Tensor, Tensor]) -> l
 
     for node in (each for each in in_order(outputs) if each not in leaves):
         if node.op != "scan":
-            new[node] = rebuilt(node) if node.inputs else node
+            new[node] = replace(node, rebuilt(node)) if node.inputs else node
             continue
         loop: Loop = node.setting
         for each in loop.body:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from netkiln.graph.attention import ATTENTION
 from netkiln.graph.primitives import BATCHED, ELEMENTWISE, matrix_rows
 from netkiln.graph.sizes import Dim, Shape, product, symbols
 from netkiln.graph.tensor import REDUCTIONS, Tensor, depending_on, in_order
@@ -32,6 +33,8 @@ def _keeps(node: Tensor, leading: Shape, varying: set[Tensor]) -> bool:
     axes = len(leading)
     if node.shape[:axes] != leading:
         return False
+    if node.op in ATTENTION:
+        return axes == 1
     if node.op == "transpose":
         return node.setting[:axes] == tuple(range(axes))
     if node.op in ("matmul", "gather"):
@@ -62,6 +65,8 @@ def _sees_the_end(node: Tensor) -> bool:
         return _timed(*along, *[node.setting[1]] if node.op == "slice" else ())
     if node.op in ("matmul", "gather"):
         return _timed(node.inputs[1].shape[0])
+    if node.op in ATTENTION:
+        return _timed(node.inputs[1].shape[1])
     if node.op in BATCHED:
         summed = [-1] if node.op == "batched_matmul" else matrix_rows(node)
         return _timed(*(node.inputs[0].shape[axis] for axis in summed))

@@ -21,6 +21,7 @@ class Window(NamedTuple):
     before: tuple[Dim, Dim]  # padding
     after: tuple[Dim, Dim]
     groups: int = 1
+    winograd: bool = False  # a device's own note that it runs the convolution by that method
 
     def reach(self, axis: int) -> int:
         return (self.size[axis] - 1) * self.dilation[axis] + 1
@@ -49,10 +50,11 @@ def conv(x: Tensor, kernel: Tensor, window: Window) -> Tensor:
 def conv_input(gradient: Tensor, kernel: Tensor, window: Window, shape: Shape) -> Tensor:
     """The transpose of `conv`, to an image of `shape`. The node holds the kernel with its filters first."""
     (down, across), pixels = (window.reach(axis) - 1 for axis in range(2)), gradient.shape[1:3]
-    if window.stride == (1, 1) and window.groups == 1 and pixels == shape[1:3] and _is_fixed(window):
+    is_depthwise = window.groups == shape[3] == gradient.shape[3]
+    if window.stride == (1, 1) and (window.groups == 1 or is_depthwise) and pixels == shape[1:3] and _is_fixed(window):
         # With as many pixels on both sides a convolution wastes nothing, and its longer sums run faster.
         before, after = ((down - pad[0], across - pad[1]) for pad in (window.before, window.after))
-        turned = p.flip(p.flip(p.transpose(kernel, (0, 1, 3, 2)), 0), 1)
+        turned = p.flip(p.flip(kernel if is_depthwise else p.transpose(kernel, (0, 1, 3, 2)), 0), 1)
         return conv(gradient, turned, window._replace(before=before, after=after))
     return Tensor.make("conv_input", [gradient, p.transpose(kernel, (3, 0, 1, 2))], shape, gradient.dtype, window)
 

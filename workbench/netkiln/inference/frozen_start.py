@@ -23,6 +23,7 @@ from netkiln.layers.context import Context, Values, entries, shaped_like
 from netkiln.network.network import Network
 from netkiln.network.outline import _count
 from netkiln.network.ports import length_array
+from netkiln.network.sites import WEIGHTS
 from netkiln.running.compiled import Compiled, Traced, batch_for, batch_of, inference_batch
 from netkiln.running.inputs import Arrays, Inputs
 from netkiln.running.state import State
@@ -43,13 +44,15 @@ class Stamp(NamedTuple):
 class _Kept(dict[Any, list[NDArray[Any]]]):
     """Features by their program, its weights and the row, for any model in this process."""
 
-    size = 0
+    def __init__(self) -> None:
+        self.size, self.starts = 0, set[tuple[Tensor, ...]]()
 
     def add(self, key: Any, features: list[NDArray[Any]]) -> None:
         size = sum(each.nbytes for each in features) + _ROW_OVERHEAD
         if self.size + size > KEPT_BYTES:
             self.clear()
-            self.size = 0
+            self.size, self.starts = 0, set()
+        self.starts.add(key[0])
         self[key], self.size = features, self.size + size
 
 
@@ -84,6 +87,7 @@ class FrozenStart:
         self.row_bytes = sum(evaluate(x.size, {"rows": 1}) * np.dtype(x.dtype).itemsize for x in self.tensors)
         used = set(in_order(self.tensors))
         self._weights = [each.tensor in used for each in network.weights]
+        self._digest: tuple[object, bytes] = None, b""  # after which write to the weights it was made
 
     @classmethod
     def of(cls, network: Network, padded: Sequence[Size], trace: Trace, source: Source) -> Self | None:
@@ -113,10 +117,13 @@ class FrozenStart:
         return cls(network, [*stand_ins], padded, rest)
 
     def stamp(self, state: State) -> Stamp:
-        rewrites, made = state.rewrites, hashlib.sha256()
-        for values, is_used in zip(state.weights(), self._weights, strict=True):
-            made.update(values.data if is_used else b"")
-        return Stamp(made.digest(), rewrites)
+        rewrites, written = state.rewrites, getattr(state.arrays[WEIGHTS], "stamp", object())
+        if self._digest[0] is not written:
+            made = hashlib.sha256()
+            for values, is_used in zip(state.weights(), self._weights, strict=True):
+                made.update(values.data if is_used else b"")
+            self._digest = written, made.digest()
+        return Stamp(self._digest[1], rewrites)
 
     def features(self, state: State, given: Inputs, stamp: Stamp) -> Arrays:
         """Only on `cpu` are they kept for other calls: there a row's bits do not depend on the rest of its batch."""
@@ -144,7 +151,7 @@ def frozen_start(
 
 
 def predict(state: State, given: Inputs, batch: int | None) -> NDArray[Any] | None:
-    """The only output, by way of kept features. None where none can be kept, or for too few rows to look them up."""
+    """The only output, by way of kept features. None where training has kept none, or for too few rows to look up."""
     network = state.network
     if state.device.name != "cpu" or len(given) < _FEWEST_ROWS or len(network.outputs) > 1:
         return None
@@ -152,6 +159,8 @@ def predict(state: State, given: Inputs, batch: int | None) -> NDArray[Any] | No
     padded = given.padded_axes(network)
     trace = functools.partial(prediction, network, None, padded)
     if (start := frozen_start(state, ("predict", padded), padded, trace, batch_of)) is None:
+        return None
+    if start.tensors not in _kept.starts:
         return None
     features = functools.partial(start.features, state, stamp=start.stamp(state))
     return shown_for(state, start.rest, given, batch or inference_batch(network, given.sizes(network)), features)[0]

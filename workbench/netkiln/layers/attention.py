@@ -7,7 +7,8 @@ from typing import Any
 
 from netkiln.errors import OptionError
 from netkiln.graph import Tensor, ops
-from netkiln.graph.primitives import arange, constant, transposed
+from netkiln.graph.attention import Heads, attend
+from netkiln.graph.primitives import constant
 from netkiln.graph.sizes import Shape, product
 from netkiln.layers.activations import ACTIVATIONS
 from netkiln.layers.base import LAYERS, Context, Layer, Misfit, features
@@ -19,7 +20,6 @@ from netkiln.layers.regularizers import regularizer_option
 from netkiln.options import Option, option
 
 _SIZE, _AXIS = Option("size", "integer", minimum=1), Option("axis", "integer")
-_HIDDEN = -1e30  # the score of a key that may not be seen
 
 
 def _numbers_option(check: Option, help: str) -> Any:
@@ -83,42 +83,17 @@ class Attending(Layer):
         kept = real if evenly is None else [None] * 3
         query, value, key = (x if at is None else ops.where(at, x, 0) for x, at in zip(given, kept, strict=True))
         scale = 1 / math.sqrt(getattr(self, "query_kernel").shape[-1])  # noqa: B009
-        q = self._by_head(self._projected("query", query) * scale)
-        k, v = self._by_head(self._projected("key", key)), self._by_head(self._projected("value", value))
-        scores = q @ transposed(k)
-        seen = self._seen(scores, real)
-        scores = scores if seen is None else ops.where(seen, scores, _HIDDEN)
-        powers = ops.exp(scores - ops.stop_gradient(scores.max(-1, keepdims=True)))
-        if seen is not None:
-            powers = ops.where(seen if evenly is None else ops.expand_dims(transposed(evenly), -3), powers, 0)
-        total = powers.sum(-1, keepdims=True)
-        share = 1 / (total if seen is None else ops.where(total == 0, 1, total))
+        q, k, v = self._projected("query", query) * scale, self._projected("key", key), self._projected("value", value)
+        heads = Heads(self.num_heads, self.causal, self.sliding_window and min(self.sliding_window, 2**30), dropout)
+        queries, values, keys, alike = (None if each is None else each[..., 0] for each in (*real, evenly))
+        keys = keys if values is None or values is keys else values if keys is None else values & keys
+        powers, share = heads.powers(q, k, queries, keys, alike)
         context.attention[self._built.name] = powers * share
-        # The softmax's division comes after the product, where there are fewer numbers.
-        mixed = _steps_and_heads_swapped((dropped(powers, dropout, context) @ v) * share)
-        return mixed.reshape(*query.shape[:-1], -1)
-
-    def _by_head(self, x: Tensor) -> Tensor:
-        return _steps_and_heads_swapped(x.reshape(*x.shape[:-1], self.num_heads, -1))
-
-    def _seen(self, scores: Tensor, real: Sequence[Tensor | None]) -> Tensor | None:
-        """Which keys each query may see, in a shape that broadcasts to the scores; None for all of them."""
-        limits = [] if real[0] is None else [real[0]]
-        limits += [transposed(each) for each in dict.fromkeys(real[1:]) if each is not None]
-        limits = [ops.expand_dims(each, -3) for each in limits]
-        behind = arange(scores.shape[-2])[:, None] - arange(scores.shape[-1])
-        if self.causal:
-            limits.append(behind >= 0)
-        if self.sliding_window:
-            limits.append(abs(behind) < min(self.sliding_window, 2**30))
-        seen = None
-        for each in limits:
-            seen = each if seen is None else seen & each
-        return seen
-
-
-def _steps_and_heads_swapped(x: Tensor) -> Tensor:
-    return x.transpose(*range(x.ndim - 3), -2, -3, -1)
+        noise = context.uniform(powers) if context.training and dropout else None
+        if evenly is not None:
+            return heads.mixed(powers, share, v, noise)
+        mixed = attend(q, k, v, heads, keys, noise)
+        return mixed if real[0] is None else ops.where(real[0], mixed, 0)
 
 
 def _require_steps(shape: Shape) -> int:

@@ -1,31 +1,32 @@
 """A task's share of each kind of core. Each function writes the calls that fill `result`."""
 
+import itertools
 from collections.abc import Callable
 from typing import cast
 
+from netkiln.devices.cpu import sliding
 from netkiln.devices.cpu.library import Routine
 from netkiln.devices.cpu.loops import reduce_function
-from netkiln.devices.cpu.task import COUNT, FIRST, Task
-from netkiln.devices.cpu.tasks import extents
+from netkiln.devices.cpu.task import COUNT, FIRST, Operands, Task
 from netkiln.devices.expressions import block
 from netkiln.graph import windows
 from netkiln.graph.access import Access, collapse
+from netkiln.graph.attention import ATTENTION
 from netkiln.graph.fuse import matrices, matrix
 from netkiln.graph.plan import ITEM_BYTES
 from netkiln.graph.primitives import BATCHED, matrix_rows, replaced
 from netkiln.graph.sizes import Dim, product
 from netkiln.graph.tensor import Tensor
 
-Operands = dict[Tensor, Access]
-_WIDEST_TILE = 4  # in panels
+_QUERIES = 48  # as in c/attention.c
 
 
 def _reduce(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
     shape = core.inputs[0].shape
-    if core.shape:
-        axis = min(set(range(len(shape))) - set(core.setting))
-        operands = {node: task.share(access, axis) for node, access in operands.items()}
-        shape = replaced(shape, axis, COUNT[0])
+    kept = sorted(set(range(len(shape))) - set(core.setting))
+    for cut, axis in enumerate(kept[: len(task.axes)]):
+        operands = {node: task.share(access, axis, cut) for node, access in operands.items()}
+        shape = replaced(shape, axis, result.shape[cut])
     return task.call(reduce_function(core, operands, shape, result))
 
 
@@ -36,18 +37,19 @@ def _matrix(access: Access) -> Access:
 def _multiply(task: Task, dtype: str, a: Access, b: Access, result: Access) -> list[str]:
     c = _matrix(result)
     head: list[Access | Dim] = [*c.shape, a.shape[1], a, *a.strides]
-    if len(b.shape) == 3:
-        return task.call_routine(Routine("gemm.c", "multiply_packed", dtype), *head, b, c, c.strides[0])
-    if result.shape[-1] == COUNT[1]:
-        b = task.share(b, 1, 1)
     depth, width, _ = task.unit.library.packing(dtype)
+    if len(b.shape) == 3:
+        panels = task.columns(b, b.shape[1]), width, b.shape[1] * width
+        return task.call_routine(Routine("gemm.c", "multiply_panels", dtype), *head, *panels, c, c.strides[0], 0)
+    b = task.columns(b, b.strides[1])
     work = task.temporary((depth, c.shape[1] + width), dtype)
     return task.call_routine(Routine("gemm.c", "multiply", dtype), *head, b, *b.strides, c, c.strides[0], work)
 
 
 def _matmul(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
     a, b = (operands[each] for each in core.inputs)
-    return _multiply(task, core.dtype, _matrix(task.share(a)), b, result)
+    a = task.share(task.share(a), 1, 1) if task.way == "lines" else task.share(a)
+    return _multiply(task, core.dtype, _matrix(a), b, result)
 
 
 def _outer_sum(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
@@ -59,7 +61,7 @@ def _outer_sum(task: Task, core: Tensor, operands: Operands, result: Access) -> 
 def _batched(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
     """A plain product for each matrix of the stack."""
     (a, b), rows = (operands[each] for each in core.inputs), matrix_rows(core)
-    for cut in range(len(extents(task.job))):
+    for cut in range(len(task.axes)):
         if core.op == "batched_matmul":
             a = task.share(a, cut, cut)
             b = b if cut in rows else task.share(b, cut - len(rows) * (cut >= rows.stop), cut)
@@ -114,50 +116,25 @@ def _scatter(task: Task, core: Tensor, operands: Operands, result: Access) -> li
     )
 
 
-def _geometry(task: Task, core: Tensor) -> str:
-    (image, output), window = windows.shapes(core), core.setting
-    sizes = (
-        *image[1:],
-        *output[1:],
-        *window.size,
-        *window.stride,
-        *window.dilation,
-        *window.before,
-        *window.padded(image),
+def _attention(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
+    heads, (q, k, v) = core.setting, core.inputs[:3]
+    size, value_size, reach = q.shape[2] // heads.number, v.shape[2] // heads.number, (heads.window or 2**30) - 1
+    sizes = heads.number, q.shape[1], k.shape[1], size, value_size, reach, 0 if heads.causal else reach
+    head = [task.products(core.dtype), f"&(nk_attending){{{task.arguments(sizes)}, {heads.dropout!r}}}", COUNT[0]]
+    given = ["NULL" if x is None else task.share(operands[x]) for x in (q, k, v, *heads.extras(core.inputs))]
+    # Room for a head's keys and values in panels, and for the scores of a block of queries and their gradient.
+    width = task.unit.library.packing(core.dtype).panel_width
+    work = task.temporary(
+        (k.shape[1] + _QUERIES + 2 * width, 2 * (size + value_size + _QUERIES) + 6 * width), core.dtype
     )
-    return f"&(nk_geometry){{{task.arguments([*sizes, window.groups])}}}"
-
-
-def _convolution(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
-    (image, output), window = windows.shapes(core), core.setting
-    first, second = (operands[each] for each in core.inputs)
-    depth, width, _ = task.unit.library.packing(core.dtype)
-    taps, pixels = product(window.size), product(output[1:3])
-    rows: list[Dim] = [COUNT[0]]
-    held: Dim = COUNT[0]
-    if core.op == "conv_kernel":  # it goes through the rows of its parts a few images at a time
-        held = max(depth // pixels, 1) if isinstance(pixels, int) else 1
-        rows = [image[0], core.shape[0], FIRST[0], COUNT[0], held]
-        if core.shape[0] == image[0]:
-            first, second, held = task.share(first), task.share(second), 1
-            rows = [COUNT[0], COUNT[0], 0, COUNT[0], held]
-    else:
-        first = task.share(first)
-    padded, terms = window.padded(image), taps * image[3] + output[3] + depth + output[2]
-    work = [
-        task.temporary((held, *padded, image[3] if padded != image[1:3] else 0), core.dtype),
-        task.temporary((terms, _WIDEST_TILE * width), core.dtype),
-        task.temporary((terms,), "float64"),
-    ]
-    routine = Routine("conv.c", core.op, core.dtype)
-    return task.call_routine(routine, _geometry(task, core), *rows, first, second, result, *work)
-
-
-def _pool(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
-    inputs = [task.share(operands[each]) for each in core.inputs]
-    dtype = core.inputs[0].dtype
-    values = COUNT[0], inputs[0], inputs[1] if len(inputs) > 1 else 0, result
-    return task.call_routine(Routine("pool.c", core.op, dtype), _geometry(task, core), *values)
+    routine, step = Routine("attention.c", core.op, core.dtype), _matrix(result).strides[0]
+    if core.op == "attention":
+        taken = (FIRST[1] // value_size, COUNT[1] // value_size) if task.way == "heads" else (0, heads.number)
+        return task.call_routine(routine, *head, *taken, *given, result, step, work)
+    starts = itertools.accumulate((core.inputs[side].shape[2] for side in heads.sides), initial=0)
+    places = {side: result.narrow(2, start, 0) for side, start in zip(heads.sides, starts, strict=False)}
+    gradient = task.share(operands[core.inputs[-1]])
+    return task.call_routine(routine, *head, *given, gradient, *(places.get(i, "NULL") for i in range(3)), step, work)
 
 
 CORES: dict[str, Callable[[Task, Tensor, Operands, Access], list[str]]] = {
@@ -170,6 +147,8 @@ CORES: dict[str, Callable[[Task, Tensor, Operands, Access], list[str]]] = {
     "pack": _pack,
     "gather": _gather,
     "scatter": _scatter,
-    **dict.fromkeys(windows.CONVOLUTIONS, _convolution),
-    **dict.fromkeys(windows.POOLS, _pool),
+    **dict.fromkeys(ATTENTION, _attention),
+    **dict.fromkeys(windows.CONVOLUTIONS, sliding.convolution),
+    "winograd_pack": sliding.winograd_pack,
+    **dict.fromkeys(windows.POOLS, sliding.pool),
 }

@@ -1,6 +1,7 @@
 """A compiled program with its memory: binds arrays to the frame, and calls into C without the GIL."""
 
 import ctypes
+import functools
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from netkiln.devices.cpu.render import cut_name, parallel_name, render
 from netkiln.devices.host import HostArray
 from netkiln.graph.plan import ITEM_BYTES, arrange
 from netkiln.graph.program import Program
-from netkiln.graph.sizes import evaluate
+from netkiln.graph.sizes import evaluate, product
 
 if TYPE_CHECKING:
     from netkiln.devices.cpu import CpuDevice
@@ -36,15 +37,17 @@ class _Frame(ctypes.Structure):
         *((name, ctypes.c_ssize_t) for name in ("stop", "teams")),
         ("team", ctypes.c_void_p),
         ("apart", ctypes.c_ssize_t * 8),
-        ("rejected", ctypes.c_ssize_t),
+        *((name, ctypes.c_ssize_t) for name in ("rejected", "stale")),
         ("trials", _Trials),
     )
 
 
 class CpuExecutable(Executable):
-    def __init__(self, device: "CpuDevice", program: Program) -> None:
-        self.device, library = device, device.library
-        self.rendered = rendered = render(program, library)
+    """With `splits` its threads share each row. That gives the same bits, and is compiled when a batch needs it."""
+
+    def __init__(self, device: "CpuDevice", program: Program, splits: bool = False) -> None:
+        self.device, self.program, self.splits, library = device, program, splits, device.library
+        self.rendered = rendered = render(program, library, splits)
         with ThreadPoolExecutor(2, "netkiln compiler") as pool:  # with an empty cache, each is a second's work
             files = {(each.file, each.dtype): None for each in rendered.unit.routines}
             loaded = pool.map(lambda each: library.file(*each), [each for each in files if each not in library.loaded])
@@ -64,6 +67,8 @@ class CpuExecutable(Executable):
         self.spans = (ctypes.c_ssize_t * (len(spans) + 1))(*spans, -1)
         self.held = {buffers[each]: device.upload(each.data) for each in buffers if each.data is not None}
         self.held |= {buffers[each]: device.empty(ends[each.name], "uint8") for each in buffers if each.kind == "next"}
+        for each in (each for each in buffers if each.kind == "kept"):
+            self.held[buffers[each]] = device.empty(evaluate(product(each.shape), {}), each.dtype)
         for index, array in self.held.items():
             self.at[index] = cast(HostArray, array).address
 
@@ -71,7 +76,12 @@ class CpuExecutable(Executable):
         self.frame = _Frame(twins=len(rendered.twins), **{k: ctypes.addressof(table) for k, table in tables.items()})
         self.memory = HostArray(host.aligned(0, "uint8"))
         self.laid_out_for: Any = None
-        self.step_cycles = 0
+        self.step_cycles, self.wants_split = 0, False
+        self.prepared_for: list[object] | None = None
+
+    @functools.cached_property
+    def split(self) -> "CpuExecutable":
+        return CpuExecutable(self.device, self.program, splits=True)
 
     def run(self, arrays: Mapping[str, Array], batches: range = range(1), **sizes: int) -> int:
         wanted = (batches.step, sizes, host.threads())
@@ -79,6 +89,12 @@ class CpuExecutable(Executable):
             self.laid_out_for = None
             self._lay_out({**sizes, "rows": batches.step, "cursor": 0, "turn": 0}, host.threads())
             self.laid_out_for = wanted
+        if self.wants_split:
+            return self.split.run(arrays, batches, **sizes)
+        stamps = [arrays[name].stamp for name in self.rendered.sources]  # type: ignore[attr-defined]
+        if stamps != self.prepared_for:
+            self.frame.stale, self.prepared_for = 1, stamps
+        host.mark_written(arrays, self.program.written)
         for index, name in self.bound:
             self.at[index] = arrays[name].address  # type: ignore[attr-defined]
         self.frame.stop = 0
@@ -101,7 +117,7 @@ class CpuExecutable(Executable):
         interrupt = None
         while not done.is_set():  # whatever comes, C must be finished with the arrays before this returns
             try:
-                done.wait()
+                done.wait(0.1)  # on Windows, Ctrl-C does not break into a wait
             except BaseException as error:
                 self.frame.stop, interrupt = 1, error
         if interrupt:
@@ -112,7 +128,10 @@ class CpuExecutable(Executable):
         """Cuts the jobs into tasks for each team and places the buffers, for batches up to the given size."""
         plan, unit = self.rendered.plan, self.rendered.unit
         cycles = [sum(tasks.cycles(job, sizes) for job in jobs) for jobs in plan.phases]
-        self.step_cycles = sum(cycles)
+        self.step_cycles = sum(cycles[self.rendered.preparing :])
+        self.wants_split = not self.splits and tasks.is_worth_splitting(plan, sizes, threads)
+        if self.wants_split:
+            return
         counts = tasks.teams(self.step_cycles, threads if max(cycles, default=0) >= tasks.PARALLEL_CYCLES else 1)
         tables, own_sizes = zip(*(self._cut(sizes, cycles, count) for count in counts), strict=True)
         places, shared_bytes = arrange(plan.shared, sizes)

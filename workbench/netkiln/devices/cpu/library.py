@@ -7,6 +7,7 @@ from netkiln.devices.cpu.compiler import Compiler
 from netkiln.devices.expressions import C_TYPES, text
 from netkiln.graph.plan import ITEM_BYTES
 
+_HEADERS = {"conv.c": ["padding.h"], "depthwise.c": ["padding.h"], "attention.c": ["maths.h"]}
 _RUNTIME = ("packing.h", "system.h", "waiting.h", "teams.h", "runtime.c")
 
 
@@ -25,7 +26,7 @@ class Packing(NamedTuple):
 
 
 def with_prelude(*parts: str) -> str:
-    return "\n".join([c_text("prelude.h"), text("netkiln.devices", "common.h"), *parts])
+    return "\n".join([c_text("prelude.h"), c_text("routines.h"), text("netkiln.devices", "common.h"), *parts])
 
 
 def c_text(name: str) -> str:
@@ -46,7 +47,8 @@ class Library:
 
     def file(self, file: str, dtype: str) -> ctypes.CDLL:
         if (file, dtype) not in self.loaded:
-            source = with_prelude(f"typedef {C_TYPES[dtype]} real;", *map(c_text, ("packing.h", "tile.h", file)))
+            parts = "packing.h", "tile.h", *_HEADERS.get(file, ()), file
+            source = with_prelude(f"typedef {C_TYPES[dtype]} real;", *map(c_text, parts))
             self.loaded[file, dtype] = self.compiler.load(source, fuse_products=True)
         return self.loaded[file, dtype]
 

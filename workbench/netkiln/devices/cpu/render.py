@@ -1,13 +1,17 @@
 """Renders a plan as one C program: a function for each phase, and `step`, which runs them in turn."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import cast
 
+from netkiln.devices.cpu.chains import can_chain, with_packing
 from netkiln.devices.cpu.cores import CORES
 from netkiln.devices.cpu.library import Library, c_text, with_prelude
 from netkiln.devices.cpu.loops import map_function, second_stage
+from netkiln.devices.cpu.lowering import lowered, steady_nodes, takes_strides
+from netkiln.devices.cpu.preparation import set_apart
 from netkiln.devices.cpu.task import COUNT, FIRST, Task, Unit
-from netkiln.devices.cpu.tasks import can_chain, extents, with_packing
+from netkiln.devices.cpu.tasks import extents
 from netkiln.devices.expressions import block
 from netkiln.graph.access import Access, collapse
 from netkiln.graph.fuse import fuse
@@ -27,6 +31,8 @@ class Rendered:
     unit: Unit
     symbols: list[str]  # in the order of the frame's sizes
     twins: list[str]  # the arrays that are updated, in the order of the frame's addresses
+    preparing: int  # the first phases, which run only when one of the `sources` has been written to
+    sources: list[str]
 
 
 def cut_name(phase: int, job: int, axis: int) -> str:
@@ -37,12 +43,17 @@ def parallel_name(phase: int) -> str:
     return f"parallel{phase}"
 
 
-def render(program: Program, library: Library) -> Rendered:
-    works = with_packing(fuse(program), library)
+def render(program: Program, library: Library, splits: bool) -> Rendered:
+    """With `splits`, threads share the work on each row."""
+    program = lowered(program, library)
+    works = with_packing(fuse(program, True, takes_strides), steady_nodes(program), library)
     for work in works:
-        if not can_chain(work):
+        if not work.by_rows:
             _flatten(cast(Kernel, work))
-    planned = plan(works, can_chain)
+    steady, rest = set_apart(works)
+    first, then = (plan(each, functools.cache(lambda work: can_chain(work, splits))) for each in (steady, rest))
+    later = {each: range(len(first.phases) + at.start, len(first.phases) + at.stop) for each, at in then.shared.items()}
+    planned = Plan(first.phases + then.phases, first.shared | later)
     twins = list(dict.fromkeys(place.setting.array for place, _ in program.updates))
     unit = Unit(library, {})
     used = {(a.buffer.name, a.buffer.kind): a.buffer for work in works for a in (*work.reads, *work.writes)}
@@ -63,15 +74,17 @@ def render(program: Program, library: Library) -> Rendered:
         calls.append(f"f->phase(f, phase{number}, {' + '.join(counts)}, {parallel_name(number)});")
 
     names = _SET_BY_RUNTIME + sorted(unit.symbols - symbols(STEP, *FIRST, *COUNT) - set(_SET_BY_RUNTIME))
+    preparing = [*calls[: len(first.phases)], "f->stale = __atomic_load_n(&f->stop, __ATOMIC_SEQ_CST);"]
     source = with_prelude(
         c_text("maths.h"),
         c_text("gather.h"),
         *(f"static __attribute__((noinline)) int {name}{text}\n" for text, name in unit.functions.items()),
         *(f"#define {name} (f->size[{i}])" for i, name in enumerate(names)),
         *phases,
-        *block("void nk_step(frame *f)", calls),
+        *block("void nk_step(frame *f)", [*block("if (f->stale)", preparing), *calls[len(first.phases) :]]),
     )
-    return Rendered(source, planned, unit, names, twins)
+    sources = {each.buffer.name for work in steady for each in work.reads if each.buffer.kind == "bound"}
+    return Rendered(source, planned, unit, names, twins, len(first.phases), sorted(sources))
 
 
 def _flatten(kernel: Kernel) -> None:
@@ -131,6 +144,6 @@ def _maths(task: Task, loads: dict[Tensor, Access], stores: list[tuple[Tensor, A
 
 
 def _share(task: Task, access: Access) -> Access:
-    for axis in range(len(extents(task.job))):
-        access = task.share(access, axis, axis)
+    for cut, axis in enumerate(task.axes):
+        access = task.share(access, axis, cut)
     return access

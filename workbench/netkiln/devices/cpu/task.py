@@ -6,13 +6,17 @@ from dataclasses import dataclass, field, replace
 from netkiln.devices.cpu.layout import by_steps, kept_by_steps
 from netkiln.devices.cpu.library import Library, Routine
 from netkiln.devices.cpu.loops import Function
+from netkiln.devices.cpu.tasks import cutting
 from netkiln.devices.expressions import C_TYPES, block
 from netkiln.graph.access import Access, Buffer
 from netkiln.graph.plan import Job
 from netkiln.graph.primitives import replaced
 from netkiln.graph.sizes import Dim, Shape, symbol, symbols
+from netkiln.graph.tensor import Tensor
 
-# A task computes `count` positions from `first` along the first axis of a result, and of a product's second.
+Operands = dict[Tensor, Access]
+
+# A task computes `count` positions from `first` along each of the axes that its job is cut along.
 FIRST = (symbol("first0"), symbol("first1"))
 COUNT = (symbol("count0"), symbol("count1"))
 
@@ -37,6 +41,8 @@ class Task:
 
     def __post_init__(self) -> None:
         self._by_steps = kept_by_steps(self.job)
+        self.way, self.axes = cutting(self.job)
+        self._counts = (1 if self.way in ("lines", "heads") else COUNT[0], COUNT[1])
 
     def share(self, access: Access, axis: int = 0, cut: int = 0) -> Access:
         """This task's part of `access`, whose `axis` runs along the result's axis `cut`."""
@@ -46,7 +52,11 @@ class Task:
             access = by_steps(access, COUNT[0])
         if access.buffer in self.job.private:
             return replace(access, shape=replaced(access.shape, axis, COUNT[cut]))
-        return access.narrow(axis, FIRST[cut], COUNT[cut])
+        return access.narrow(axis, FIRST[cut], self._counts[cut])
+
+    def columns(self, weights: Access, step: Dim) -> Access:
+        """The weights from this task's first column on, where each column takes `step` numbers."""
+        return replace(weights, offset=weights.offset + FIRST[1] * step) if self.way == "columns" else weights
 
     def temporary(self, shape: Shape, dtype: str) -> Access:
         access = Access.scratch(shape, dtype)
@@ -82,5 +92,12 @@ class Task:
         return [f"{call};"]
 
     def call_routine(self, routine: Routine, *values: Access | Dim | str) -> list[str]:
-        index = self.unit.routines.setdefault(routine, len(self.unit.routines))
-        return [f"((nk_{routine.name} *)f->routine[{index}])({self.arguments(values)});"]
+        return [f"({self._routine(routine)})({self.arguments(values)});"]
+
+    def products(self, dtype: str) -> str:
+        """For a routine that is built on them."""
+        pack, multiply = (self._routine(Routine("gemm.c", name, dtype)) for name in ("pack", "multiply_panels"))
+        return f"&(nk_products){{{pack}, {multiply}}}"
+
+    def _routine(self, routine: Routine) -> str:
+        return f"(nk_{routine.name} *)f->routine[{self.unit.routines.setdefault(routine, len(self.unit.routines))}]"

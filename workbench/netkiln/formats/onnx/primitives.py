@@ -11,6 +11,7 @@ from onnx import helper
 from netkiln.devices.meanings import SHAPED
 from netkiln.formats.onnx.writer import GraphWriter, declared
 from netkiln.graph import Tensor, ops
+from netkiln.graph.attention import ATTENTION, spelled
 from netkiln.graph.elementwise import TABLE
 from netkiln.graph.primitives import (
     BATCHED,
@@ -121,6 +122,8 @@ class Translation:
     def _translated(self, node: Tensor) -> Value:
         if node.op in _COMPOSED:
             return self._derived(_COMPOSED[node.op](*node.inputs))
+        if node.op in ATTENTION:
+            return self._derived(spelled(node))
         if node.op in BATCHED:
             return self._derived(_with_stacks(node))
         if node.op == "broadcast":

@@ -2,41 +2,12 @@
  *
  *   x         (images, height, width, channels)
  *   y         (images, out_height, out_width, filters)
- *   kernel    (size_y, size_x, channels / groups, filters); conv_input gets it with the filters first
+ *   kernel    (size_y, size_x, channels / groups, filters); conv gets it in panels, and conv_input with the filters first
  */
 
 nk_conv conv;
 nk_conv_input conv_input;
 nk_conv_kernel conv_kernel;
-
-static int is_padded(const nk_geometry *g) { return g->padded_height != g->height || g->padded_width != g->width; }
-static int is_depthwise(const nk_geometry *g) {
-    return g->groups > 1 && g->groups == g->channels && g->groups == g->filters;
-}
-static long padded_size(const nk_geometry *g) { return g->padded_height * g->padded_width * g->channels; }
-
-/* Where a line of x lies in the padded images. */
-static long padded_line(const nk_geometry *g, long line) {
-    return line / g->height * padded_size(g) + ((line % g->height + g->top) * g->padded_width + g->left) * g->channels;
-}
-
-static const real *with_padding(const nk_geometry *g, long images, const real *x, real *padded) {
-    if (!is_padded(g)) return x;
-    const long length = g->width * g->channels;
-    memset(padded, 0, images * padded_size(g) * sizeof(real));
-    for (long line = 0; line < images * g->height; line++)
-        memcpy(padded + padded_line(g, line), x + line * length, length * sizeof(real));
-    return padded;
-}
-
-/* Where the first window of a line of y starts, and where a position in a window lies from its start. */
-static long line_start(const nk_geometry *g, long line) {
-    return line / g->out_height * padded_size(g) + line % g->out_height * g->stride_y * g->padded_width * g->channels;
-}
-
-static long tap_start(const nk_geometry *g, long tap) {
-    return (tap / g->size_x * g->dilation_y * g->padded_width + tap % g->size_x * g->dilation_x) * g->channels;
-}
 
 /* Where each number of a group's window lies from the window's start. Returns how many there are. */
 static long find_window(const nk_geometry *g, long *at) {
@@ -47,9 +18,10 @@ static long find_window(const nk_geometry *g, long *at) {
 }
 
 /* Runs the tile over all pixels of y, from their windows in `image` to their place in `y`, or the other way. */
-NK_FUNCTION void over_pixels(const nk_geometry *g, long images, tile t, real *image, real *y, const int to_image) {
+NK_FUNCTION void over_pixels(const nk_geometry *g, long images, tile t, real *image, real *y, long y_step,
+                             const int to_image) {
     const long width = g->out_width, pixels = images * g->out_height * width;
-    const long step = g->stride_x * g->channels, filters = g->filters;
+    const long step = g->stride_x * g->channels;
     long line = 0, left = width;
     real *window = image;
     for (long pixel = 0, rows; pixel < pixels; pixel += rows) {
@@ -59,7 +31,7 @@ NK_FUNCTION void over_pixels(const nk_geometry *g, long images, tile t, real *im
             t.a[r] = to_image ? y : window;
             t.c[r] = to_image ? window : y;
             if (r >= rows) continue;
-            y += filters;
+            y += y_step;
             if (--left) window += step;
             else left = width, window = image + line_start(g, ++line);
         }
@@ -74,37 +46,20 @@ NK_FUNCTION void take_columns(tile *t, long rows, long left, const real *kernel,
     pack_panels(t->terms, t->columns, kernel, term_step, 1, panels);
 }
 
-/* With one channel in a group a panel would be nearly empty, so the vectors run along the channels instead. */
-#define EACH_DEPTHWISE_TERM(images, statement)                                                                 \
-    for (long line = 0; line < (images) * g->out_height; line++)                                               \
-        for (long tap = 0; tap < g->size_y * g->size_x; tap++) {                                               \
-            const long n = g->channels, start = line_start(g, line) + tap_start(g, tap), in_kernel = tap * n;  \
-            for (long column = 0; column < g->out_width; column++) {                                           \
-                const long in_x = start + column * g->stride_x * n, in_y = (line * g->out_width + column) * n; \
-                statement;                                                                                     \
-            }                                                                                                  \
-        }
-
-static inline void add_products(long n, const real *restrict a, const real *restrict b, real *restrict sum) {
-    for (long i = 0; i < n; i++) sum[i] += a[i] * b[i];
-}
-
-void conv(const nk_geometry *g, long images, const void *x, const void *kernel, void *y, void *padded, void *panel,
-          void *starts) {
+/* Without groups the kernel is packed already. */
+void conv(const nk_geometry *g, long images, const void *x, const void *kernel, void *y, long y_step, void *padded,
+          void *panel, void *starts) {
     real *image = (real *)with_padding(g, images, x, padded);
-    if (is_depthwise(g)) {
-        memset(y, 0, images * g->out_height * g->out_width * g->filters * sizeof(real));
-        EACH_DEPTHWISE_TERM(images, add_products(n, image + in_x, (const real *)kernel + in_kernel, (real *)y + in_y));
-        return;
-    }
     const long channels = g->channels / g->groups, filters = g->filters / g->groups;
-    const long pixels = images * g->out_height * g->out_width;
-    tile t = {.at = starts, .terms = find_window(g, starts)};
+    const long pixels = images * g->out_height * g->out_width, terms = find_window(g, starts);
+    tile t = {.at = starts, .terms = terms, .term_step = PANEL, .panel_step = terms * PANEL};
     for (long group = 0; group < g->groups; group++)
         for (long j = 0; j < filters; j += t.columns) {
             const long filter = group * filters + j;
-            take_columns(&t, pixels, filters - j, (const real *)kernel + filter, g->filters, panel);
-            over_pixels(g, images, t, image + group * channels, (real *)y + filter, 0);
+            if (g->groups > 1) take_columns(&t, pixels, filters - j, (const real *)kernel + filter, g->filters, panel);
+            else if (terms * filters <= UNPACKED_SIZE) t.columns = filters, t.b = kernel;
+            else t.columns = tile_columns(pixels, filters - j), t.b = (const real *)kernel + j * terms;
+            over_pixels(g, images, t, image + group * channels, (real *)y + filter, y_step, 0);
         }
 }
 
@@ -114,34 +69,25 @@ void conv_input(const nk_geometry *g, long images, const void *y, const void *ke
     const long channels = g->channels / g->groups, filters = g->filters / g->groups, taps = g->size_y * g->size_x;
     real *image = is_padded(g) ? padded : x;
     memset(image, 0, images * padded_size(g) * sizeof(real));
-    if (is_depthwise(g)) {
-        real *filters_last = panel;
-        for (long i = 0; i < taps * g->filters; i++)
-            filters_last[i % taps * g->filters + i / taps] = ((const real *)kernel)[i];
-        EACH_DEPTHWISE_TERM(images, add_products(n, (const real *)y + in_y, filters_last + in_kernel, image + in_x));
-    } else {
-        /* A window is some runs of adjacent numbers: its lines if nothing lies between its pixels, else its pixels. */
-        const long joined = g->groups == 1 && g->dilation_x == 1 ? g->size_x : 1, length = joined * channels;
-        const long y_size = g->out_height * g->out_width * g->filters;
-        for (long filter = 0; filter < filters; filter++) ((long *)starts)[filter] = filter;
-        tile t = {.at = starts, .terms = filters, .add = 1};
-        for (long group = 0; group < g->groups; group++)
-            for (long tap = 0; tap < taps; tap += joined)
-                for (long j = 0; j < length; j += t.columns) {
-                    const real *from = (const real *)kernel + (group * filters * taps + tap) * channels + j;
-                    take_columns(&t, TILE_ROWS, length - j, from, taps * channels, panel);
-                    real *run = image + group * channels + tap_start(g, tap) + j;
-                    /* Where a tile's rows overlap, the order of their sums follows the tiles. Each image then starts a
-                     * tile, or its bits would depend on how many images came before it in this call. */
-                    const long together = t.columns > g->stride_x * g->channels ? 1 : images;
-                    for (long i = 0; i < images; i += together)
-                        over_pixels(g, together, t, run + i * padded_size(g),
-                                    (real *)y + i * y_size + group * filters, 1);
-                }
-    }
-    const long length = g->width * g->channels;
-    for (long line = 0; image != x && line < images * g->height; line++)
-        memcpy((real *)x + line * length, image + padded_line(g, line), length * sizeof(real));
+    /* A window is some runs of adjacent numbers: its lines if nothing lies between its pixels, else its pixels. */
+    const long joined = g->groups == 1 && g->dilation_x == 1 ? g->size_x : 1, length = joined * channels;
+    const long y_size = g->out_height * g->out_width * g->filters;
+    for (long filter = 0; filter < filters; filter++) ((long *)starts)[filter] = filter;
+    tile t = {.at = starts, .terms = filters, .add = 1};
+    for (long group = 0; group < g->groups; group++)
+        for (long tap = 0; tap < taps; tap += joined)
+            for (long j = 0; j < length; j += t.columns) {
+                const real *from = (const real *)kernel + (group * filters * taps + tap) * channels + j;
+                take_columns(&t, TILE_ROWS, length - j, from, taps * channels, panel);
+                real *run = image + group * channels + tap_start(g, tap) + j;
+                /* Where a tile's rows overlap, the order of their sums follows the tiles. Each image then starts a
+                 * tile, or its bits would depend on how many images came before it in this call. */
+                const long together = t.columns > g->stride_x * g->channels ? 1 : images;
+                for (long i = 0; i < images; i += together)
+                    over_pixels(g, together, t, run + i * padded_size(g),
+                                (real *)y + i * y_size + group * filters, g->filters, 1);
+            }
+    without_padding(g, images, image, x);
 }
 
 /* The tile's rows are positions in the kernel, and its terms are pixels, some lines of y at a time. */
@@ -186,8 +132,7 @@ void conv_kernel(const nk_geometry *g, long images, long parts, long first_part,
             const real *image =
                 with_padding(g, count, (const real *)x + first * g->height * g->width * g->channels, padded);
             const real *y = (const real *)gradient + first * g->out_height * g->out_width * g->filters;
-            if (!is_depthwise(g)) add_kernel_gradient(g, count, image, y, kernel, panel, starts);
-            else EACH_DEPTHWISE_TERM(count, add_products(n, image + in_x, y + in_y, kernel + in_kernel));
+            add_kernel_gradient(g, count, image, y, kernel, panel, starts);
         }
     }
 }

@@ -5,8 +5,8 @@
 #define SHALLOW 32
 
 nk_pack pack;
-nk_multiply_packed multiply_packed;
 nk_multiply multiply;
+nk_multiply_panels multiply_panels;
 
 /* Some rows of a transposed A, whose terms each lie in a cache line of their own, side by side. */
 static void pack_strip(long rows, long k, const real *restrict a, long a_k, real *restrict strip) {
@@ -39,10 +39,11 @@ static void multiply_block(long m, long n, long k, const real *a, long a_m, long
 
 void pack(long k, long n, const void *b, long b_k, long b_n, void *packed) { pack_panels(k, n, b, b_k, b_n, packed); }
 
-void multiply_packed(long m, long n, long k, const void *a, long a_m, long a_k, const void *packed, void *c, long c_m) {
+void multiply_panels(long m, long n, long k, const void *a, long a_m, long a_k, const void *b, long term_step,
+                     long panel_step, void *c, long c_m, long add) {
     for (long t = 0; t == 0 || t < k; t += DEPTH)
-        multiply_block(m, n, nk_min(DEPTH, k - t), (const real *)a + t * a_k, a_m, a_k,
-                       (const real *)packed + t * PANEL, PANEL, k * PANEL, c, c_m, t > 0);
+        multiply_block(m, n, nk_min(DEPTH, k - t), (const real *)a + t * a_k, a_m, a_k, (const real *)b + t * term_step,
+                       term_step, panel_step, c, c_m, add || t > 0);
 }
 
 /* `work` holds DEPTH rows of B, in whole panels. */

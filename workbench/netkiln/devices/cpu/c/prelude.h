@@ -1,4 +1,4 @@
-/* The start of every translation unit: the frame that a program runs in, and the routines that it calls. */
+/* The start of every translation unit: the frame that a program runs in. */
 
 #define _GNU_SOURCE /* for the processors that a thread may run on */
 #define NK_FUNCTION static inline __attribute__((always_inline, unused))
@@ -73,31 +73,6 @@ struct frame {
     const nk_team *team; /* the largest first */
     long apart[8];      /* what follows is written at each step, and so stays out of the lines that all threads read */
     long rejected;      /* set by a task: an update is not finite */
+    long stale;         /* the kernels that prepare the steps must run again */
     nk_trials trials;
 };
-
-/* Matrices are given as an address, the step between rows and the step between columns. */
-typedef void nk_pack(long k, long n, const void *b, long b_k, long b_n, void *packed);
-typedef void nk_multiply_packed(long m, long n, long k, const void *a, long a_m, long a_k, const void *packed,
-                                void *c, long c_m);
-typedef void nk_multiply(long m, long n, long k, const void *a, long a_m, long a_k, const void *b, long b_k, long b_n,
-                         void *c, long c_m, void *work);
-typedef void nk_scatter(long count, const int *indices, const void *values, long entries, long width, long first,
-                        long taken, void *table);
-
-/* A window that slides over images (height, width, channels), to an output (out_height, out_width, filters). */
-typedef struct {
-    long height, width, channels, out_height, out_width, filters;
-    long size_y, size_x, stride_y, stride_x, dilation_y, dilation_x;
-    long top, left, padded_height, padded_width, groups;
-} nk_geometry;
-
-/* The last three arguments are working memory: padded images, a tile's packed panels, and where its terms lie. */
-typedef void nk_conv(const nk_geometry *g, long images, const void *first, const void *second, void *result,
-                     void *padded, void *panel, void *starts);
-typedef nk_conv nk_conv_input;
-typedef void nk_conv_kernel(const nk_geometry *g, long images, long parts, long first_part, long part_count, long held,
-                            const void *x, const void *gradient, void *result, void *padded, void *panel, void *starts);
-
-typedef void nk_sum_pool(const nk_geometry *g, long images, const void *values, void *extra, void *result);
-typedef nk_sum_pool nk_max_pool, nk_pool_winner, nk_sum_unpool, nk_max_unpool;
