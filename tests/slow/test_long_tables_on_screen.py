@@ -8,7 +8,7 @@ import netkiln as nk
 from data.long_tables import shops, with_future
 from netkiln_widgets.storage import setup_file
 from widgets.conftest import plain, runs_elsewhere, show  # noqa: F401
-from widgets.data_driver import columns, open_path, set_column, view
+from widgets.data_driver import columns, file_pane, open_path, set_column, view
 from widgets.screen_driver import text, type_into, wait_for_status
 
 # ruff: noqa: F811 (the fixtures are imported)
@@ -66,7 +66,7 @@ def test_online_scores_every_series_as_a_stream_does_and_its_script_saves(show, 
     assert scores["forecasts"] == len(due)
     assert scores["rmse"] == pytest.approx(np.sqrt(np.mean((due["sales+2"] - due["sales"]) ** 2)), rel=1e-4)
 
-    assert "online" in text(view(screen, "Predict").status)
+    assert "online" in text(file_pane(screen).status)
     writer = view(screen, "Export").writers["Online copy"]
     writer.save.click()
     months = pd.date_range("2024-11-01", periods=3, freq="MS")

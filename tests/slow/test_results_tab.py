@@ -7,6 +7,7 @@ import pytest
 import netkiln as nk
 from evaluation.judged import table, trained
 from widgets.conftest import plain, runs_elsewhere, show  # noqa: F401
+from widgets.data_driver import file_pane
 from widgets.screen_driver import text, train, type_into, visible, wait_for_status, wait_until
 
 # ruff: noqa: F811 (the fixtures are imported)
@@ -38,8 +39,7 @@ def test_the_report_is_that_of_the_api_and_is_written_as_a_page(plain):
     assert found.sheet.value in Path(found.writer.path.value).read_text("utf-8")
 
     table(5).to_csv("new.csv", index=False)
-    screen.views.tabs["Predict"].click()
-    (predict := screen.views.panes["Predict"]).interval.value = 0.9
+    (predict := file_pane(screen)).interval.value = 0.9
     screen._experiment.attempt(predict._open, Path("new.csv"))
     predict.writer.save.click()
     assert Path("new-predictions.csv").read_text("utf-8-sig").startswith("y,y_low_90,y_high_90")

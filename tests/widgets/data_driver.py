@@ -37,8 +37,18 @@ def set_column(details, name, **change):
     details.grid.cells._handle_custom_msg({"name": name, "property": what, "value": value}, [])
 
 
+def way(pane, title):
+    """One of the ways of predicting."""
+    next(tab for tab in pane.tabs.children if tab.description == title).click()
+    return pane.modes[title]
+
+
+def file_pane(screen):
+    return way(view(screen, "Predict"), "File")
+
+
 def predict(screen, path):
-    pane = view(screen, "Predict")
+    pane = file_pane(screen)
     pane.box.path.value = str(path)
     pane.box.open.click()
     return pane

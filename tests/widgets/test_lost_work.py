@@ -8,7 +8,7 @@ import pytest
 
 import netkiln as nk
 from netkiln.devices import choose
-from widgets.data_driver import columns, open_path, open_text, predict, set_column, upload, view
+from widgets.data_driver import columns, file_pane, open_path, open_text, predict, set_column, upload, view
 from widgets.screen_driver import add_layer, field, step, stop, text, train, type_into, visible, wait_for_status
 
 RANDOM = np.random.default_rng(0)
@@ -218,7 +218,7 @@ def test_an_uploaded_image_is_predicted_under_its_own_name(plain):
         image.new("L", (4, 4), number * 30).save(f"pictures/{number % 2}/{number}.png")
     _, screen = plain(data="pictures")
     train(screen, 1)
-    upload((pane := view(screen, "Predict")).box.upload, "cat.png", Path("pictures/0/0.png").read_bytes())
+    upload((pane := file_pane(screen)).box.upload, "cat.png", Path("pictures/0/0.png").read_bytes())
     pane.writer.save.click()
     assert pd.read_csv("cat-predictions.csv")["file"].tolist() == ["cat.png"]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from netkiln.cli import main
-from widgets.data_driver import columns, predict, upload, view
+from widgets.data_driver import columns, file_pane, predict, upload, view
 from widgets.screen_driver import text, train, type_into, visible
 
 NEW = "tag,paint,width\n=1+1,red,9\nb,gold,1\nc,tan,\n"
@@ -23,7 +23,7 @@ def trained(show):
 
 def test_the_written_file_is_the_one_that_the_command_line_writes(trained):
     bench, screen = trained
-    pane = view(screen, "Predict")
+    pane = file_pane(screen)
     upload(pane.box.upload, "new.csv", NEW.encode())
     pane.probabilities.value, pane.keep.value = True, ["tag"]
     assert list(columns(pane)) == ["tag", "shape", "probability_narrow", "probability_wide"]

@@ -37,6 +37,9 @@ class PathBox:
         self.path.on_msg(lambda *_: attempt(self._open))
         self.widgets = [styled(self.path, "field", "inline", "path"), self.open, self.browse, self.upload]
 
+    def clear(self) -> None:
+        self.path.value = ""
+
     def _suggest(self, typed: str) -> None:
         self.path.options = suggest_paths(typed)
 

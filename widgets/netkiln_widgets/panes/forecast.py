@@ -19,8 +19,8 @@ from netkiln.evaluation.forecast_intervals import forecast_table
 from netkiln.inference.forecasting import forecast
 from netkiln_widgets.controls import lazy_widgets
 from netkiln_widgets.controls.elements import button, column, counted, on_change, row, set_choices, set_visible, styled
-from netkiln_widgets.controls.file_writer import FileWriter, Written
-from netkiln_widgets.controls.path_box import PathBox
+from netkiln_widgets.controls.file_writer import Written
+from netkiln_widgets.controls.files import Files
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.panes.results.section import Sheet
 from netkiln_widgets.panes.save import file_stem
@@ -38,21 +38,20 @@ class _Made(NamedTuple):
 
 
 class ForecastPane(Pane):
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, files: Files, analyses: Analyses) -> None:
         super().__init__(experiment)
-        self.analyses, attempt = Analyses(experiment), experiment.attempt
-        self.series = lazy_widgets.Dropdown(description="Series", tooltip="Which series to show. Write has them all.")
-        self.target = lazy_widgets.Dropdown(description="Target", tooltip="Which target to show. Write has them all.")
+        self.analyses = analyses
+        self.series = lazy_widgets.Dropdown(description="Series", tooltip="Which series to show. The file has all.")
+        self.target = lazy_widgets.Dropdown(description="Target", tooltip="Which target to show. The file has all.")
         self.steps = lazy_widgets.Text(
             description="Steps", continuous_update=False, tooltip="How far ahead to forecast"
         )
         tooltip = "The range that should hold this share of the values to come"
         self.interval = lazy_widgets.Dropdown(description="Interval", options=_INTERVALS, tooltip=tooltip)
-        self.rows = PathBox("Other rows", functools.partial(self._open, "rows"), attempt, "a file with a later end")
-        self.plans = PathBox("Plans", functools.partial(self._open, "plans"), attempt, "a file of the inputs to come")
+        self.rows = files.opener("Other rows", functools.partial(self._open, "rows"), "a file with a later end")
+        self.plans = files.opener("Plans", functools.partial(self._open, "plans"), "a file of the inputs to come")
         self.back = button("Close files", "Forecast from the data on the screen again", self.handler(self._close_files))
-        tooltip = "Write the forecast of every series to this file"
-        self.writer = FileWriter("CSV file", "Write", tooltip, self._write, experiment, ".csv")
+        self.writer = files.csv_writer("Write the forecast of every series to this file", self._write)
         self.chart, self.table = styled(Sheet(), "chart"), styled(Sheet(), "values")
         for each in (self.series, self.target, self.interval):
             on_change(each, self.handler(lambda _: None))
@@ -60,7 +59,10 @@ class ForecastPane(Pane):
 
         choices = [styled(each, "field", "inline") for each in (self.series, self.target, self.steps, self.interval)]
         styled(self.steps, "short")
-        self._plans, self._choices = row(self.plans.widgets, "save"), row([*choices, self.writer.widget], "form")
+        self._plans, self._choices = (
+            row(self.plans.widgets, "save", "drop-zone"),
+            row([*choices, self.writer.widget], "form"),
+        )
         self._files = row([row(self.rows.widgets, "save"), self._plans, self.back], "form")
         shown = row([self.chart, self.table], "outlook")
         self.widget = column([self._choices, self.writer.question, shown, self._files], "body", "forecasting")
@@ -151,7 +153,7 @@ class ForecastPane(Pane):
         cells = [spelled_times(times[len(past) :][:_MOST_ROWS]), [f"{x:{form}}" for x in values[:_MOST_ROWS]]]
         cells += [[f"{a:{form}} to {b:{form}}" for a, b in np.transpose(x)[:_MOST_ROWS]] for x in bounds.values()]
         listing = Listing([label, name, *(f"{x:.0%} interval" for x in bounds)], [*zip(*cells, strict=True)], ())
-        self.table.show([listing, *[Prose(f"Write has all {steps:,} steps.", "quiet")] * (steps > _MOST_ROWS)])
+        self.table.show([listing, *[Prose(f"The CSV file has all {steps:,} steps.", "quiet")] * (steps > _MOST_ROWS)])
 
     def _type_steps(self, text: str) -> None:
         digits = text.strip().replace(",", "")
@@ -166,7 +168,8 @@ class ForecastPane(Pane):
 
     def _close_files(self) -> None:
         self._paths, self._openings = {}, self._openings + 1
-        self.rows.path.value = self.plans.path.value = ""
+        self.rows.clear()
+        self.plans.clear()
 
     def _write(self, path: Path) -> Written:
         if self._obstacle() or (made := self._computed().value) is None:

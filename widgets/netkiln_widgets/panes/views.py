@@ -4,17 +4,19 @@ from collections.abc import Callable
 
 from netkiln_widgets.controls import lazy_widgets
 from netkiln_widgets.controls.elements import button, close_tree, column, counted, row, set_class, set_visible
+from netkiln_widgets.controls.files import Files
 from netkiln_widgets.panes.code import CodePane
 from netkiln_widgets.panes.data import DataPane
 from netkiln_widgets.panes.details import DetailsPane
 from netkiln_widgets.panes.export import ExportPane
 from netkiln_widgets.panes.forecast import ForecastPane
 from netkiln_widgets.panes.pane import Pane
-from netkiln_widgets.panes.predict import PredictPane
+from netkiln_widgets.panes.predict.predict_pane import PredictPane
 from netkiln_widgets.panes.results.results_pane import ResultsPane
 from netkiln_widgets.panes.runs.runs_pane import RunsPane
 from netkiln_widgets.panes.runs.sweep_pane import SweepPane
 from netkiln_widgets.sources.table import TableSource
+from netkiln_widgets.state.analyses import Analyses
 from netkiln_widgets.state.experiment import Experiment
 from netkiln_widgets.storage.recovery import Recovery
 from netkiln_widgets.storage.run_store import RunStore
@@ -27,15 +29,15 @@ TOOLTIPS = {
     "Forecast": "What comes after the end of the series, with its intervals",
     "Runs": "Compare the runs that have been kept, and bring one back",
     "Sweep": "Train with many settings, and see which is best",
-    "Predict": "Predict another file with the trained network",
+    "Predict": "Try the trained network on inputs of your own, or predict a whole file",
     "Code": "A script that does again what was done here",
     "Export": "Write the set-up, or the network as ONNX",
 }
 PANES: dict[str, Callable[[Experiment, DataPane], Pane]] = {
     "Data details": DetailsPane,
     "Results": lambda experiment, _: ResultsPane(experiment),
-    "Forecast": lambda experiment, _: ForecastPane(experiment),
-    "Predict": PredictPane,
+    "Forecast": lambda experiment, _: ForecastPane(experiment, Files(experiment), Analyses(experiment)),
+    "Predict": lambda experiment, bar: PredictPane(experiment, Files(experiment), bar.working),
     "Code": CodePane,
 }
 
@@ -87,7 +89,7 @@ class ViewsPane(Pane):
 
     def close(self) -> None:
         for pane in self.panes.values():
-            if isinstance(pane, ResultsPane):
+            if isinstance(pane, ResultsPane | PredictPane):
                 pane.close()
             elif isinstance(pane, ForecastPane):
                 pane.analyses.forget()

@@ -202,18 +202,32 @@ def _contributions(own: "pd.Series[float]", values: pd.DataFrame | None, row: in
     return Either(_shares("column", labels, amounts), Figure("", chart.address))
 
 
-def _maps(pixels: NDArray[Any], saliency: NDArray[Any], grad_cam: NDArray[Any] | None) -> Block:
+def _grey(pixels: NDArray[Any]) -> NDArray[Any]:
     grey = pixels.mean(-1, keepdims=True)
-    grey = (grey - grey.min()) / (np.ptp(grey) or 1)
-    slopes = ndimage.gaussian_filter(saliency, min(saliency.shape) / 100)  # single pixels are too noisy to read
+    return (grey - grey.min()) / (np.ptp(grey) or 1)
+
+
+def _smooth(saliency: NDArray[Any]) -> NDArray[Any]:
+    return ndimage.gaussian_filter(saliency, min(saliency.shape) / 100)  # single pixels are too noisy to read
+
+
+def heat_figures(pixels: NDArray[Any], saliency: NDArray[Any], grad_cam: Any, side: int) -> list[Figure]:
+    """Each map over the picture in grey."""
+    grey, slopes, shown = _grey(pixels), _smooth(saliency), []
     maps = {"Saliency": slopes / (np.quantile(slopes, 0.995) or slopes.max() or 1), "Grad-CAM": grad_cam}
-    width = round(_SIDE * pixels.shape[1] / max(pixels.shape[:2]))
-    shown = [Figure("The picture", thumbnail(pixels if is_picture(pixels.shape) else grey, side=_SIDE), width)]
+    width = round(side * pixels.shape[1] / max(pixels.shape[:2]))
     for name, heat in maps.items():
         if heat is not None:
             cover = 0.85 * heat.clip(0, 1)[..., None]
-            shown += [Figure(name, thumbnail(0.6 * grey * (1 - cover) + cover * _HEAT, side=_SIDE), width)]
-    name, heat = ("Saliency", slopes) if grad_cam is None else ("Grad-CAM", grad_cam)
+            shown += [Figure(name, thumbnail(0.6 * grey * (1 - cover) + cover * _HEAT, side=side), width)]
+    return shown
+
+
+def _maps(pixels: NDArray[Any], saliency: NDArray[Any], grad_cam: NDArray[Any] | None) -> Block:
+    maps = heat_figures(pixels, saliency, grad_cam, _SIDE)
+    plain = thumbnail(pixels if is_picture(pixels.shape) else _grey(pixels), side=_SIDE)
+    shown = [Figure("The picture", plain, maps[0].width), *maps]
+    name, heat = ("Saliency", _smooth(saliency)) if grad_cam is None else ("Grad-CAM", grad_cam)
     down, across = np.unravel_index(heat.argmax(), heat.shape)
     peak = f"is strongest {count(int(down), 'pixel')} from the top and {across} from the left"
     return Either(Prose(f"{name} {peak if heat.any() else 'finds no evidence for it'}."), Figures(shown))

@@ -1,8 +1,10 @@
-"""Predicting another file with the trained model, to a CSV file."""
+"""Predicting all the rows of a file, to a CSV file."""
 
 import itertools
 import os
 import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +18,16 @@ from netkiln.data import Preprocessing, read_table, write_csv
 from netkiln.data.pictures.masks import MaskPreprocessing
 from netkiln.data.tables.preprocessing import TablePreprocessing
 from netkiln.data.time_series.series_preprocessing import SeriesPreprocessing
+from netkiln.drawing.charts import figures
 from netkiln.errors import FileError, NetkilnError, StateError
 from netkiln.evaluation.conformal import LEVELS
 from netkiln.network.ports import open_shape
 from netkiln_widgets.controls import lazy_widgets
 from netkiln_widgets.controls.elements import Words, column, counted, is_visible, on_change, row, set_visible, styled
-from netkiln_widgets.controls.file_writer import FileWriter, Written
-from netkiln_widgets.controls.path_box import PathBox
+from netkiln_widgets.controls.file_writer import Written
+from netkiln_widgets.controls.files import Files, without_upload_folders
+from netkiln_widgets.controls.pager import Pager
 from netkiln_widgets.controls.table_preview import ROWS, TablePreview
-from netkiln_widgets.panes.data import DataPane
 from netkiln_widgets.panes.facts import labelled
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.sources.kinds import is_upload
@@ -32,14 +35,16 @@ from netkiln_widgets.sources.named import as_columns, inputs_in
 from netkiln_widgets.sources.opening import ARRAY_SUFFIXES
 from netkiln_widgets.state.experiment import Experiment
 
-UNTRAINED = "Train the network first. It can then predict the rows of another file."
+UNTRAINED = "Train the network first. You can then try it here, and predict the rows of another file."
 
 
-class PredictPane(Pane):
-    def __init__(self, experiment: Experiment, bar: DataPane) -> None:
+class FilePane(Pane):
+    def __init__(
+        self, experiment: Experiment, files: Files, working: Callable[[str], AbstractContextManager[None]]
+    ) -> None:
         super().__init__(experiment)
-        self._bar = bar
-        self.box = PathBox("Rows to predict", self._open, experiment.attempt, "a table, arrays, images or sounds")
+        self._working = working
+        self.box = files.opener("Rows to predict", self._open, "a table, arrays, images or sounds")
         self.probabilities = lazy_widgets.Checkbox(
             description="Probabilities", indent=False, tooltip="Add a column for each class's probability"
         )
@@ -51,12 +56,10 @@ class PredictPane(Pane):
         self.keep = lazy_widgets.SelectMultiple(
             description="Columns to keep", rows=12, tooltip="Copied beside the predictions. Ctrl-click for several."
         )
-        self.writer = FileWriter(
-            "CSV file", "Write", "Write all the predictions to this file", self._write, experiment, ".csv"
-        )
+        self.writer = files.csv_writer("Write all the predictions to this file", self._write)
         self.expects, self.status = Words("", "quiet"), Words()
         self.warnings = Words("", "notice")
-        self.grid = TablePreview()
+        self.grid, self.pager = TablePreview(), Pager(ROWS, self.handler(self._turn))
         on_change(self.probabilities, self.handler(self._again))
         on_change(self.interval, self.handler(self._again))
         on_change(self.keep, self.handler(self._again))
@@ -64,12 +67,13 @@ class PredictPane(Pane):
         choices = [styled(self.probabilities, "flag"), styled(self.interval, "interval")]
         options = column([*choices, styled(self.keep, "field"), self.expects], "options")
         self._files = row([*self.box.widgets, self.writer.widget], "form")
-        contents = [self._files, self.writer.question, self.status, self.warnings, self.grid.widget]
+        contents = [self._files, self.writer.question, self.status, self.warnings, self.grid.widget, self.pager.widget]
         self.widget = row([options, column(contents, "contents")], "body", "predicting")
         self._path: Path | None = None
         self._rows: Any = None  # a table as read, so that a change of options does not read it again
         self._spelled: pd.DataFrame | None = None  # the same, as text
         self._reading_warnings: list[str] = []
+        self._shown = pd.DataFrame()
         self._made_by: tuple[object, ...] = ()
 
     def refresh(self) -> None:
@@ -87,7 +91,7 @@ class PredictPane(Pane):
         lines = known.describe() if known else _arrays_wanted(setup.model) if setup.model and setup.trained else []
         self.expects.show("\n".join(f"• {line}" for line in lines))
         set_visible(self._files, setup.predictor)
-        set_visible(self.probabilities, known and known.task == "classes")
+        set_visible(self.probabilities, known and known.task == "classes" and not known.predicts_masks)
         set_visible(self.interval, model and model._kept.held_out and known and known.task == "numbers")
         set_visible(self.keep, self.keep.options)
         self.writer.show(f"{self._path.name.partition('.')[0]}-predictions.csv" if self._path else "", bool(self._path))
@@ -95,9 +99,16 @@ class PredictPane(Pane):
     def _forget(self) -> None:
         self._path, self._rows, self._spelled, self._reading_warnings = None, None, None, []
         self.keep.options = ()
-        self.grid.show(pd.DataFrame())
+        self._shown, self.pager.start = pd.DataFrame(), 0
+        self._turn()
         self.warnings.show("")
         self.writer.forget()
+
+    def _turn(self) -> None:
+        self.pager.show(len(self._shown), "Rows")
+        page = self._shown.iloc[self.pager.start :][:ROWS]
+        columns = {name: each if name in self.keep.value else _rounded(each) for name, each in page.items()}
+        self.grid.show(pd.DataFrame({name: each.array for name, each in columns.items()}))
 
     def _weights(self) -> tuple[object, ...]:
         setup = self.experiment.setup
@@ -110,7 +121,7 @@ class PredictPane(Pane):
         model, kept = self.experiment.setup.predictor, self.keep.value
         self._forget()
         rows: Any = path.expanduser().absolute()
-        with self._bar.working(f"Reading {path.name}"), caught_warnings() as caught:
+        with self._working(f"Reading {path.name}"), caught_warnings() as caught:
             known = getattr(model.preprocessing, "inner", model.preprocessing) if model else None  # an autoencoder's
             if isinstance(known, TablePreprocessing | SeriesPreprocessing):
                 rows = known.read(rows)
@@ -131,8 +142,8 @@ class PredictPane(Pane):
         if (model := self.experiment.setup.predictor) is None:
             raise StateError(UNTRAINED)
         known = model.preprocessing
-        probabilities = self.probabilities.value and known is not None and known.task == "classes"
-        with self._bar.working(f"Predicting {path.name}"), caught_warnings() as caught:
+        probabilities = self.probabilities.value and is_visible(self.probabilities)
+        with self._working(f"Predicting {path.name}"), caught_warnings() as caught:
             options = {
                 "keep": self.keep.value,
                 "intervals": self.interval.value or None if is_visible(self.interval) else None,
@@ -143,14 +154,15 @@ class PredictPane(Pane):
             frame = self._as_typed(frame, path.expanduser().absolute(), known)
         self._made_by = self._weights()
         messages = dict.fromkeys([*self._reading_warnings, *caught])
-        self.warnings.show("\n".join(f"Warning: {each}" for each in messages))
-        shown, order = frame, "beginning"
+        self.warnings.show("\n".join(f"Warning: {without_upload_folders(each)}" for each in messages))
+        shown, order = frame, ""
         if isinstance(known, SeriesPreprocessing):  # whose newest rows reach into the future
-            frame, order = _by_step_ahead(frame, known), "newest first"
+            frame, order = _by_step_ahead(frame, known), ", the newest first"
             shown = _newest_first(frame, known)
-        self.status.show(f"{counted(len(frame), 'prediction')} for {path.name}, {order}:")
+        self.status.show(f"{counted(len(frame), 'prediction')} for {path.name}{order}:")
         shown = shown.drop(columns="mask") if isinstance(known, MaskPreprocessing) else shown
-        self.grid.show(shown if frame.index.name in (None, *frame.columns) else shown.reset_index())
+        self._shown = shown if frame.index.name in (None, *frame.columns) else shown.reset_index()
+        self._turn()
         return frame
 
     def _as_typed(self, frame: pd.DataFrame, path: Path, known: Preprocessing | None) -> pd.DataFrame:
@@ -174,13 +186,21 @@ class PredictPane(Pane):
         if self._path is None:
             raise StateError("Open or upload the rows to predict first.")
         frame = self._predict(self._path)
-        with self._bar.working(f"Writing {destination.name}"):
+        with self._working(f"Writing {destination.name}"):
             model, more = self.experiment.setup.model, ""
             if model and isinstance(model.preprocessing, MaskPreprocessing):
                 frame = frame.assign(mask=_written_masks(frame["mask"], destination))
                 more = f", and the masks to {destination.parent / Path(frame['mask'].iloc[0]).parent}"
             write_csv(frame, destination)
         return Written(f"Wrote {counted(len(frame), 'row')} to {destination}{more}.")
+
+
+def _rounded(values: pd.Series) -> pd.Series:
+    """For reading: shares to three decimals, and other numbers to five digits. The file has them in full."""
+    if values.dtype.kind != "f":
+        return values
+    is_share = str(values.name).startswith(("probability_", "share_"))
+    return values.map("{:.3f}".format if is_share else lambda each: figures(each, 5), na_action="ignore")
 
 
 def _by_step_ahead(frame: pd.DataFrame, series: SeriesPreprocessing) -> pd.DataFrame:
@@ -209,7 +229,7 @@ def _newest_first(frame: pd.DataFrame, series: SeriesPreprocessing) -> pd.DataFr
         ticks = series.clock.ticks(frame[name])
     else:
         ticks = np.arange(len(frame)) // max(series.horizon, 1)
-    return frame.iloc[np.argsort(-ticks, kind="stable")[:ROWS]]
+    return frame.iloc[np.argsort(-ticks, kind="stable")]
 
 
 def _outdated(old_digest: str, digest: str) -> str:

@@ -1,0 +1,1 @@
+"""Predict: one file for each way of trying a model."""
