@@ -1,7 +1,6 @@
 """The stated limits on data. docs/data.md lists them."""
 
-import os
-
+from netkiln.devices.host import memory
 from netkiln.errors import TooLargeError
 
 MAX_ABSENT_STEPS = 1_000_000  # of a series' grid, that have no row
@@ -24,9 +23,7 @@ MAX_TOKENS = 8_192  # of a text, for a pretrained network
 
 def memory_allowance() -> int:
     """The most bytes that one table or array may take: half of this computer's memory."""
-    if not hasattr(os, "sysconf"):
-        return 8 << 30
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
+    return memory() // 2
 
 
 def unpacking_allowance(packed: int) -> int:

@@ -1,5 +1,6 @@
 """The machine that Python runs on: its memory and processors, and the arrays of devices that use them."""
 
+import functools
 import itertools
 import os
 from collections.abc import Iterable, Mapping
@@ -48,10 +49,12 @@ def _processors() -> int:
     return min(count, -(-quota[0] // quota[1])) if quota else count
 
 
-def _memory() -> int:
-    if not hasattr(os, "sysconf"):  # Windows, which refuses an allocation that cannot fit
-        return 2**48
-    return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *_container_limit("memory.max")])
+@functools.cache
+def memory() -> int:
+    """The bytes that this machine has, or that its container may use."""
+    import psutil
+
+    return min([psutil.virtual_memory().total, *_container_limit("memory.max")])
 
 
 def aligned(size: int, dtype: Any) -> NDArray[Any]:
@@ -85,7 +88,7 @@ def mark_written(arrays: Mapping[str, Any], names: Iterable[str]) -> None:
 
 class HostDevice(Device):
     def __init__(self) -> None:
-        self.memory = _memory()
+        self.memory = memory()
 
     def allocate(self, size: int, dtype: np.dtype[Any]) -> Array:
         return HostArray(aligned(size, dtype))
