@@ -20,6 +20,7 @@ class WindowsCompiler(Compiler):
             raise DeviceError("The C compiler that comes with netkiln is missing. Run `pip install ziglang`.")
         zig = Path(package.origin).with_name(f"zig{sysconfig.get_config_var('EXE')}")
         super().__init__("zig's clang", [str(zig)], package.origin)
+        self._imports: dict[str, bytes] = {}  # made once, since Windows is slow to start a program
 
     def _flags(self) -> list[str]:
         # Python's platform, not the processor's: on Arm, Windows may run a Python for x86-64.
@@ -33,7 +34,11 @@ class WindowsCompiler(Compiler):
         parts = [text.with_suffix(".obj")]
         self._run([*self.command, "clang", *flags, "-c", str(text), "-o", str(parts[0])], parts[0])
         for name in ("kernel32", "ucrtbase"):
-            parts.append(text.with_name(f"{name}.lib"))
-            self._run([*link, f"-def:{Path(__file__).parent / 'c' / name}.def", f"-out:{parts[-1]}"], parts[-1])
+            parts.append(imports := text.with_name(f"{name}.lib"))
+            if name in self._imports:
+                imports.write_bytes(self._imports[name])
+            else:
+                self._run([*link, f"-def:{Path(__file__).parent / 'c' / name}.def", f"-out:{imports}"], imports)
+                self._imports[name] = imports.read_bytes()
         # As for MinGW, all that is not static is exported. With -Brepro the same source gives the same bytes.
         self._run([*link, "-lldmingw", "-dll", "-noentry", "-Brepro", f"-out:{built}", *map(str, parts)], built)
