@@ -17,7 +17,7 @@ def test_a_messy_file_is_mended_and_trained_on_and_another_is_predicted_to_csv(l
     cells = lab.screen.locator(".nk-grid tbody tr").nth(1).locator("td")
     expect(cells).to_have_text(["1.5", "-999", "1", "small"])
     expect(lab.screen.locator(".nk-report .nk-notice")).to_contain_text("Set Missing to -999")
-    expect(lab.screen.locator(".nk-scatter svg")).to_be_in_viewport(ratio=1)
+    expect(lab.screen.locator(".nk-sheet .nk-scatter svg")).to_be_in_viewport(ratio=1)
 
     lab.type("Missing", "-999")
     expect(cells).to_have_text(["1.5", "gap", "1", "small"])
@@ -58,6 +58,6 @@ def test_hostile_names_and_cells_stay_text_in_the_details(lab):
     open_tab(lab, "Data details")
     expect(lab.screen.locator(".nk-column-name").last).to_have_text(name)
     expect(lab.screen.locator(".nk-grid td").nth(2)).to_have_text("<b>0")
-    for part, words in ((".nk-report", name), (".nk-scatter", name), (".nk-parts", "<b>1")):
+    for part, words in ((".nk-report", name), (".nk-sheet .nk-scatter", name), (".nk-parts", "<b>1")):
         expect(lab.screen.locator(part)).to_contain_text(words)
     expect(lab.screen.locator("img, b, mjx-container")).to_have_count(0)

@@ -12,7 +12,7 @@ def test_a_series_is_drawn_and_learned_online_by_rtrl(lab):
     lab.execute("import netkiln_widgets.state.online as each; each.FEWEST_PIECES = 4")
     lab.choose("Data", "sunspots (sample)")
     lab.screen.locator(".nk-view").filter(has_text="Data details").click()
-    expect(lab.screen.locator(".nk-scatter polyline")).to_have_count(3)
+    expect(lab.screen.locator(".nk-sheet .nk-scatter polyline")).to_have_count(3)
     lab.screen.locator(".nk-view").filter(has_text="Network").click()
     lab.button("Weights").click()
     lab.button("Gradient by lag").click()

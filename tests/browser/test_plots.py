@@ -20,7 +20,7 @@ def test_in_a_run_the_legend_does_not_flicker_and_a_zoom_outlasts_updates(lab):
     lab.type("Epochs", 10_000_000)
     lab.button("Train").click()
     wait_until(lambda: lab.plotted("val_accuracy", "epoch")[-1] > 50, "the curves")
-    swatches = lab.screen.locator("canvas.bk-glyph:visible")
+    swatches = lab.screen.locator(".nk-open-plot canvas.bk-glyph:visible")
     wait_until(lambda: swatches.evaluate_all(PAINTED) == [True] * 4, "the first swatches")
     for _ in range(10):
         lab.page.wait_for_timeout(70)

@@ -45,7 +45,7 @@ class DataPane(Pane):
         samples = "\n".join(f"{name}: {SAMPLES[name].description}" for name in SAMPLES)
         tooltip = f"The data in use, the samples, and the notebook's DataFrames, arrays and datasets.\n{samples}"
         self.source = lazy_widgets.Dropdown(description="Data", tooltip=tooltip)
-        box = PathBox("File", self._open, experiment.attempt, "data, a model or a set-up")
+        box = PathBox("File", self._open, experiment.attempt, "drop one here")
         self.path, self.open, self.upload = box.path, box.open, box.upload
         self.target = lazy_widgets.Dropdown(
             description="Target", tooltip="What to predict. For several, set the columns' roles."
@@ -56,6 +56,7 @@ class DataPane(Pane):
         on_change(self.source, self.handler(self._choose))
         on_change(self.target, self.handler(self._choose_target))
         on_change(self.task, self.handler(self._choose_task))
+        styled(self.source, "chosen-data")
         for field in (self.source, self.target, self.task):
             styled(field, "field", "inline")
         self.widget = row([self.source, *box.widgets, self.target, self.task], "form")

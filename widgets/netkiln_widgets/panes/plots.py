@@ -9,6 +9,7 @@ from netkiln.data.regrouping import with_validation_learned
 from netkiln.training.examples import examples_from
 from netkiln.training.goals import choose_objectives
 from netkiln.training.watching.probe import Probe
+from netkiln_widgets.controls.elements import Words
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.panes.status import share_done, status_of
 from netkiln_widgets.plots import docked
@@ -29,6 +30,8 @@ class PlotsPane(Pane):
         self._made_from: tuple[Any, ...] = ()
         self._stills: list[Still] = []
         self.panel.observe(self._on_close, "comm")
+        self.hints = Words("", "notice")  # apart from the panel, whose plots would have to make room for them
+        self.panel.observe(lambda change: self.hints.show("\n".join(change["new"])), "hints")
 
     def leave_still(self) -> None:
         """Adds an output to the running cell, which keeps a picture of the result for a saved notebook."""

@@ -124,6 +124,9 @@ function render({ model, el }) {
   document.body.addEventListener("click", clickOnce, { capture: true });
   document.body.addEventListener("click", copy);
   document.body.addEventListener("click", holdFocus);
+  document.body.addEventListener("pointerdown", dragSplitter);
+  document.body.addEventListener("keydown", keySplitter);
+  document.body.addEventListener("dblclick", resetSplitter);
   // And these for each view, so that closing one leaves the others theirs.
   const closed = new AbortController();
   const onPointer = (event) => {

@@ -5,10 +5,12 @@ from typing import Any
 
 import anywidget
 
-from netkiln_widgets.controls.elements import close_tree, column, row
+from netkiln_widgets.controls import lazy_widgets
+from netkiln_widgets.controls.elements import close_tree, column, row, styled
 from netkiln_widgets.controls.front_end import THEME
 from netkiln_widgets.panes.controls import ControlsPane
 from netkiln_widgets.panes.data import DataPane
+from netkiln_widgets.panes.glance import GlancePane
 from netkiln_widgets.panes.notices import NoticesPane
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.panes.plots import PlotsPane
@@ -28,10 +30,17 @@ from netkiln_widgets.storage.sweeps import Sweeps
 class _Assets(anywidget.AnyWidget):
     """An unseen widget that brings the screen's style sheet, key handling and dragging to the page."""
 
-    _esm = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
+    _esm = "".join(Path(__file__).with_name(f"{x}.js").read_text(encoding="utf-8") for x in ("splitters", "screen"))
     _css = THEME + "".join(
         sheet.read_text(encoding="utf-8") for sheet in sorted(Path(__file__).with_name("styles").glob("*.css"))
     )
+
+
+def _splitter(name: str, pane: str, *, upright: bool = True) -> lazy_widgets.HTML:
+    """A bar that resizes a pane. See splitters.js."""
+    facts = f'data-name="{name}" aria-orientation="{"vertical" if upright else "horizontal"}" tabindex="0"'
+    bar = f'<div role="separator" {facts} title="Drag to resize {pane}. A double click puts it back"></div>'
+    return styled(lazy_widgets.HTML(value=bar), "splitter")
 
 
 class Screen:
@@ -52,10 +61,14 @@ class Screen:
         self.reasons = ReasonsPane(experiment)
         self.plots = PlotsPane(experiment)
         self.notices = NoticesPane(experiment, self.recovery, run_store, self.data)
+        self.glance = GlancePane(experiment)
 
-        actions = row([self.controls.widget, self.save.widget], "actions")
-        results = [self.settings.widget, actions, self.save.question, self.status.widget, self.notices.widget]
-        body = row([self.stack.widget, column([*results, self.reasons.widget, self.plots.widget], "results")], "body")
+        messages = [self.save.question, self.notices.widget, self.plots.hints, self.reasons.widget]
+        making = column([self.settings.widget, self.stack.widget, column(messages, "messages")], "making")
+        scene = row([self.glance.widget, _splitter("glance", "the data's picture"), column([])], "scene")
+        results = [row([self.controls.widget, self.save.widget], "actions"), self.status.widget, scene]
+        results += [_splitter("plots", "the plots", upright=False), self.plots.widget]
+        body = row([making, _splitter("making", "the layers"), column(results, "results")], "body", "network")
         self.views = ViewsPane(experiment, self.data, body, self.notices.widget, run_store, sweeps, self.recovery)
         self.notices.show_sweep = lambda: self.views.choose("Sweep")
         top = column([self.data.widget, self.views.widget, self.data.problem], "data")
@@ -94,7 +107,7 @@ class Screen:
         state = self._experiment.busy, self._experiment.paused
         panes: list[Pane] = [self.status, self.download, self.reasons, self.save, self.plots]
         if not progress or state != self._state:
-            panes = [self.data, self.stack, self.settings, self.controls, *panes, self.views]
+            panes = [self.data, self.glance, self.stack, self.settings, self.controls, *panes, self.views]
         self._state = state
         for pane in panes:
             try:

@@ -76,7 +76,7 @@ class SettingsPane(Pane):
         self.in_force = Words("", "quiet", "in-force")
         self.in_code = Words("", "quiet", "in-force")
         self.refusal = Words("", "error")
-        first = [self.optimizer, self._basic, styled(self.rate, "rate"), self.run_form.basic, self.more]
+        first = [self.optimizer, self._basic, styled(self.rate, "rate"), self.more, self.run_form.basic]
         first.append(self.devices.widget)
         below = [self.devices.speeds.widget, self.devices.report, self.learner.widget, self.folded]
         self.widget = column(

@@ -75,6 +75,37 @@ function keepSwatches(legend) {
   };
 }
 
+const [NARROW, LOW] = [300, 230]; // px
+
+/** A function that gives a small figure's room to its data: smaller words, fewer ticks, and nothing at its sides. */
+function fitterOf(doc) {
+  const [figure] = doc.roots();
+  const changes = []; // a model, whether the change is for a low figure or else a narrow one, and its two states
+  const add = (model, isForLow, small) => {
+    const usual = Object.fromEntries(Object.keys(small).map((name) => [name, model[name]]));
+    changes.push([model, isForLow, small, usual]);
+  };
+  figure.toolbar_inner = true;
+  for (const side of ["left", "right", "above", "below"]) {
+    for (const model of figure[side]) {
+      const isLevel = side === "above" || side === "below";
+      if (model.type.endsWith("Axis")) {
+        add(model, false, { major_label_text_font_size: "10px", major_tick_out: 3, major_label_standoff: 2 });
+        add(model, true, { axis_label_text_font_size: "11px", axis_label_standoff: 0 });
+        if ("desired_num_ticks" in model.ticker.properties) add(model.ticker, !isLevel, { desired_num_ticks: 3 });
+      } else if (model.type === "Legend" && isLevel) {
+        add(model, false, { label_text_font_size: "10px", glyph_width: 10, label_standoff: 2, spacing: 3 });
+      } else if (model.type === "Legend") add(model, false, { visible: false });
+    }
+  }
+  return ({ clientWidth, clientHeight }) => {
+    if (!clientWidth) return;
+    for (const [model, isForLow, small, usual] of changes) {
+      model.setv((isForLow ? clientHeight < LOW : clientWidth < NARROW) ? small : usual);
+    }
+  };
+}
+
 async function bokehIn(host, item, frame, settings) {
   const Bokeh = sharedBokeh();
   const doc = Bokeh.require("document").Document.from_json(item.doc);
@@ -91,14 +122,20 @@ async function bokehIn(host, item, frame, settings) {
       known.set(name, now);
     }
   };
+  const fit = fitterOf(doc);
+  const sizes = new ResizeObserver(() => requestAnimationFrame(() => fit(host)));
   applyTheme(doc, host);
+  fit(host);
   fill(frame, settings);
   const views = await Bokeh.embed.add_document_standalone(doc, host);
   for (const model of doc.all_models) if (model.type === "Legend") keepSwatches(views.find_one(model));
+  sizes.observe(host);
   return {
     fill,
+    painted: () => [[views.find_one(doc.roots()[0]).export("png").canvas, host]],
     retheme: () => applyTheme(doc, host.isConnected ? host : document.body),
     dispose() {
+      sizes.disconnect();
       views.clear();
       doc.clear();
       Bokeh.documents.splice(Bokeh.documents.indexOf(doc), 1);
@@ -123,7 +160,55 @@ function listIn(host, name, gallery) {
         }),
       );
     },
+    painted: () => [...host.querySelectorAll("img")].map((image) => [image, image]),
   };
+}
+
+/** Downloads a cell as a PNG file: its words, and its `pictures`, each with the element whose place it has. */
+function savePicture(cell, pictures) {
+  const box = cell.getBoundingClientRect();
+  const size = { width: box.width * devicePixelRatio, height: box.height * devicePixelRatio };
+  const canvas = Object.assign(element("canvas", ""), size);
+  const pen = Object.assign(canvas.getContext("2d"), { imageSmoothingEnabled: false, textBaseline: "middle" });
+  pen.fillStyle = getComputedStyle(cell).getPropertyValue("--jp-layout-color0");
+  pen.fillRect(0, 0, canvas.width, canvas.height);
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.translate(-box.left, -box.top);
+  for (const [picture, place] of pictures) {
+    const { x, y, width, height } = place.getBoundingClientRect();
+    const own = [picture.naturalWidth ?? picture.width, picture.naturalHeight ?? picture.height];
+    const [wide, high] = own.map((side) => side * Math.min(width / own[0], height / own[1]));
+    pen.drawImage(picture, x + (width - wide) / 2, y + (height - high) / 2, wide, high);
+  }
+  for (const words of cell.querySelectorAll("figcaption, .nk-entry-words > *")) {
+    const [range, style] = [new Range(), getComputedStyle(words)];
+    range.selectNodeContents(words);
+    const { x, y, height } = range.getBoundingClientRect();
+    Object.assign(pen, { font: `${style.fontWeight} ${style.fontSize} ${style.fontFamily}`, fillStyle: style.color });
+    pen.fillText(words.textContent, x, y + height / 2, words.getBoundingClientRect().right - x);
+  }
+  const name = cell.firstChild.textContent.replace(/[^\p{L}\p{N}]+/gu, "-").slice(0, 60);
+  Object.assign(element("a", ""), { href: canvas.toDataURL(), download: `${name}.png` }).click();
+}
+
+/** An enlarged figure is a popover: it stays in its place in the document, and Escape or a click beside it ends it. */
+function figureCell(pictures) {
+  const cell = element("figure", "nk-figure");
+  const tool = (icon, title, onclick) => Object.assign(element("button", `fa fa-${icon}`), { title, onclick });
+  const enlarge = tool("expand", "Enlarge", () => {
+    if (cell.popover) return cell.hidePopover();
+    Object.assign(cell, { popover: "auto" }).showPopover();
+  });
+  cell.ontoggle = ({ newState }) => {
+    const isLarge = newState === "open";
+    if (!isLarge) cell.popover = null;
+    Object.assign(enlarge, { className: `fa fa-${isLarge ? "compress" : "expand"}`, title: isLarge ? "Shrink" : "Enlarge" });
+    enlarge.focus({ preventScroll: true });
+  };
+  const tools = element("div", "nk-figure-tools");
+  tools.append(tool("download", "Save as a picture", () => savePicture(cell, pictures())), enlarge);
+  cell.append(element("figcaption", ""), tools, element("div", "nk-canvas"));
+  return cell;
 }
 
 /** A figure that stays from one showing to the next is not made again, and so keeps its zoom. */
@@ -141,11 +226,7 @@ class Figures {
       this.cells.delete(key);
     }
     [...wanted].forEach(([key, { caption }], order) => {
-      if (!this.cells.has(key)) {
-        const cell = element("figure", "nk-figure");
-        cell.append(element("figcaption", ""), element("div", "nk-canvas"));
-        this.cells.set(key, { cell });
-      }
+      if (!this.cells.has(key)) this.cells.set(key, { cell: figureCell(() => this.cells.get(key).content.painted()) });
       const { cell } = this.cells.get(key);
       if (this.grid.children[order] !== cell) this.grid.insertBefore(cell, this.grid.children[order] ?? null);
       if (cell.firstChild.title !== caption) Object.assign(cell.firstChild, { textContent: caption, title: caption });

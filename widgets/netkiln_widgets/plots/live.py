@@ -34,7 +34,10 @@ class _Seen(NamedTuple):
 
 
 class PlotPanel(FigurePanel):
-    """Only the open plot is computed and sent. While a cell blocks the kernel, the others are pushed as spares."""
+    """Only the open plot is computed and sent, and as a spare the predictions that stand beside the loss.
+
+    While a cell blocks the kernel, all the others are pushed as spares.
+    """
 
     views = traitlets.Dict().tag(sync=True)  # the titles of each tab's plots
     settings = traitlets.Dict().tag(sync=True)  # of each control by its name, and each tab's chosen plot
@@ -48,6 +51,7 @@ class PlotPanel(FigurePanel):
     hints = traitlets.List(traitlets.Unicode()).tag(sync=True)
     status = traitlets.Unicode().tag(sync=True)
     share_done = traitlets.Float().tag(sync=True)
+    watched = traitlets.Bool().tag(sync=True)  # a page shows it, so the predictions are wanted beside the loss
 
     def __init__(self, *, with_status: bool = False) -> None:
         super().__init__()
@@ -58,7 +62,7 @@ class PlotPanel(FigurePanel):
         self._paces: defaultdict[str, Pace] = defaultdict(Pace)
         self._seen: _Seen | None = None
         self._was_live = self._steering = self._blank = False
-        self.observe(self._on_choice, ["tab", "settings"])
+        self.observe(self._on_choice, ["tab", "settings", "watched"])
         with DRAWING:  # another panel's painter may be counting them
             _panels.add(self)
 
@@ -95,15 +99,26 @@ class PlotPanel(FigurePanel):
         elif not self._steering:
             self._paint_at_rest()
 
-    def _chosen(self) -> str:
-        tab = self.tabs[self.tab] if 0 <= self.tab < len(self.tabs) else ""
+    def _chosen(self, tab: str = "") -> str:
+        """The title of the plot in that tab, or in the open one."""
+        tab = tab or (self.tabs[self.tab] if 0 <= self.tab < len(self.tabs) else "")
         titles = self.views.get(tab, [""])
         return self.settings[tab] if self.settings.get(tab) in titles else titles[0]
+
+    def _beside(self) -> list[str]:
+        return [self._chosen("Predictions")] * (
+            self.watched and self._chosen() == "Loss" and "Predictions" in self.views
+        )
+
+    def _keep_spares(self, titles: list[str]) -> None:
+        kept = [each for each in titles if each in self.spares]
+        self._update({name: {x: getattr(self, name)[x] for x in kept} for name in ("spares", "spare_figures")})
 
     def _paint_at_rest(self) -> None:
         with DRAWING:
             self._offer(subject := self.subject)
-            self.blocked, self.spares, self.spare_figures = False, {}, {}
+            self.blocked = False
+            self._keep_spares(self._beside() if self._plots else [])
             if subject is None or subject.model.input_shape is None:
                 self._update({"figures": [], "frame": {}, "controls": [], "hints": [], "note": "", "page": ""})
                 self.placeholder, self._seen = NOTHING_YET, None
@@ -118,11 +133,15 @@ class PlotPanel(FigurePanel):
                 subject.early,
                 subject.failed,
             )
-            self._seen = _Seen(now.weights, facts, (self._chosen(), self.settings, bool(subject.scores)))
+            self._seen = _Seen(
+                now.weights, facts, (self._chosen(), self._beside(), self.settings, bool(subject.scores))
+            )
             changed = seen is None or seen.facts != facts or not np.array_equal(seen.weights, now.weights)
             self._tell(subject)
             if changed or (seen and seen.choices != self._seen.choices):
                 self._draw_open(subject)
+                for title in self._beside():
+                    self._draw_spare(subject, title)
             if changed:
                 self._find_hints(subject)
 
@@ -149,6 +168,7 @@ class PlotPanel(FigurePanel):
             others = [title for title in self._plots if title != chosen and subject.blocked]
             others.sort(key=lambda title: self._plots[title].order)
             jobs |= {x: (partial(self._draw_spare, subject, x), interval, SPARE_SHARE / len(others)) for x in others}
+            jobs |= {x: (partial(self._draw_spare, subject, x), 2 * FRAME_SECONDS, SPARE_SHARE) for x in self._beside()}
             # Making figures takes a while at first, and a run of a second or two should not pay for those unseen.
             for number, name in enumerate(each for each in (*others, _HINTS) if each not in self._paces):
                 self._paces[name].due = time.monotonic() + PUSH_SECONDS * (1 + number / 2)

@@ -3,9 +3,8 @@
 const NOTHING = {};
 const WAITING = { figures: [], frame: {}, controls: [], note: "", placeholder: "Waiting for the kernel…" };
 
-/** The plot that the user has chosen: the one that the kernel drew, or else one of the spares that it pushed. */
-function chosenPage(model) {
-  const tab = model.get("tabs")[model.get("tab")];
+/** The plot that the user has chosen in a tab: the one that the kernel drew, or else one of the spares that it pushed. */
+function chosenPage(model, tab) {
   const views = model.get("views")?.[tab] ?? [];
   const settings = model.get("settings") ?? NOTHING;
   const title = views.includes(settings[tab]) ? settings[tab] : views[0];
@@ -13,6 +12,12 @@ function chosenPage(model) {
   const spare = model.get("spares")?.[title];
   const other = spare ? { ...spare, figures: model.get("spare_figures")[title] } : WAITING;
   return { tab, views, title, settings, ...(!model.get("page") || model.get("page") === title ? drawn : other) };
+}
+
+/** The first figure of the predictions, which stands beside the loss. */
+function pageBeside(model, open) {
+  const page = open.title === "Loss" && model.get("page") ? chosenPage(model, "Predictions") : WAITING;
+  return { ...page, figures: page.placeholder ? [] : page.figures.slice(0, 1) };
 }
 
 const QUICK_MS = 150; // for a paint and the three frames after it
@@ -34,15 +39,18 @@ function render({ model, el }) {
   const parts = ["run-bar", "run-status", "hints", "tabs", "plot-bar", "placeholder"];
   const [bar, status, hints, tabs, toolbar, placeholder] = parts.map((name) => element("div", `nk-${name}`));
   const [views, controls, note] = ["plot-views", "plot-controls", "plot-note"].map((name) => element("div", `nk-${name}`));
-  const figures = new Figures();
-  const sheet = element("div", "nk-sheet-of-figures");
+  const [figures, beside] = [new Figures(), new Figures()];
+  const [head, sheet, own] = ["plot-head", "sheet-of-figures", "open-plot"].map((name) => element("div", `nk-${name}`));
+  beside.grid.classList.add("nk-beside");
   tabs.role = views.role = "tablist";
   hints.role = "status";
   toolbar.append(views, controls, note);
-  sheet.append(figures.grid, placeholder);
+  own.append(figures.grid, placeholder);
+  sheet.append(own, beside.grid);
+  head.append(tabs, toolbar);
   el.classList.add("nk-plots");
   el.dataset.lmSuppressShortcuts = true; // or a notebook takes plain keys as commands
-  el.append(bar, status, tabs, toolbar, sheet, hints); // hints come and go, and must not move the tabs
+  el.append(bar, status, head, sheet, hints); // hints come and go, and must not move the tabs
   let closed = false;
   let endRest = () => {};
 
@@ -58,8 +66,8 @@ function render({ model, el }) {
   }
 
   async function paint() {
-    if (closed) return figures.show(0, [], {}, NOTHING);
-    const page = chosenPage(model);
+    if (closed) return Promise.all([figures, beside].map((each) => each.show(0, [], {}, NOTHING)));
+    const page = chosenPage(model, model.get("tabs")[model.get("tab")]);
     write(status, model.get("status") ?? "");
     bar.style.setProperty("--nk-done", model.get("share_done") ?? 0);
     const lines = model.get("hints") ?? [];
@@ -71,7 +79,12 @@ function render({ model, el }) {
     write(note, (note.title = page.note));
     write(placeholder, page.placeholder);
     if (sheet.clientWidth === 0) return; // Bokeh cannot lay out what is hidden
-    await figures.show(model.get("scene") ?? 0, page.figures, page.frame, page.settings);
+    if (model.get("watched") === false) send("watched", true);
+    const [scene, other] = [model.get("scene") ?? 0, pageBeside(model, page)];
+    await Promise.all([
+      figures.show(scene, page.figures, page.frame, page.settings),
+      beside.show(scene, other.figures, other.frame, page.settings),
+    ]);
   }
 
   // Paints never overlap, and changes that arrive during one are covered by a single next one.
@@ -100,7 +113,7 @@ function render({ model, el }) {
   model.on("change", requestPaint);
   const sizes = new ResizeObserver(requestPaint);
   sizes.observe(sheet);
-  const themes = new MutationObserver(() => figures.retheme());
+  const themes = new MutationObserver(() => [figures, beside].forEach((each) => each.retheme()));
   themes.observe(document.body, { attributeFilter: ["data-jp-theme-name", "data-vscode-theme-kind"] });
   themes.observe(document.documentElement, { attributeFilter: ["theme"] });
 

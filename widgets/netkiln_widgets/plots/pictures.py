@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from netkiln.data import Dataset
-from netkiln.data.pictures.dataset import MaskDataset
+from netkiln.data.pictures.dataset import ImageDataset, MaskDataset
 from netkiln.data.tables.dataset import TableDataset
 from netkiln.data.tables.large import LargeTableDataset
 from netkiln.data.texts.dataset import TextDataset
@@ -46,7 +46,7 @@ def split_picture(data: Dataset) -> str:
         shown = edges.round(4 - int(np.log10(np.ptp(edges))))  # or float32 makes 2e-07 of a 0
         below = "<span></span>" + _axis(f"{shown[0] + 0:,.5g}", "", f"{shown[-1] + 0:,.5g}")
     rows = (f"<span>{name} {len(part):,}</span>{bar}" for (name, part), bar in zip(parts.items(), bars, strict=True))
-    return _figure(f"{data.preprocessing.target_names[0]}, by part", "".join(rows) + below, "parts")
+    return figure(f"{data.preprocessing.target_names[0]}, by part", "".join(rows) + below, "parts")
 
 
 def scatter(data: Dataset) -> str:
@@ -74,7 +74,7 @@ def scatter(data: Dataset) -> str:
         for left, high, colour in zip(_scaled(x), _scaled(y), colours, strict=True)
         if np.isfinite(left + high)
     )
-    return _figure("Training rows", f"{_range(up, y)}<svg>{dots}</svg><span></span>{_range(across, x)}{key}", "scatter")
+    return figure("Training rows", f"{_range(up, y)}<svg>{dots}</svg><span></span>{_range(across, x)}{key}", "scatter")
 
 
 def series_picture(data: SeriesDataset) -> str:
@@ -96,26 +96,28 @@ def series_picture(data: SeriesDataset) -> str:
     when = _axis(*map(str, (times.astype(str)[0], series.clock.name or "step", times.astype(str)[1])))
     svg = f'<svg viewBox="0 0 100 100" preserveAspectRatio="none">{"".join(lines)}</svg>'
     content = f"{_range('', values.round(4 - int(np.log10(np.ptp(values.dropna()) or 1))) + 0)}{svg}<span></span>"
-    return _figure(f"{name} in time, by part", f"{content}{when}{_legend(keys)}", "scatter")
+    return figure(f"{name} in time, by part", f"{content}{when}{_legend(keys)}", "scatter")
 
 
-def thumbnails(data: Dataset) -> str:
+def thumbnails(data: Dataset, most: int = THUMBNAILS) -> str:
     """Training images or spectrograms as the network gets them, the classes in turn. A mask follows its image."""
     y, known = data.train.y, data.preprocessing
     if isinstance(data, MaskDataset):
-        rows = np.arange(min(len(y), THUMBNAILS // 2))
+        rows = np.arange(min(len(y), most // 2))
         masks = np.asarray(y[rows]).reshape(len(rows), *data.input_shape[:2], 1) / (len(known.classes) - 1)
         pairs = zip(data.train.x[rows], masks, strict=True)
         return "".join(_thumbnail(image, "image") + _thumbnail(mask, "mask") for image, mask in pairs)
     if data.task == "classes":
-        rows = np.lexsort((y, pd.Series(y).groupby(y).cumcount().to_numpy()))[:THUMBNAILS]
+        rows = np.lexsort((y, pd.Series(y).groupby(y).cumcount().to_numpy()))[:most]
         names = [str(known.classes[each]) for each in y[rows]]
     else:
-        rows = np.arange(min(len(y), THUMBNAILS))
-        names = [", ".join(f"{x:.4g}" for x in each) for each in known.decode_numbers(y[rows])]
+        rows = np.arange(min(len(y), most))
+        names = [", ".join(f"{x:.4g}" for x in each[:4]) for each in known.decode_numbers(y[rows])]
     x = data.augmented(data.train.x[rows], 0)
     if x.ndim == 3:  # time to the right, and the high pitches on top
-        x = (x.swapaxes(1, 2)[:, ::-1, :, None] - x.min()) / (np.ptp(x) or 1)
+        x = x.swapaxes(1, 2)[:, ::-1, :, None]
+    if not isinstance(data, ImageDataset):
+        x = (x - x.min()) / (np.ptp(x) or 1)
     return "".join(map(_thumbnail, x, names))
 
 
@@ -206,6 +208,7 @@ def _axis(*texts: str) -> str:
     return f'<div class="nk-axis">{"".join(f"<span>{escape(text)}</span>" for text in texts)}</div>'
 
 
-def _figure(caption: str, content: str, kind: str) -> str:
+def figure(caption: str, content: str, kind: str) -> str:
+    """`content` is HTML, and `kind` its class."""
     caption = escape(caption)
     return f'<div class="nk-caption" title="{caption}">{caption}</div><div class="nk-{kind}">{content}</div>'
