@@ -33,6 +33,7 @@ def test_a_messy_file_is_mended_and_trained_on_and_another_is_predicted_to_csv(l
     (lab.folder / "later.csv").write_text("tag,depth,length\nfirst,2,9.5\nsecond,,0.5\n")
     (lab.folder / "later-predictions.csv").write_text("precious")
     open_tab(lab, "Predict")
+    lab.button("File", lab.screen.locator(".nk-modes")).click()
     lab.screen.locator(".nk-predicting input[type=file]").set_input_files(lab.folder / "later.csv")
     expect(lab.screen.locator(".nk-predicting")).to_contain_text("Warning: Gaps are filled")
     lab.choose("Columns to keep", "tag")
