@@ -23,6 +23,7 @@ from netkiln.devices import choose
 from netkiln.devices.cpu import compiler
 from netkiln.devices.cpu.library import with_prelude
 from netkiln.devices.cpu.windows import WindowsCompiler
+from netkiln.errors import FileError, OptionError, TooLargeError
 
 X = np.random.default_rng(0).normal(size=(600, 32)).astype("float32")
 TOWNS = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "town": np.where(X[:, 0] > 0, "Łódź", "東京")})
@@ -48,7 +49,7 @@ def until(condition):
 def test_auto_is_cpu_with_the_memory_that_there_is():
     assert choose("auto").name == "cpu"
     assert choose("cpu").memory <= psutil.virtual_memory().total
-    with pytest.raises(nk.TooLargeError):
+    with pytest.raises(TooLargeError):
         nk.Sequential([nk.Dense(40_000)] * 60, input_shape=(40_000,)).predict(np.zeros((1, 40_000)))
 
 
@@ -110,7 +111,7 @@ def test_saving_waits_for_a_reader_but_not_for_ever():
     before = Path("model.nk.h5").read_bytes()
     model.fit(X, X[:, 0], progress=False)
     with open("model.nk.h5", "rb") as held:
-        with pytest.raises(nk.FileError, match="open in a program"):
+        with pytest.raises(FileError, match="open in a program"):
             model.save("model.nk.h5")
         assert (os.listdir(), held.read()) == (["model.nk.h5"], before)
         threading.Timer(0.3, held.close).start()
@@ -120,7 +121,7 @@ def test_saving_waits_for_a_reader_but_not_for_ever():
 
 @pytest.mark.parametrize("name", ["at 12:30.nk.h5", "nul.nk.h5", "COM1.h5", "why?.h5", "model.h5."])
 def test_a_name_that_windows_forbids_is_refused(name):
-    with pytest.raises(nk.FileError, match="Windows"):
+    with pytest.raises(FileError, match="Windows"):
         network("numpy").save(name)
     assert not os.listdir()
 
@@ -130,7 +131,7 @@ def test_an_archive_loses_no_file_and_merges_no_classes(names):
     with zipfile.ZipFile("photos.zip", "w") as archive:
         for name in names:
             archive.writestr(name, b"1")
-    with pytest.raises(nk.FileError, match="with other names"):
+    with pytest.raises(FileError, match="with other names"):
         unpacked("photos.zip")
 
 
@@ -162,7 +163,7 @@ def test_a_sweep_gives_what_fit_gives_and_keeps_its_runs():
     runs = nk.Runs()
     runs.rename(min(Path("runs").iterdir()).name.removesuffix(".nk.h5"), "najlepszy ż")
     assert runs.load("najlepszy ż").predict(X).shape == (600, 1)
-    with pytest.raises(nk.OptionError, match="device"):
+    with pytest.raises(OptionError, match="device"):
         runs.rename("najlepszy ż", "aux")
     assert not list(Path(tempfile.gettempdir()).glob("netkiln-sweep-*"))
 

@@ -31,11 +31,11 @@ typedef unsigned word __attribute__((mode(DI))); /* of 64 bits */
 static struct {
     waiters for_tasks, for_end, for_place;
     long workers;
-    __attribute__((aligned(64))) word ticket; /* in one cache line with what it is a ticket to */
+    __attribute__((aligned(CACHE_LINE))) word ticket; /* in one cache line with what it is a ticket to */
     frame *frame;
     nk_task *run;
-    __attribute__((aligned(64))) long unfinished;
-    __attribute__((aligned(64))) mutex owner;
+    __attribute__((aligned(CACHE_LINE))) long unfinished;
+    __attribute__((aligned(CACHE_LINE))) mutex owner;
 } pool;
 
 #ifndef _WIN32 /* which has no fork, and where a pool of zeros is ready */

@@ -1,5 +1,11 @@
 /* What the runtime needs of the operating system: a clock, locks, and threads. */
 
+#if defined(__APPLE__) && defined(__aarch64__)
+#define CACHE_LINE 128
+#else
+#define CACHE_LINE 64
+#endif
+
 static void serve(long thread); /* what a started thread does */
 
 #ifdef _WIN32
@@ -53,14 +59,19 @@ static void give_way(void) { sched_yield(); }
 static long nanoseconds(void) {
     struct timespec now;
 #ifdef __APPLE__
-    clock_gettime(CLOCK_UPTIME_RAW, &now); /* its CLOCK_MONOTONIC counts whole microseconds */
+    clock_gettime(CLOCK_UPTIME_RAW, &now); /* its CLOCK_MONOTONIC runs on while the lid is closed */
 #else
     clock_gettime(CLOCK_MONOTONIC, &now);
 #endif
     return now.tv_sec * 1000000000L + now.tv_nsec;
 }
 
-static void *begin(void *thread) { return serve((long)thread), NULL; }
+static void *begin(void *thread) {
+#ifdef __APPLE__
+    pthread_set_qos_class_self_np(QOS_CLASS_USER_INITIATED, 0); /* which asks for a performance core */
+#endif
+    return serve((long)thread), NULL;
+}
 
 static int start_thread(long thread) {
     sigset_t all, before; /* signals stay with Python's threads */
