@@ -109,9 +109,20 @@ def as_frame(source: Any) -> pd.DataFrame:
         if not isinstance(source, dict | list | np.ndarray) and not hasattr(source, "__arrow_c_stream__"):
             raise TypeError(f"its type is {type(source).__name__}")
         is_plain = isinstance(source, dict | list | np.ndarray)
-        return _in_native_order(pd.DataFrame(source)) if is_plain else pa.table(source).to_pandas()
+        return _in_native_order(pd.DataFrame(source)) if is_plain else _frame_of_arrow(pa.table(source))
     except (TypeError, ValueError) as error:
         raise DataError(f"A table must be a path or a DataFrame, and this cannot be made one: {error}.") from None
+
+
+def _frame_of_arrow(table: pa.Table) -> pd.DataFrame:
+    """Polars numbers its categories without a sign, which older versions of pyarrow cannot hand to pandas."""
+    signed = [
+        each.with_type(pa.dictionary(pa.int32(), each.type.value_type, each.type.ordered))
+        if pa.types.is_dictionary(each.type)
+        else each
+        for each in table.schema
+    ]
+    return table.cast(pa.schema(signed, table.schema.metadata)).to_pandas()
 
 
 def _in_native_order(frame: pd.DataFrame) -> pd.DataFrame:
