@@ -1,10 +1,13 @@
-"""The layers inside blocks, found from the options that a block declares, and a tree of them that can be edited."""
+"""The layers inside blocks, and a tree of them that can be edited."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from netkiln.layers import Layer
+from netkiln.layers.paths import Address as Address
+from netkiln.layers.paths import PathKey as PathKey
+from netkiln.layers.paths import Place as Place
+from netkiln.layers.paths import every_path
 from netkiln.layers.pretrained import Pretrained
 from netkiln.layers.recurrent import Bidirectional
 from netkiln.layers.submodel import Submodel
@@ -13,33 +16,12 @@ from netkiln.network.ports import InputShape
 from netkiln.options import options_of
 
 
-class PathKey(NamedTuple):
-    """One path of a block: the option that holds it, and its number where the option holds several."""
-
-    option: str
-    branch: int | None = None
-
-
-# From the top of the stack to one path: at each level the block's index, and which of its paths. () is the stack.
-Address = tuple[tuple[int, PathKey], ...]
-Place = tuple[Address, int]  # of one layer
 Origins = Mapping[Place, str]  # for a layer that comes from a trained network, its name there
 
 
 def paths_of(layer: Layer) -> dict[PathKey, Sequence[Layer]]:
     """In the order of `Outline.inner`. Empty for a layer that is not a block, and for an inner model."""
-    return {} if isinstance(layer, Submodel) else _every_path(layer)
-
-
-def _every_path(layer: Layer) -> dict[PathKey, Sequence[Layer]]:
-    paths: dict[PathKey, Sequence[Layer]] = {}
-    for option in options_of(type(layer)):
-        value = getattr(layer, option.name)
-        if option.kind == "stack" and value is not None:  # as in Masking(), which then holds no layers
-            paths[PathKey(option.name)] = value
-        elif option.kind == "stacks":
-            paths |= {PathKey(option.name, number): each for number, each in enumerate(value)}
-    return paths
+    return {} if isinstance(layer, Submodel) else every_path(layer)
 
 
 def layers_at(layers: Sequence[Layer], address: Address) -> list[Layer]:
@@ -54,7 +36,7 @@ def every_layer(
     """Each one, followed by those inside it."""
     for index, layer in enumerate(layers):
         yield (address, index), layer
-        for key, path in (_every_path if in_models else paths_of)(layer).items():
+        for key, path in (every_path if in_models else paths_of)(layer).items():
             yield from every_layer(path, (*address, (index, key)), in_models=in_models)
 
 

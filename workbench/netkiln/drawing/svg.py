@@ -11,12 +11,17 @@ from numpy.typing import NDArray
 INK = "#808080"  # reads on light and on dark
 # Blue and orange stay apart for colour-blind readers, on light and on dark.
 BLUE, ORANGE, GREY = "#2b8cd6", "#e68a00", "#999999"
+CLASS_COLOURS = (BLUE, "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#d6c800", "#aa4499", "#999933", GREY)
 LEFT, TOP, BOTTOM = 56, 22, 20
 MOST_WIDTH, LETTER_WIDTH = 1120, 6
 
 
 def shortened(words: str, most: int) -> str:
     return words if len(words) <= most else f"{words[: most - 1]}…"
+
+
+def escaped(words: str) -> str:
+    return escape("".join(filter(str.isprintable, words)))  # XML cannot hold a control character
 
 
 class Canvas:
@@ -26,7 +31,7 @@ class Canvas:
         self.size, self.parts = size, list[str]()
 
     def text(self, x: float, y: float, anchor: str, words: str, colour: str = INK, *, turn: int = 0) -> None:
-        words = escape("".join(filter(str.isprintable, words)))  # XML cannot hold a control character
+        words = escaped(words)
         turned = f' transform="rotate({turn} {x:g} {y:g})"' * bool(turn)
         self.parts.append(f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}" fill="{colour}"{turned}>{words}</text>')
 

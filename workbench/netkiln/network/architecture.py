@@ -47,6 +47,12 @@ class Architecture:
         return self if self.inputs else replace(self, inputs=(InputSpec(checked_shape(shape)),))
 
     def build(self, tie: Tie | None = None) -> Network:
+        network, fault = self.built_as_far_as_possible(tie)
+        if fault:
+            raise fault
+        return network
+
+    def built_as_far_as_possible(self, tie: Tie | None = None) -> tuple[Network, Exception | None]:
         """Sequences from different inputs may differ in length, unless a layer needs them step by step."""
         times = {i: time_axis(n) for n, i in enumerate(i for i, x in enumerate(self.inputs) if x.shape[0] is None)}
         while True:
@@ -61,13 +67,15 @@ class Architecture:
                 for i, (shape, name, is_whole) in enumerate(self.inputs)
             ]
             network = Network(ports, self.dtype, tie)
-            if self.wiring is None:
-                network.builder.tie_up(self.whole_wiring, None)
-                return network.extend(self.layers)
             try:
-                return network.connect(self.layers, self.wiring)
+                if self.wiring is not None:
+                    return network.connect(self.layers, self.wiring), None
+                network.builder.tie_up(self.whole_wiring, None)
+                return network.extend(self.layers), None
             except LengthsDiffer as found:
                 times = {i: found.times[0] if each in found.times else each for i, each in times.items()}
+            except Exception as fault:  # a user's own layer may raise anything
+                return network, fault
 
     @property
     def whole_wiring(self) -> Wiring:

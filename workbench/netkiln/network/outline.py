@@ -1,6 +1,6 @@
-"""The shapes and sizes of a stack that is still being edited, and so may be wrong."""
+"""The shapes and sizes of a network that is still being edited, and so may be wrong."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from netkiln.errors import NetkilnError
@@ -9,6 +9,7 @@ from netkiln.graph.sizes import Dim, evaluate, product
 from netkiln.graph.tensor import in_order
 from netkiln.layers.base import Layer
 from netkiln.layers.context import Context, entries
+from netkiln.network.architecture import Architecture
 from netkiln.network.network import Network
 from netkiln.network.ports import InputShape, open_shape
 from netkiln.network.sites import Site
@@ -23,6 +24,8 @@ class Outline:
     weights: int
     error: str | None = None
     inner: tuple["Outline", ...] = ()  # a block's layers, path after path, as far as they could be built
+    several: Mapping[int | str, InputShape] = field(default_factory=dict)  # the shapes, if it gives several values
+    shares: str = ""  # the name of an earlier call, whose weights it has
 
 
 def outline(layers: Sequence[Layer], input_shape: InputShape | None) -> list[Outline]:
@@ -37,10 +40,26 @@ def outline(layers: Sequence[Layer], input_shape: InputShape | None) -> list[Out
         try:
             network.extend([layer])
         except Exception as fault:  # a user's own layer may raise anything, and its card should show it
-            error = str(fault) if isinstance(fault, NetkilnError) else f"{type(fault).__name__}: {fault}"
+            error = _in_words(fault)
         sites = network.sites[first:]
         result.append(_outline(sites[0], error) if sites else Outline(network.builder.name_for(layer), None, 0, error))
     return result
+
+
+def outline_calls(plan: Architecture) -> list[Outline]:
+    """The same for each call of a graph."""
+    calls = plan.whole_wiring.calls
+    network, fault = plan.built_as_far_as_possible() if plan.inputs else (Network((), "float32"), None)
+    found = outline_built(network, fault and _in_words(fault))
+    return found + [Outline(network.builder.name_for(plan.layers[x.layer]), None, 0) for x in calls[len(found) :]]
+
+
+def outline_built(network: Network, error: str | None = None) -> list[Outline]:
+    return [_outline(x, error if x.outputs is None else None) for x in network.sites if x.parent is None]
+
+
+def _in_words(fault: Exception) -> str:
+    return str(fault) if isinstance(fault, NetkilnError) else f"{type(fault).__name__}: {fault}"
 
 
 def _outline(site: Site, error: str | None) -> Outline:
@@ -48,7 +67,11 @@ def _outline(site: Site, error: str | None) -> Outline:
     inner = tuple(_outline(each, error if each.output_shape is None else None) for each in children)
     if error or site.output_shape is None:
         return Outline(site.name, None, 0, None if any(each.output_shape is None for each in inner) else error, inner)
-    return Outline(site.name, open_shape(site.output_shape), site.weight_count, None, inner)
+    given = entries(site.outputs)
+    keys = site.outputs if isinstance(site.outputs, dict) else range(len(given))
+    several = {key: open_shape(each.shape[1:]) for key, each in zip(keys, given, strict=True)}
+    shares = site.first.name if site.repeats and site.first.weight_count else ""
+    return Outline(site.name, open_shape(site.output_shape), site.weight_count, None, inner, several, shares)
 
 
 def multiply_adds(layers: Sequence[Layer], input_shape: InputShape, length: int) -> dict[str, int]:

@@ -85,16 +85,22 @@ def _dead_units(probe: Probe, now: Moment) -> str:
     )
 
 
-def _vanishing(probe: Probe, now: Moment) -> str:
-    """Only layers on the way to one loss compare: another loss may be in other units, and an output may have none."""
+def vanished(probe: Probe, now: Moment) -> dict[str, tuple[str, float]]:
+    """For each layer that the gradient hardly reaches: the last layer, and which share of that one's gradient it gets.
+
+    Only layers on the way to one loss compare: another loss may be in other units, and an output may have none.
+    """
     norms = probe.step(now).gradient
     routes = ([name for name in route if name in norms] for route in probe.routes)
-    pairs = [(x[0], x[-1]) for x in routes if x and norms[x[0]] < _VANISHED * norms[x[-1]]]
-    if not pairs:
+    pairs = ((name, x[-1]) for x in routes if x and norms[x[0]] < _VANISHED * norms[x[-1]] for name in x)
+    return {name: (last, norms[name] / norms[last]) for name, last in pairs if norms[name] < _VANISHED * norms[last]}
+
+
+def _vanishing(probe: Probe, now: Moment) -> str:
+    if not (found := vanished(probe, now)):
         return ""
-    first, last = pairs[0]
-    small, large = norms[first], norms[last]
-    size = f"{large / small:,.0f} times smaller than at {last}" if small > 1e-9 * large else "next to nothing"
+    first, (last, share) = next(iter(found.items()))
+    size = f"{1 / share:,.0f} times smaller than at {last}" if share > 1e-9 else "next to nothing"
     return (
         f"The gradient vanishes: at {first} it is {size}, so the first layers hardly learn. "
         "Use relu in place of sigmoid or tanh, fewer layers, BatchNorm, or Residual blocks."

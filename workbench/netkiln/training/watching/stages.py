@@ -64,19 +64,24 @@ class Stages:
         """Those of the outermost layers that have the shape of one of these arrays."""
         return [x for x in self.listed if not x.site.parent and any(x.shape == each.shape for each in ports)]
 
-    def values(self, moment: Moment, rows: range, stages: Sequence[Stage]) -> Arrays:
+    def values(self, moment: Moment, rows: range, stages: Sequence[Stage], *, compiles: bool = True) -> Arrays:
         """For those rows of the sample, with their padding."""
-        sample, names = self._sample, tuple(each.name for each in stages)
+        sample = self._sample
         given: dict[str, NDArray[Any]] = sample.taken(rows)
         if sample.feed.aim.own_step:
             # A step may need a whole batch. Its noise depends on the first row alone, so pictures can be compared.
             batch = (rows.start + np.arange(max(len(rows), self._batch))) % len(sample)
             given = sample.taken(batch) | {"key": np.array([rows.start], "int32")}
+        return {name: x[: len(rows)] for name, x in self.values_for(moment, given, stages, compiles=compiles).items()}
+
+    def values_for(self, moment: Moment, given: Arrays, stages: Sequence[Stage], *, compiles: bool = True) -> Arrays:
+        """For any rows."""
+        names = tuple(each.name for each in stages)
 
         def trace() -> Traced:
             return Traced.showing({x.name: tensor for x, tensor in self._traced().items() if x.name in names})
 
-        return {name: x[: len(rows)] for name, x in self._twin.run(("stages", names), trace, moment, given).items()}
+        return self._twin.run(("stages", names), trace, moment, given, compiles=compiles)
 
     def _traced(self) -> dict[Stage, Tensor]:
         feed, outputs = self._sample.feed, list[Tensor]()

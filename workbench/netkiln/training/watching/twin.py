@@ -52,12 +52,19 @@ class Twin:
         self._interpreted: defaultdict[Hashable, float] = defaultdict(float)
 
     def run(
-        self, key: Hashable, trace: Callable[[], Traced], moment: Moment, given: Mapping[str, Any], flat: str = ""
+        self,
+        key: Hashable,
+        trace: Callable[[], Traced],
+        moment: Moment,
+        given: Mapping[str, Any],
+        flat: str = "",
+        *,
+        compiles: bool = True,
     ) -> dict[Any, Any]:
         """The program's results for the rows of `given`; and, with all rows as one batch, the array `flat`."""
         network, rows = self.network, len(given["x"])
         sizes = sizes_of(network.inputs, given)
-        with self.at(moment, key, rows, sizes) as state:
+        with self.at(moment, key, rows, sizes, compiles) as state:
             compiled, upload = Compiled.of(state, key, trace), state.device.upload
             records = Records(state, compiled.traced, rows, sizes)
             arrays = {name: upload(each) for name, each in {**given, "order": np.arange(rows, dtype="int32")}.items()}
@@ -69,11 +76,11 @@ class Twin:
             return records.shown() | {name: x.read() for name, x in whole.items()}
 
     @contextlib.contextmanager
-    def at(self, moment: Moment, job: Hashable, rows: int, sizes: Sizes) -> Iterator[State]:
+    def at(self, moment: Moment, job: Hashable, rows: int, sizes: Sizes, compiles: bool = True) -> Iterator[State]:
         """A state with that moment's numbers, on the device that suits the job."""
         work = rows * row_work(self.network, sizes) + sum(_steps(self.network, sizes).values()) * _STEP_WORK
         patience = _INTERPRETED_SECONDS * max(len(self.network.sites) / _FEW_LAYERS, 1)
-        state = self.state(compiled=work > _SMALL_JOB or self._interpreted[job] > patience)
+        state = self.state(compiled=compiles and (work > _SMALL_JOB or self._interpreted[job] > patience))
         began, working = time.perf_counter(), time.thread_time()
         state.restore(moment.arrays)
         yield state
