@@ -25,12 +25,13 @@ from netkiln_widgets.controls.elements import (
 )
 from netkiln_widgets.controls.forms import Form, label_of, summary_of
 from netkiln_widgets.panes.facts import labelled, size_words
-from netkiln_widgets.panes.graph import folded_layers
+from netkiln_widgets.panes.inner_layers import folded_layers
 from netkiln_widgets.panes.layer_edits import LayerEdits
 from netkiln_widgets.panes.pretrained import BaseFields
-from netkiln_widgets.state.fixes import Fix, fix_for
+from netkiln_widgets.state.fixes import Fix
 from netkiln_widgets.state.nesting import Address, PathKey, Place, is_frozen, is_within, paths_of
 
+MOST_CARDS = 24  # of one path at a time, since each is dozens of widgets
 _NOT_IN_FORM = ("name", "trainable", "enabled", "wiring")
 
 
@@ -38,6 +39,9 @@ class Surroundings(NamedTuple):
     """What a card takes from the stack and the blocks around it."""
 
     input_shape: InputShape | None
+    fix: Fix | None  # for the layer that has an error
+    selected: Place | None  # in the diagram
+    wanted: Place | None  # a layer whose card has to be among those that are shown
     costs: Mapping[str, int]  # each layer's multiply-adds, by its name
     moved: tuple[Place, int] | None  # where an arrow has just put a layer, and which way
     frozen: bool = False
@@ -55,29 +59,68 @@ class CardList:
         self.shapes: list[InputShape] = []  # the known ones that pass along this path
         self.title = "the network"
         self.added: int | None = None  # the index of a layer that was added last, whose card is pointed out
+        self.first = self.count = 0  # the index of the first layer that has a card, and how many layers there are
         self.widget = _identified(column([], "list"))
+        self.pager: Pager | None = None
 
     def show(self, layers: Sequence[Layer], outlines: Iterator[Outline], around: Surroundings) -> None:
         # A card keeps its place, and with it the keyboard's focus, as long as its layer's type does.
-        old = dict(enumerate(self.cards))
+        old, shown = {each.index: each for each in self.cards}, self._shown(len(layers), around.wanted)
         self.cards = [
             old[index] if index in old and old[index].form.cls is type(layer) else Card(type(layer), index, self)
             for index, layer in enumerate(layers)
+            if index in shown
         ]
-        shapes = [around.input_shape]
-        for card, layer in zip(self.cards, layers, strict=True):
-            facts = next(outlines, None) or Outline(layer.name or snake_case(type(layer).__name__), None, 0)
-            card.show(layer, facts, around._replace(input_shape=shapes[-1]))
+        facts = [next(outlines, None) or Outline(x.name or snake_case(type(x).__name__), None, 0) for x in layers]
+        shapes = [around.input_shape, *(each.output_shape for each in facts)]
+        for card in self.cards:
+            card.show(layers[card.index], facts[card.index], around._replace(input_shape=shapes[card.index]))
             set_class(card.widget, "added", card.index == self.added)
-            shapes.append(facts.output_shape)
         self.shapes = [shape for shape in shapes if shape is not None]
-        set_children(self.widget, [card.widget for card in self.cards])
+        self.pager = (self.pager or Pager(self)) if len(layers) > MOST_CARDS else None
+        set_children(self.widget, [card.widget for card in self.cards] + ([self.pager.shown()] if self.pager else []))
+
+    def _shown(self, count: int, wanted: Place | None) -> range:
+        address, depth = self.edits.address, len(self.edits.address)
+        if wanted and wanted[0][:depth] == address:
+            index = wanted[0][depth][0] if wanted[0][depth:] else wanted[1]
+            self.first = self.first if 0 <= index - self.first < MOST_CARDS else index - MOST_CARDS // 2
+        self.first, self.count = max(min(self.first, count - MOST_CARDS), 0), count
+        return range(self.first, self.first + MOST_CARDS)
 
     def every_list(self) -> Iterator["CardList"]:
         yield self
         for card in self.cards:
             for path in card.paths.values():
                 yield from path.list.every_list()
+
+
+class Pager:
+    """Under the cards of a long path."""
+
+    def __init__(self, owner: CardList) -> None:
+        self.owner, self.words = owner, Words("", "quiet")
+        self.earlier, self.later = (
+            button(
+                "",
+                f"Show {which} layers",
+                partial(owner.edits.experiment.attempt, self._turn, way),
+                "icon",
+                "repeats",
+                icon=icon,
+            )
+            for which, way, icon in (("earlier", -1, "chevron-up"), ("later", 1, "chevron-down"))
+        )
+        self._widget = row([self.words, self.earlier, self.later], "pager")
+
+    def shown(self) -> lazy_widgets.Box:
+        first, count = self.owner.first, self.owner.count
+        self.words.show(f"Layers {first + 1:,} to {first + MOST_CARDS:,} of {count:,}")
+        self.earlier.disabled, self.later.disabled = not first, first + MOST_CARDS == count
+        return self._widget
+
+    def _turn(self, way: int) -> None:
+        self.owner.first += way * MOST_CARDS
 
 
 class Card:
@@ -139,18 +182,14 @@ class Card:
         self.form.show(layer)
         self.name.value, self.name.placeholder = layer.name or "", outline.name
         setup, place = self.owner.edits.experiment.setup, (self.owner.edits.address, self.index)
-        last = self.index == len(self.owner.cards) - 1
+        last = self.index == self.owner.count - 1
         ends = last and not place[0] and setup.data is not None and not setup.obstacle
         axis = ["classes" if setup.data and setup.data.task == "classes" else "targets"] * ends
         self.output.show("Switched off" if off else f"→ {labelled(outline.output_shape, *axis)}")
         self.facts.show(size_words(outline.weights, around.costs.get(outline.name, 0), frozen=frozen))
         self.kept.show("kept" if setup.weights and outline.name in setup.weights.origin.kept else "")
         self.error.show(self.refusal or outline.error or "")
-        if self._fix[0] != (setup.design, setup.loaded):
-            self._fix = (
-                (setup.design, setup.loaded),
-                fix_for(setup, place, around.input_shape) if outline.error and around.input_shape else None,
-            )
+        self._fix = (setup.design, setup.loaded), around.fix if outline.error else None
         self.fix.description = fix.label if (fix := self._fix[1]) else ""
         set_visible(self.fix, fix and not self.refusal)
         self.freeze.tooltip = "Unfreeze the weights" if is_frozen(layer) else "Freeze the weights"
@@ -171,6 +210,12 @@ class Card:
         self.up.disabled, self.down.disabled = self.index == 0 and not place[0], last and not place[0]
         self.up.tooltip = "Move up, out of the block" if self.index == 0 and place[0] else "Move up"
         self.down.tooltip = "Move down, out of the block" if last and place[0] else "Move down"
+        for each in (self.up, self.down):
+            set_visible(each, place[0] or not setup.design.is_graph)
+        if layer.joins and not layer.nests:
+            for each in (self.switch, self.duplicate):
+                set_visible(each, False)
+        set_class(self.widget, "selected", around.selected == place)
         unsuited = last and not place[0] and setup.faults.mismatch
         set_class(self.widget, "faulty", outline.error or unsuited)
 
@@ -185,11 +230,12 @@ class Card:
         set_children(self._paths, [path.widget for path in self.paths.values()])
 
     def offer_paths(self, lists: Sequence[CardList]) -> None:
-        here = self.owner.edits.address
+        here, is_graph = self.owner.edits.address, self.owner.edits.experiment.setup.design.is_graph
         paths: list[tuple[str, Address | None]] = [
             (each.title, each.edits.address)
             for each in lists
             if each is not self.owner and not is_within(each.edits.address, (here, self.index))
+            if not is_graph or (here and each.edits.address)
         ]
         set_choices(self.move_to, [(f"{self.owner.title} (here)", None), *paths], None)
         set_visible(self.move_to, paths)

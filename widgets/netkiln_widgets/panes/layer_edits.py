@@ -15,6 +15,11 @@ from netkiln_widgets.state.nesting import Address, Node, PathKey, Place, Tree, i
 from netkiln_widgets.state.recurrence import is_recurrent, with_every_step
 
 
+def new_layer(cls: type[Layer]) -> Layer:
+    new = cls(**starting_values(cls))
+    return new.replace(layer=LSTM(**starting_values(LSTM))) if cls is Bidirectional else new
+
+
 class LayerEdits:
     """The edits of one path of an experiment's layers. All but freezing make a new model."""
 
@@ -58,6 +63,8 @@ class LayerEdits:
         """
         if is_within(address, (self.address, index)):
             raise OptionError("A block cannot move into itself.")
+        if self.experiment.setup.design.is_graph and not (address and self.address):
+            raise OptionError("The layers of a graph have no order to move in. Change its arrows in the diagram.")
         with self._editing() as (tree, nodes):
             target = tree.at(address)
             stays_last = not address and target is not nodes and not self.experiment.setup.obstacle and len(target) > 1
@@ -65,23 +72,21 @@ class LayerEdits:
             target.insert(before - (target is nodes and before > index), nodes.pop(index))
 
     def duplicate(self, index: int) -> None:
-        with self._editing() as (_, nodes):
+        with self._editing() as (tree, nodes):
             copy = Node.of(nodes[index].layer)
             for each in copy.every_node():
                 each.layer = each.layer.replace(name=None)
-            nodes.insert(index + 1, Node.of(copy.made()))
             if is_recurrent([copy.layer]):  # which has to pass a sequence on to its copy
                 nodes[index].give(with_every_step(nodes[index].layer))
+            tree.insert_after(self.address, index, Node.of(copy.made()))
 
     def remove(self, index: int) -> None:
-        with self._editing() as (_, nodes):
-            del nodes[index]
+        with self._editing() as (tree, _):
+            tree.remove(self.address, index)
 
     def add(self, cls: type[Layer]) -> int:
         """Returns the new layer's index."""
-        layers, new = self.layers, cls(**starting_values(cls))
-        if cls is Bidirectional:
-            new = new.replace(layer=LSTM(**starting_values(LSTM)))
+        layers, new = self.layers, new_layer(cls)
         index = len(layers) if self.address else self._place_for(new)
         with self._editing() as (_, nodes):
             nodes.insert(index, Node.of(with_every_step(new) if is_recurrent(layers[index:]) else new))

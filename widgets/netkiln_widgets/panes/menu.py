@@ -17,7 +17,18 @@ UNFIT = "For other shapes of input"
 
 
 def menu_rows(shapes: Sequence[InputShape], add: Callable[[type[Layer]], None]) -> list[ipw.Widget]:
-    """A row for each family. The layers that take none of `shapes` are set apart at the end."""
+    return [
+        row(
+            [Words(family, "quiet"), *(button(cls.__name__, summary_of(cls), partial(add, cls)) for cls in classes)],
+            "form",
+            "unfit" if family == UNFIT else "family",
+        )
+        for family, classes in families_for(shapes).items()
+    ]
+
+
+def families_for(shapes: Sequence[InputShape]) -> dict[str, list[type[Layer]]]:
+    """The layers that take none of `shapes` are set apart at the end."""
     families: dict[str, list[type[Layer]]] = {Layer.family: [], Dense.family: []}
     unfit = []
     for cls in (LAYERS[name] for name in LAYERS if LAYERS[name].family):
@@ -25,15 +36,7 @@ def menu_rows(shapes: Sequence[InputShape], add: Callable[[type[Layer]], None]) 
             families.setdefault(cls.family, []).append(cls)
         else:
             unfit.append(cls)
-    return [
-        row(
-            [Words(family, "quiet"), *(button(cls.__name__, summary_of(cls), partial(add, cls)) for cls in classes)],
-            "form",
-            "unfit" if family == UNFIT else "family",
-        )
-        for family, classes in {**families, UNFIT: unfit}.items()
-        if classes
-    ]
+    return {family: classes for family, classes in {**families, UNFIT: unfit}.items() if classes}
 
 
 def _fits(cls: type[Layer], shapes: Sequence[InputShape]) -> bool:

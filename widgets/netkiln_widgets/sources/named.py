@@ -15,7 +15,7 @@ from netkiln.data.report import Report, quoted
 from netkiln.data.splits import Splitter
 from netkiln.errors import DataError
 from netkiln.formats.script import Call, Raw, statement
-from netkiln_widgets.sources.kinds import Source, from_notebook, in_script, uploaded
+from netkiln_widgets.sources.kinds import ArraySource, Source, from_notebook, in_script, uploaded
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -68,7 +68,7 @@ class NamedSource(Source):
         if not self.ports.inputs:
             raise DataError(
                 f"{self.name} holds named arrays, which are for an nk.Model with inputs and outputs of those names. "
-                "Open such a model, or give the workbench a pair of arrays (x, y)."
+                "Open such a model, add an input or an output in the diagram, or give the workbench a pair (x, y)."
             )
         whole, report = NamedPart(*self._arrays()), Report()
         report.note("The arrays are used as they are, without scaling. Their rows are split at random.")
@@ -152,6 +152,39 @@ class NamedSource(Source):
         for name, count in (each for each in others if each[1] != rows):
             raise DataError(f"Every array needs as many rows, but {first!r} has {rows:,} and {name!r} has {count:,}.")
         return x, y
+
+
+def arrays_on_offer(source: Source | None) -> dict[str, tuple[int, ...]]:
+    """The shape of a row of each array that an input or an output could be named after."""
+    if isinstance(source, NamedSource):
+        held = {**source._holders[0], **source._holders[1]}
+        shapes = (
+            held if isinstance(source.origin, Path) else {x: getattr(each, "shape", ()) for x, each in held.items()}
+        )
+    else:
+        shapes = dict(ArrayFile(path).shapes) if (path := _file_of_several(source)) else {}
+    return {name: tuple(shape[1:]) or (1,) for name, shape in shapes.items() if shape and isinstance(name, str)}
+
+
+def array_on_offer(source: Source | None, name: str) -> NDArray[Any]:
+    if isinstance(source, NamedSource) and not isinstance(source.origin, Path):
+        return _rows_of_numbers(name, {**source._holders[0], **source._holders[1]}[name])
+    return _rows_of_numbers(name, ArrayFile(_file_of_several(source)).load(name))
+
+
+def usual_arrays(source: Source | None) -> tuple[str, str] | None:
+    """Of those on offer, the two that a stack takes, or else would most likely take, as its input and its target."""
+    if len(names := list(arrays_on_offer(source))) < 2:
+        return None
+    first = ArrayFile(path).find("inputs") if (path := _file_of_several(source)) else None
+    last = source.target if isinstance(source, ArraySource) else None
+    last = last or (ArrayFile(path).find("target") if path else None) or next(x for x in names[::-1] if x != first)
+    return first or next(each for each in names if each != last), last
+
+
+def _file_of_several(source: Source | None) -> Path | None:
+    path = source.origin if isinstance(source, NamedSource) else source.x if isinstance(source, ArraySource) else None
+    return path if isinstance(path, Path) and path.suffix.lower() != ".npy" else None
 
 
 def inputs_in(path: Path, names: Sequence[str]) -> Arrays:

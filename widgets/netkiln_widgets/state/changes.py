@@ -10,6 +10,7 @@ from netkiln.errors import StateError
 from netkiln.recipes.templates import Template, template_for
 from netkiln.training.hit_rates import HIT_RATES
 from netkiln_widgets.sources.kinds import SampleSource, Source
+from netkiln_widgets.sources.named import NamedArrays, NamedSource
 from netkiln_widgets.sources.opening import suited_to
 from netkiln_widgets.sources.precedent import EarlierChoices
 from netkiln_widgets.state.design import Design
@@ -80,11 +81,14 @@ def with_positive(old: Setup, label: Label, device: str) -> Setup:
 
 def with_layers(old: Setup, tree: Tree, device: str) -> Setup:
     """With a new model, which keeps the trained weights that still fit."""
-    (layers, origins), legacy = tree.made(), old.legacy
-    is_output = bool(tree.nodes) and tree.nodes[-1] is tree.output
-    design = old.design.with_layers(layers, edited=True, ends_in_output=is_output)
-    new = old.untrained(legacy and legacy._replace(origins=origins), design=design).built(device)
-    return new if new.obstacle else replace(new, design=replace(design, ends_in_output=True))
+    design, loaded, legacy = old.design.with_tree(tree), old.loaded, old.legacy
+    heritage = legacy and legacy._replace(origins=tree.made()[1])
+    if tree.links and loaded.source and (source := suited_to(loaded.source, design.ports)) is not loaded.source:
+        loaded = LoadedData.of(source)  # its inputs or its outputs have changed
+        if heritage and not (isinstance(old.rows, NamedArrays) and isinstance(source, NamedSource)):
+            heritage = heritage.only(heritage.donor.imported.__contains__)  # the rows are split and scaled anew
+    new = old.untrained(heritage, design=design, loaded=loaded).built(device)
+    return new if new.obstacle else replace(new, design=replace(design.following(new.rows), ends_in_output=True))
 
 
 def with_model(old: Setup, model: nk.Model, origin: Origin, journal: Journal, lesson: Lesson | None = None) -> Setup:

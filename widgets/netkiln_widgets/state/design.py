@@ -11,13 +11,16 @@ from netkiln.data import Dataset
 from netkiln.errors import NetkilnError
 from netkiln.layers import Layer
 from netkiln.layers.pretrained import suited
+from netkiln.layers.wiring import Wiring
 from netkiln.model.loading import model_of
 from netkiln.network.architecture import Architecture, InputSpec
-from netkiln.network.ports import InputShape
+from netkiln.network.outline import Outline
+from netkiln.network.ports import InputShape, numbered
 from netkiln.recipes.templates import Template
 from netkiln.training.optimizers import ByLayer
 from netkiln.training.settings import Settings
-from netkiln_widgets.sources.named import PortNames
+from netkiln_widgets.sources.named import NamedArrays, PortNames
+from netkiln_widgets.state.nesting import Tree, graph_outlines, outlines_of
 
 _EMPTY = Architecture((), (), "float32")
 
@@ -32,6 +35,7 @@ class Design:
     ends_in_output: bool = True  # the last layer was meant as the output, and a fix may replace it
     # The options of `fit` that only Python can set: a step, and losses, weights or optimizers by name.
     in_code: Mapping[str, Any] = field(default_factory=dict)
+    wired_here: bool = False  # a graph that was made or changed on the screen, whose inputs follow the data
 
     @classmethod
     def of(cls, model: nk.Model) -> Self:
@@ -53,7 +57,7 @@ class Design:
 
     @property
     def is_graph(self) -> bool:
-        """Whether its layers are tied to their places, so that they cannot be edited as a stack."""
+        """Whether a list of its layers does not say how they are connected."""
         return self.architecture.wiring is not None or bool(self.architecture.shared)
 
     @cached_property
@@ -61,9 +65,15 @@ class Design:
         """Of a graph, which can be given arrays by these names."""
         if not self.is_graph:
             return None
-        network = self.for_input(()).build()
+        (network, fault), wiring = self.for_input(()).built_as_far_as_possible(), self.architecture.whole_wiring
         inputs, outputs = (tuple(each.name for each in ports) for ports in (network.inputs, network.outputs))
-        return PortNames(inputs, outputs, not (self.step or network.adds_losses))
+        if fault:
+            outputs = wiring.names or tuple(numbered("output", i) for i in range(len(wiring.outputs)))
+        return PortNames(inputs, outputs, not (self.step or (not fault and network.adds_losses)))
+
+    def outlines(self, shape: InputShape | None) -> list[Outline]:
+        """Of each layer. `shape` is that of a stack's input."""
+        return graph_outlines(self.for_input(())) if self.is_graph else outlines_of(self.layers, shape)
 
     @property
     def several_ports(self) -> PortNames | None:
@@ -74,6 +84,44 @@ class Design:
     def with_layers(self, layers: Sequence[Layer], **changes: Any) -> Self:
         unbuilt = tuple(each.replace() for each in layers)
         return replace(self, architecture=replace(self.architecture, layers=unbuilt), **changes)
+
+    def with_tree(self, tree: Tree) -> Self:
+        """A graph that has become a plain chain is a stack again."""
+        is_output = bool(layers := tree.made()[0]) and tree.nodes[-1] is tree.output
+        new = self.with_layers(layers, edited=True, ends_in_output=is_output)
+        if (links := tree.links) is None:
+            return new
+        wiring, inputs = links.wiring(), tuple(each.port for each in links.inputs)
+        usual = "input" if self.is_graph else links.first_names.get(links.inputs[0])
+        is_chain = replace(wiring, shared=()) == Wiring.chain(len(layers)) and inputs[0].name == usual
+        plan = replace(new.architecture, inputs=inputs, wiring=wiring, shared=())
+        if is_chain:
+            plan = replace(
+                plan, inputs=inputs if self.is_graph else self.architecture.inputs, wiring=None, shared=wiring.shared
+            )
+        # What Python has set by an output's name follows that output.
+        names = {was: x.port.name if x in links.outputs else "" for x, was in links.first_names.items() if x.sources}
+        in_code = dict(self.in_code)
+        for option in in_code.keys() & {"loss", "metrics", "loss_weights"} if not self.step else ():
+            kept = {name: each for was, each in in_code.pop(option).items() if (name := names.get(was, was))}
+            in_code |= {option: kept} if kept and wiring.names else {}
+        return replace(new, architecture=plan, in_code=in_code, wired_here=True)
+
+    def following(self, rows: Dataset | NamedArrays | None) -> Self:
+        """With inputs of the data's shapes, if it was wired here. An axis of any length stays so."""
+        inputs = self.architecture.inputs
+        if not (self.wired_here and self.is_graph) or self.step or rows is None:
+            return self
+        if isinstance(rows, Dataset):
+            shapes = [(self.suited_to(rows)[1] or rows).input_shape] if len(inputs) == 1 else [x.shape for x in inputs]
+        else:
+            found = [rows.train.x[x.name].shape[1:] or (1,) if x.name in rows.train.x else x.shape for x in inputs]
+            shapes = [
+                (x.shape[0] and y[0], *y[1:]) if len(x.shape) == len(y) else y
+                for x, y in zip(inputs, found, strict=True)
+            ]
+        new = tuple(each._replace(shape=tuple(shape)) for each, shape in zip(inputs, shapes, strict=True))
+        return self if new == inputs else replace(self, architecture=replace(self.architecture, inputs=new))
 
     def suited_to(self, data: Dataset | None) -> tuple[Self, Dataset | None]:
         """With the data as its layers take it. A pretrained base may refuse it."""

@@ -158,10 +158,10 @@ class Editing:
 
     def set_layers(self, tree: Tree) -> None:
         self._refuse_during_auto()
-        if self.setup.design.is_graph:
-            raise StateError("The layers of a graph are edited in Python.")
-        (layers, origins), (was, came_from) = tree.made(), self.setup.tree().made()
-        if origins != came_from or [each.to_config() for each in layers] != [each.to_config() for each in was]:
+        new, old = (
+            (self.setup.design.with_tree(x).architecture.to_config(), x.made()[1]) for x in (tree, self.setup.tree())
+        )
+        if new != old:
             self.show(changes.with_layers(self.settled(), tree, self.device))
 
     def freeze_or_unfreeze(self, place: Place, blocks: int | str | None = None) -> None:

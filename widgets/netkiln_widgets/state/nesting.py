@@ -11,10 +11,11 @@ from netkiln.layers.paths import every_path
 from netkiln.layers.pretrained import Pretrained
 from netkiln.layers.recurrent import Bidirectional
 from netkiln.layers.submodel import Submodel
-from netkiln.network.outline import Outline, outline
+from netkiln.network.architecture import Architecture
+from netkiln.network.outline import Outline, outline, outline_calls
 from netkiln.network.ports import InputShape
 from netkiln.options import options_of
-
+from netkiln_widgets.state.links import Links
 
 Origins = Mapping[Place, str]  # for a layer that comes from a trained network, its name there
 
@@ -70,6 +71,15 @@ def set_frozen(layer: Layer, frozen: bool) -> None:
 def outlines_of(layers: Sequence[Layer], shape: InputShape | None) -> list[Outline]:
     """With each inner model folded, and an error from inside it as its own."""
     return _folded(layers, outline(layers, shape))
+
+
+def graph_outlines(plan: Architecture) -> list[Outline]:
+    """The same for a graph. A layer that is called again has the outline of its first call, or of a faulty one."""
+    found: dict[int, Outline] = {}
+    for call, each in zip(plan.whole_wiring.calls, outline_calls(plan), strict=True):
+        if call.layer not in found or any(x.error for x in every_outline([each])):
+            found[call.layer] = each
+    return _folded(plan.layers, [*found.values()])
 
 
 def _folded(layers: Sequence[Layer], outlines: Sequence[Outline]) -> list[Outline]:
@@ -154,11 +164,12 @@ def _configs(layers: Sequence[Layer]) -> list[object]:
 
 
 class Tree:
-    """A stack as lists that can be changed."""
+    """A stack as lists that can be changed. With `links`, those say how its outermost layers are connected."""
 
     def __init__(self, layers: Sequence[Layer], origins: Origins) -> None:
         self.nodes = [Node.of(layer, origins, ((), index)) for index, layer in enumerate(layers)]
         self.output: Node | None = None  # the layer that is meant as the network's last
+        self.links: Links | None = None
 
     def at(self, address: Address) -> list[Node]:
         nodes = self.nodes
@@ -166,7 +177,42 @@ class Tree:
             nodes = nodes[index].path(key)
         return nodes
 
+    def insert(self, address: Address, index: int, node: Node, source: int = 0) -> None:
+        """Before the layer at that index, or at the end. In a graph, before that `source` of each of its calls."""
+        if address or not self.links:
+            self.at(address).insert(index, node)
+            return
+        for each in self.links.calls_of(self.nodes[index]) if index < len(self.nodes) else self.links.outputs[:1]:
+            self.links.insert_before(each, source, node)
+        self.nodes = self.links.settle()
+
+    def insert_after(self, address: Address, index: int, node: Node) -> None:
+        if address or not self.links:
+            self.at(address).insert(index + 1, node)
+            return
+        for each in self.links.calls_of(self.nodes[index]):
+            self.links.insert_after(each, node)
+        self.nodes = self.links.settle()
+
+    def remove(self, address: Address, index: int) -> Node:
+        node = self.at(address).pop(index)
+        if self.links and not address:
+            for each in self.links.calls_of(node):
+                self.links.remove(each)
+            self.nodes = self.links.settle()
+        return node
+
+    def before(self, address: Address, index: int) -> list[Node]:
+        """The layers that lead to the one at that index, or to the end. In a graph, by way of each first source."""
+        if address or not self.links:
+            return self.at(address)[:index]
+        found, vertex = [], self.links.calls_of(self.nodes[index])[0] if self.nodes[index:] else self.links.outputs[0]
+        while (vertex := vertex.sources[0].vertex).node:
+            found.append(vertex.node)
+        return found[::-1]
+
     def made(self) -> tuple[list[Layer], Origins]:
+        self.nodes = self.links.settle() if self.links else self.nodes
         layers = [node.made() for node in self.nodes]
         nodes = (each for node in self.nodes for each in node.every_node())
         pairs = zip(every_layer(layers), nodes, strict=False)

@@ -11,12 +11,13 @@ from netkiln.layers import Layer
 from netkiln.training.fit_options import FitOptions
 from netkiln.training.preparation import prepare
 from netkiln_widgets.sources.kinds import Source
-from netkiln_widgets.sources.named import NamedArrays, NamedSource
+from netkiln_widgets.sources.named import NamedArrays, NamedSource, arrays_on_offer, usual_arrays
 from netkiln_widgets.sources.precedent import EarlierChoices
 from netkiln_widgets.state.design import Design, copied
 from netkiln_widgets.state.heritage import Heritage, first_weights
+from netkiln_widgets.state.links import Links
 from netkiln_widgets.state.loaded_data import LoadedData, Rows, examples
-from netkiln_widgets.state.nesting import Tree, every_layer, every_outline, is_frozen, outlines_of
+from netkiln_widgets.state.nesting import Tree, every_layer, every_outline, is_frozen
 from netkiln_widgets.state.online import Online
 from netkiln_widgets.state.run_options import RunOptions
 from netkiln_widgets.state.scoring import aims, has_learned_validation
@@ -110,7 +111,8 @@ class Setup:
         """Why training cannot start, or nothing."""
         if self.rows is None:
             return "Choose data to train on."
-        if self.faults.mismatch and (self.design.is_graph or self.design.step):
+        is_set = self.design.several_ports if self.design.wired_here else self.design.is_graph
+        if self.faults.mismatch and (is_set or self.design.step):
             return "Choose data that suits this model."
         if self.model is None or self.faults.mismatch:
             return f"Fix {self.faults.layer or 'the network'} before training."
@@ -158,10 +160,28 @@ class Setup:
             return weights is not None and weights.handed_in
         return (weights.handed_in or lesson.name == self.rows.name) and lesson.fingerprint != self.loaded.fingerprint
 
-    def tree(self) -> Tree:
-        tree = Tree(self.design.layers, legacy.origins if (legacy := self.legacy) else {})
-        tree.output = tree.nodes[-1] if tree.nodes and self.design.ends_in_output else None
+    def tree(self, *, linked: bool = False) -> Tree:
+        """With `linked`, even a stack's has links, and so can become a graph."""
+        design, plan = self.design, self.design.architecture
+        tree = Tree(design.layers, legacy.origins if (legacy := self.legacy) else {})
+        tree.output = tree.nodes[-1] if tree.nodes and design.ends_in_output else None
+        by_name = isinstance(self.source, NamedSource)
+        if design.ports:
+            is_named, has_one_way = bool(plan.whole_wiring.names), len(plan.inputs) + len(design.ports.outputs) == 2
+            keeps_names = has_one_way and (is_named or by_name)
+            outputs = self.ends()[1:] if has_one_way and not (keeps_names or design.in_code) else design.ports.outputs
+            tree.links = Links(plan.inputs, tree.nodes, plan.whole_wiring, outputs, keeps_names)
+        elif linked:
+            first, last = self.ends()
+            if not (shape := self.input_shape or arrays_on_offer(self.source).get(first)):
+                raise StateError("Choose data first, so that the input has a shape.")
+            port = design.for_input(shape).inputs[0]._replace(name=first)
+            tree.links = Links([port], tree.nodes, plan.whole_wiring, [last], by_name)
         return tree
+
+    def ends(self) -> tuple[str, str]:
+        """Names for a stack's input and output: those of the arrays that feed it, if it has such."""
+        return usual_arrays(self.source) or ("input", "output")
 
     def differs_from(self, other: "Setup") -> bool:
         """In a way that Undo can take back."""
@@ -198,7 +218,7 @@ class Setup:
     def built(self, device: str) -> Self:
         """With a new model, or with the reason why there is none."""
         try:
-            design = self.design.suited_to(self.data)[0]
+            design = self.design.following(self.rows).suited_to(self.data)[0]
         except NetkilnError as error:
             return replace(self, weights=None, faults=Faults(network=str(error)))
         return replace(self, design=design)._with_model(device)
@@ -206,7 +226,7 @@ class Setup:
     def _with_model(self, device: str) -> Self:
         design, options = self.design, self.settings.options
         shape = design.input_shape(self.data)
-        outlines = [] if design.is_graph else outlines_of(design.layers, shape)
+        outlines = design.outlines(shape)
         faulty = next((each.name for each in every_outline(outlines) if each.error), "")
         if shape is None or faulty:
             return replace(self, weights=None, faults=Faults(faulty))

@@ -11,7 +11,15 @@ from netkiln.layers.submodel import Submodel
 from netkiln.training.watching.readings import Readings
 
 _WIDTH, _PICTURE, _SIGN, _MAP = 92, 50, 28, 124
-_SIGNS = {"Add": "+", "Residual": "+", "Subtract": "−", "Multiply": "×", "Concatenate": "||", "Concat": "||", "Dot": "•"}
+_SIGNS = {
+    "Add": "+",
+    "Residual": "+",
+    "Subtract": "−",
+    "Multiply": "×",
+    "Concatenate": "||",
+    "Concat": "||",
+    "Dot": "•",
+}
 _HUES = {
     "Basic": "blue",
     "Convolution": "purple",
@@ -78,7 +86,11 @@ class BlockView(View):
                 parts.append(marks.snowflake(left + width - 2, top + 2))
             shared = [(f"shares {box.outline.shares.rpartition('/')[2][:12]}", "shared")] * bool(box.outline.shares)
             parts.append(marks.badges(x, top + height + 3, notes + shared))
-            hue = "indigo" if isinstance(box.layer, Submodel) else _HUES.get(box.layer.family if box.layer else "", "grey")
+            hue = (
+                "indigo"
+                if isinstance(box.layer, Submodel)
+                else _HUES.get(box.layer.family if box.layer else "", "grey")
+            )
             style = f"{box.kind} {hue}" + " frozen" * box.frozen + " off" * box.off + " faulty" * bool(box.error)
             yield marks.item(box.key, marks.label_of(box, notes), parts, style)
 
@@ -101,7 +113,9 @@ class BlockView(View):
         if self.framing.has_data:
             place = x + 6, y + 24, width - 12, _PICTURE - 2
             is_drawn = values is not None and values.size and not box.off
-            picture = marks.preview(*place, values, is_port and not readings.plane) if is_drawn and values is not None else ""
+            picture = (
+                marks.preview(*place, values, is_port and not readings.plane) if is_drawn and values is not None else ""
+            )
             yield marks.group([picture or rect(*place, "well")])
 
     def _words(self, box: Box, readings: Readings) -> tuple[str, str]:
@@ -127,4 +141,6 @@ def _junction_words(box: Box) -> str:
     kind = marks.kind_of(box.layer)
     if members := box.layer.options().get("members"):
         return f"mean of {members}"
-    return _SIGNS.get(kind) or (f"end of {box.name.rpartition('/')[2][:14]}" if isinstance(box.layer, Submodel) else kind)
+    return _SIGNS.get(kind) or (
+        f"end of {box.name.rpartition('/')[2][:14]}" if isinstance(box.layer, Submodel) else kind
+    )

@@ -54,7 +54,9 @@ class Diagram:
 
 
 def standing_alone(view: View, readings: Readings) -> Diagram:
-    return Diagram(view.svg(readings, f'<style>{_style(_LIGHT)}</style><rect width="100%" height="100%" class="nk-d-paper"/>'))
+    return Diagram(
+        view.svg(readings, f'<style>{_style(_LIGHT)}</style><rect width="100%" height="100%" class="nk-d-paper"/>')
+    )
 
 
 def _style(colours: dict[str, str]) -> str:
@@ -96,5 +98,7 @@ def diagram_of(model: Any, x: Any, y: Any, view: Any, unfold: Any, truncate: Any
         moment = Trail(model._adopt(state, is_used=False)).now(max(len(model.history.get("loss", ())), 1))
         readings = Readings(moment.weights)
         if reader:
-            readings = reader.check(reader.read(readings, moment, drawn.names, drawn.cell), moment, lags=bool(drawn.cell))
+            readings = reader.check(
+                reader.read(readings, moment, drawn.names, drawn.cell), moment, lags=bool(drawn.cell)
+            )
     return standing_alone(drawn, readings)

@@ -1,12 +1,12 @@
 """Where boxes and arrows go. igraph's layered layout puts them in lanes, which then wind through the room like a road."""
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 Point = tuple[float, float]
-_SCALES = (1.3, 1.2, 1.1, 1.0, 0.92, 0.85, 0.78)  # below the last, the words cannot be read
+_SCALES = (1.2, 1.1, 1.0, 0.92, 0.85, 0.78)  # below the last, the words cannot be read
 _PAD, _LANE_GAP, _ROW_GAP, _TURN, _WIRE = 12, 14, 22, 16, 7
 
 
@@ -48,19 +48,26 @@ def laid_out(shapes: Sequence[Shape2D], edges: Sequence[tuple[int, int]], width:
     across = _packed(stops, [*ranks.values()])
     widths = [max(stops[i].shape.width for i in rank) for rank in ranks.values()]
     gaps = [max(stops[i].shape.gap for i in rank) for rank in ranks.values()]
+    wires = Counter(stops[i].rank for chain in chains for i in chain[:-1])  # that leave each rank
     margin = _PAD + _TURN + _WIRE * min(max(map(len, ranks.values())), 6)
 
-    for scale in _SCALES:
+    def wound(scale: float) -> tuple[float, float, list[list[int]], list[list[float]], float]:
         room = max(width / scale, max(widths) + 2 * margin)
-        rows = _rows(widths, gaps, room - 2 * _PAD)
-        rows = rows if len(rows) == 1 else _rows(widths, gaps, room - 2 * margin)
+        rows = _rows(widths, gaps, wires, room - 2 * _PAD)
+        rows = rows if len(rows) == 1 else _rows(widths, gaps, wires, room - 2 * margin)
         spans = [
-            [f(across[i] + s * stops[i].shape.height / 2 for r in row for i in ranks[r]) for f, s in ((min, -1), (max, 1))]
+            [
+                f(across[i] + s * stops[i].shape.height / 2 for r in row for i in ranks[r])
+                for f, s in ((min, -1), (max, 1))
+            ]
             for row in rows
         ]
-        whole = sum(high - low for low, high in spans) + _ROW_GAP * (len(rows) - 1) + 2 * _PAD + 6
-        if whole * scale <= height:
-            break
+        return scale, room, rows, spans, sum(high - low + _ROW_GAP for low, high in spans) + 2 * _PAD + 6 - _ROW_GAP
+
+    # Of those that fit the largest is best, unless a little smaller one saves a turn.
+    tried = [*map(wound, _SCALES)]
+    fitting = [each for each in tried if each[0] * each[-1] <= height] or tried[-1:]
+    scale, room, rows, spans, whole = max(fitting, key=lambda each: each[0] - 0.3 * min(len(each[2]), 2))
 
     lengths = [sum(widths[r] + gaps[r] for r in row) - gaps[row[-1]] for row in rows]
     longest, top = max(lengths), float(_PAD)
@@ -88,7 +95,7 @@ def laid_out(shapes: Sequence[Shape2D], edges: Sequence[tuple[int, int]], width:
                 path += f"C{middle:.1f},{y:.1f} {middle:.1f},{to_y:.1f} {to_x - 8 * way:.1f},{to_y:.1f}"
                 labels.append((middle, (y + to_y) / 2 - 6))
             else:
-                inner = min(sum(down[i] > y for i in ranks[r]), 5)
+                inner = min(max(sum(down[i] > y for i in ranks[r]), sum(down[i] < to_y for i in ranks[r + 1])), 5)
                 turn = (right if out > 0 else left) + out * (_TURN + _WIRE * inner + 4)
                 path += f"H{turn - 10 * out:.1f}q{10 * out},0 {10 * out},10V{to_y - 10:.1f}q0,10 {-10 * out},10"
                 labels.append((turn - 4 * out, y + (to_y - y) / 2 + 3))
@@ -126,7 +133,9 @@ def _packed(stops: Sequence[_Stop], ranks: list[list[int]]) -> dict[int, float]:
         boxes = [[i for i in rank if stops[i].shape.width] for rank in part]
         lanes = {i: stops[i].lane for rank in part for i in rank}
         if all(len(each) == 1 for each in boxes):  # one line of layers stays straight, and skips pass beside it
-            lanes = {i: n - rank.index(box) for rank, (box,) in zip(part, boxes, strict=True) for n, i in enumerate(rank)}
+            lanes = {
+                i: n - rank.index(box) for rank, (box,) in zip(part, boxes, strict=True) for n, i in enumerate(rank)
+            }
         # Packed to either side; halfway between, a fork stands in the middle of its branches.
         one, other = (_pushed(stops, part, lanes, side) for side in (1, -1))
         found = {i: (one[lane] + other[lane]) / 2 for i, lane in lanes.items()}
@@ -145,11 +154,15 @@ def _pushed(stops: Sequence[_Stop], ranks: list[list[int]], lanes: dict[int, flo
     return {lane: side * each for lane, each in at.items()}
 
 
-def _rows(widths: Sequence[float], gaps: Sequence[float], room: float) -> list[list[int]]:
-    rows, used = [list[int]()], 0.0
-    for rank, (width, gap) in enumerate(zip(widths, gaps, strict=True)):
-        if rows[-1] and used + width > room:
-            rows, used = [*rows, []], 0
-        rows[-1].append(rank)
-        used += width + gap
+def _rows(widths: Sequence[float], gaps: Sequence[float], wires: Counter[int], room: float) -> list[list[int]]:
+    """A row ends where few arrows have to turn, if that leaves it more than half full."""
+    rows, start = [], 0
+    while start < len(widths):
+        stop, used = start + 1, widths[start]
+        while stop < len(widths) and (used := used + gaps[stop - 1] + widths[stop]) <= room:
+            stop += 1
+        if stop < len(widths):
+            stop = min(range(stop, (start + stop) // 2, -1), key=lambda each: wires[each - 1])
+        rows.append([*range(start, stop)])
+        start = stop
     return rows

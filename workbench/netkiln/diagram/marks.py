@@ -65,7 +65,9 @@ def badges(x: float, y: float, notes: Sequence[tuple[str, str]], step: float = -
 
 def troubles(box: Box, readings: Readings) -> list[tuple[str, str]]:
     """The badges of a box, which speak for all that is folded into it."""
-    names = [box.outline.shares or box.name, *(each.name for each in box.inside)] * (box.kind not in ("input", "output"))
+    names = [box.outline.shares or box.name, *(each.name for each in box.inside)] * (
+        box.kind not in ("input", "output")
+    )
     units = np.concatenate([np.zeros(0, bool), *(readings.dead[x] for x in names if x in readings.dead)])
     share = min((readings.faint[x] for x in names if x in readings.faint), default=None)
     notes = [("mistake", "wrong")] * bool(box.error)
@@ -76,7 +78,13 @@ def troubles(box: Box, readings: Readings) -> list[tuple[str, str]]:
 
 
 def kind_of(layer: Layer) -> str:
-    return "Pretrained" if isinstance(layer, Pretrained) else "Model" if isinstance(layer, Submodel) else type(layer).__name__
+    return (
+        "Pretrained"
+        if isinstance(layer, Pretrained)
+        else "Model"
+        if isinstance(layer, Submodel)
+        else type(layer).__name__
+    )
 
 
 def settings_of(layer: Layer) -> str:
@@ -84,7 +92,11 @@ def settings_of(layer: Layer) -> str:
     if isinstance(layer, Pretrained):
         return layer.source.replace("\\", "/").rpartition("/")[2]
     wanted = [x.name for x in options_of(type(layer)) if x.default is REQUIRED or x.name in ("activation", "pool_size")]
-    values = (getattr(layer, name) for name in wanted)
+    values = [getattr(layer, name) for name in wanted]
+    if "2D" in type(layer).__name__:
+        values = [
+            (x, x) if name.endswith("_size") and type(x) is int else x for name, x in zip(wanted, values, strict=True)
+        ]
     sizes = ("×".join(map(str, x)) if isinstance(x, tuple) and all(type(n) is int for n in x) else x for x in values)
     return " · ".join(str(x) for x in sizes if isinstance(x, int | float | str) and x not in ("linear", ""))
 
@@ -135,6 +147,8 @@ def preview(x: float, y: float, width: float, height: float, values: NDArray[Any
     if values.ndim == 2:
         return well + heat(x, y, width, height, values.T)
     flat = np.nan_to_num(values.astype(float).ravel())
+    if len(flat) == 1:
+        return well + text(x + width / 2, y + height / 2 + 5, f"{flat[0]:.3g}", "sign")
     if len(flat) > _MOST_BARS:
         rows = 2 ** int(math.log2(len(flat)) // 2)
         return well + heat(x, y, width, height, np.pad(flat, (0, -len(flat) % rows)).reshape(rows, -1))
@@ -155,7 +169,7 @@ def boundary(x: float, y: float, side: float, readings: Readings, output: int) -
     if (verdict := readings.verdicts.get(output)) and plane.classes:
         colours, even = CLASS_COLOURS[: plane.classes], 1 / plane.classes
         sureness = 0.15 + 0.85 * (verdict.confidence - even) / (1 - even)
-        shade = _shaded(place, verdict.classes % len(colours), sureness, colours, 150, False)
+        shade = _shaded(place, verdict.classes % len(colours), sureness, colours, 125, False)
         kinds, strengths = plane.targets % len(colours), np.ones(len(plane.targets))
     else:
         middle, colours = np.nanmean(plane.targets), (BLUE, ORANGE)

@@ -58,6 +58,7 @@ class Box:
     layer: Layer | None = None
     outline: Outline = _UNBUILT
     place: Place | None = None  # of the layer whose card stands for it
+    has_card: bool = False  # of its own, unlike a layer in an inner model
     number: int | None = None  # of an input, an output, or a call that is in no block
     inside: Sequence[Outline] = ()  # all that is folded into it
     fold: str = ""  # the key of what a click folds or unfolds
@@ -179,7 +180,9 @@ class Scene:
     ) -> Box:
         key, place, paths = f"{level.prefix}{number}", level.card or (level.address, position), every_path(layer)
         level = level._replace(frozen=level.frozen or not layer.trainable, off=level.off or not layer.enabled)
-        box = Box(key, "layer", outline.name, layer, outline, place, None if level.prefix else number)
+        box = Box(
+            key, "layer", outline.name, layer, outline, place, level.card is None, None if level.prefix else number
+        )
         box.frozen, box.off, box.error = level.frozen or _is_frozen(layer), level.off, outline.error or ""
         box.fold = key * (bool(paths) and (isinstance(layer, Submodel) or level.card is None or any(paths.values())))
         if not (box.fold and self._is_open(key, [outline], self._is_roomy and _unfolded_count(layer) > 1)):

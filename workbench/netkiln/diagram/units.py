@@ -84,12 +84,17 @@ class UnitView(View):
         for i, box in enumerate(self._columns):
             notes = marks.troubles(box, readings)
             parts = [*self._column(i, box, readings), marks.badges(xs[i], self._bottom + 9, notes)]
-            yield marks.item(box.key, marks.label_of(box, notes), parts, "column" + " frozen" * box.frozen + " off" * box.off)
+            yield marks.item(
+                box.key, marks.label_of(box, notes), parts, "column" + " frozen" * box.frozen + " off" * box.off
+            )
         output, (x, y, side) = self.scene.boxes[-1], self._map
         if readings.plane and side and 0 in readings.outputs:
             title = "Decision boundary" if readings.plane.classes else "Prediction"
             parts = [rect(x - 5, y - 22, side + 10, side + 41, "zone", 6), text(x + side / 2, y - 8, title, "bold")]
-            parts += [marks.boundary(x, y, side, readings, 0), self._key(x, y + side + 13, side, readings.plane.classes)]
+            parts += [
+                marks.boundary(x, y, side, readings, 0),
+                self._key(x, y + side + 13, side, readings.plane.classes),
+            ]
             yield marks.item(output.key, marks.label_of(output, []), parts, "column")
         elif output.error:
             badge = marks.badges(xs[-1], self._bottom + 9, [("mistake", "wrong")])
@@ -118,9 +123,14 @@ class UnitView(View):
     def _column(self, i: int, box: Box, readings: Readings) -> Iterator[str]:
         x, side, room = self._xs[i], self._sides[i], self._xs[1] - self._xs[0] - 4
         half = max(min(room / 2, 34), side / 2 + 4)
-        yield path(f"M{x - half:.1f},6h{2 * half:.1f}v32H{x + side / 2 + 4:.1f}V{self._bottom + 2:.1f}h{-side - 8:.1f}V38H{x - half:.1f}z", "zone")
+        yield path(
+            f"M{x - half:.1f},6h{2 * half:.1f}v32H{x + side / 2 + 4:.1f}V{self._bottom + 2:.1f}h{-side - 8:.1f}V38H{x - half:.1f}z",
+            "zone",
+        )
         yield text(x, 19, box.layer.name or marks.kind_of(box.layer) if box.layer else "Input", "bold", room)
-        detail = marks.settings_of(box.layer) if box.layer else f"{len(self._inputs)} feature{'s' * (len(self._inputs) > 1)}"
+        detail = (
+            marks.settings_of(box.layer) if box.layer else f"{len(self._inputs)} feature{'s' * (len(self._inputs) > 1)}"
+        )
         yield text(x, 32, "switched off" if box.off else detail, "quiet", room)
         yield marks.snowflake(x + half - 2, 12) if box.frozen and box.outline.weights else ""
         values = readings.values.get(box.name) if i else next(iter(readings.inputs), None)

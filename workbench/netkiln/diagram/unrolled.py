@@ -49,7 +49,9 @@ class UnrolledView(View):
         self.size, room = (width, _ROWS + rows * self._row + 20, scale), width - _LEFT - _RIGHT
         count, steps = int(room // _PITCH), self._steps
         # Of a long sequence, the first two steps and the last are drawn. None stands for those between.
-        self._shown: list[int | None] = [*range(steps)] if steps <= count else [0, 1, None, *range(steps - count + 3, steps)]
+        self._shown: list[int | None] = (
+            [*range(steps)] if steps <= count else [0, 1, None, *range(steps - count + 3, steps)]
+        )
         self._pitch = min(room / len(self._shown), 64)
 
     @property
@@ -74,26 +76,39 @@ class UnrolledView(View):
         sizes = readings.lags.get(box.name)
         for i, (name, title, words, first, way) in enumerate(rows):
             top, (width, _, _) = _ROWS + i * self._row, self.size
-            y, left, right = top + self._row - 12, self._x(first) - self._pitch / 3, self._x(steps - 1) + self._pitch / 3
+            y, left, right = (
+                top + self._row - 12,
+                self._x(first) - self._pitch / 3,
+                self._x(steps - 1) + self._pitch / 3,
+            )
             parts = [rect(4, top, width - 8, self._row - 3, "lane", 6), text(12, y - 14, title, "bold start")]
-            parts += [text(12, y - 1, words, "quiet start"), *self._bars(sizes if name != "trace" else None, first, y - 4)]
+            parts += [
+                text(12, y - 1, words, "quiet start"),
+                *self._bars(sizes if name != "trace" else None, first, y - 4),
+            ]
             if name == "truncated":
                 cuts = (self._x(x) - self._pitch / 2 for x in self._shown if x and x % window == 0)
                 parts.append(path("".join(f"M{x:.1f},{top + 5:.1f}v{self._row - 13:.1f}" for x in cuts), "cut"))
             style = "back" if way < 0 else "ahead"
-            parts.append(path(f"M{left + 4:.1f},{y:.1f}H{right - 4:.1f}", f"sweep {style}" + " rough" * (name == "trace")))
+            parts.append(
+                path(f"M{left + 4:.1f},{y:.1f}H{right - 4:.1f}", f"sweep {style}" + " rough" * (name == "trace"))
+            )
             parts.append(marks.tip(right + 2 if way > 0 else left - 2, y, way, style))
             parts.append(text(width - 12, y - 7, "in use" * (name == chosen), "bold finish"))
             yield marks.group(parts, "learner" + " chosen" * (name == chosen))
         if sizes is not None:
-            yield text(12, self.size[1] - 7, "Bars: how much each step's input matters to the last step's loss", "quiet start")
+            yield text(
+                12, self.size[1] - 7, "Bars: how much each step's input matters to the last step's loss", "quiet start"
+            )
 
     def _chain(self, states: NDArray[Any] | None) -> Iterator[str]:
         box, side, end = self._box, min(self._pitch - 11, 30), self._x(self._steps - 1)
         assert box.layer
         yield rect(4, 6, self.size[0] - 8, _ROWS - 12, "zone", 6)
         yield text(12, _CELLS - 5, box.name, "bold start", _LEFT - 16)
-        yield text(12, _CELLS + 8, f"{marks.kind_of(box.layer)} {marks.settings_of(box.layer)}", "quiet start", _LEFT - 16)
+        yield text(
+            12, _CELLS + 8, f"{marks.kind_of(box.layer)} {marks.settings_of(box.layer)}", "quiet start", _LEFT - 16
+        )
         yield text(_LEFT - 4, _CELLS + 42, "step", "quiet finish")
         limit = None if states is None else float(np.abs(np.nan_to_num(states)).max()) or 1.0
         for step in self._shown:
@@ -107,7 +122,10 @@ class UnrolledView(View):
             if states is not None and step < len(states):
                 yield marks.heat(x - side / 2 + 3, _CELLS - 17, side - 6, 34, states[step].reshape(-1, 1), limit)
             gives = box.layer.options().get("return_sequences")
-            yield path(f"M{x:.1f},{_CELLS + 31}v-10m-3,4l3,-4l3,4" + f"M{x:.1f},{_CELLS - 20}v-12m-3,4l3,-4l3,4" * bool(gives), "wire")
+            yield path(
+                f"M{x:.1f},{_CELLS + 31}v-10m-3,4l3,-4l3,4" + f"M{x:.1f},{_CELLS - 20}v-12m-3,4l3,-4l3,4" * bool(gives),
+                "wire",
+            )
             yield text(x, _CELLS + 42, f"{step + 1}", "quiet")
         yield text(end + side / 2 + 20, _CELLS + 4, "loss", "bold start")
 

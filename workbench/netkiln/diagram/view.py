@@ -49,4 +49,6 @@ class View(ABC):
     def svg(self, readings: Readings, head: str = "") -> str:
         width, height, scale = self.size
         size = f'width="{width * scale:.0f}" height="{height * scale:.0f}" viewBox="0 0 {width:.1f} {height:.1f}"'
-        return f'<svg xmlns="http://www.w3.org/2000/svg" class="nk-d" {size}>{head}{"".join(self.parts(readings))}</svg>'
+        return (
+            f'<svg xmlns="http://www.w3.org/2000/svg" class="nk-d" {size}>{head}{"".join(self.parts(readings))}</svg>'
+        )

@@ -26,6 +26,7 @@ class Outline:
     inner: tuple["Outline", ...] = ()  # a block's layers, path after path, as far as they could be built
     several: Mapping[int | str, InputShape] = field(default_factory=dict)  # the shapes, if it gives several values
     shares: str = ""  # the name of an earlier call, whose weights it has
+    given: tuple[InputShape, ...] = ()  # the shapes that it gets
 
 
 def outline(layers: Sequence[Layer], input_shape: InputShape | None) -> list[Outline]:
@@ -65,13 +66,14 @@ def _in_words(fault: Exception) -> str:
 def _outline(site: Site, error: str | None) -> Outline:
     children = [each for each in site.children if not each.is_part]
     inner = tuple(_outline(each, error if each.output_shape is None else None) for each in children)
+    given, outputs = tuple(open_shape(each.shape[1:]) for each in site.inputs), entries(site.outputs)
     if error or site.output_shape is None:
-        return Outline(site.name, None, 0, None if any(each.output_shape is None for each in inner) else error, inner)
-    given = entries(site.outputs)
-    keys = site.outputs if isinstance(site.outputs, dict) else range(len(given))
-    several = {key: open_shape(each.shape[1:]) for key, each in zip(keys, given, strict=True)}
+        error = None if any(each.output_shape is None for each in inner) else error
+        return Outline(site.name, None, 0, error, inner, given=given)
+    keys = site.outputs if isinstance(site.outputs, dict) else range(len(outputs))
+    several = {key: open_shape(each.shape[1:]) for key, each in zip(keys, outputs, strict=True)}
     shares = site.first.name if site.repeats and site.first.weight_count else ""
-    return Outline(site.name, open_shape(site.output_shape), site.weight_count, None, inner, several, shares)
+    return Outline(site.name, open_shape(site.output_shape), site.weight_count, None, inner, several, shares, given)
 
 
 def multiply_adds(layers: Sequence[Layer], input_shape: InputShape, length: int) -> dict[str, int]:

@@ -15,7 +15,7 @@ from netkiln.training.watching.probe import Probe
 from netkiln.training.watching.trail import Moment
 from netkiln.training.watching.twin import Arrays, row_work
 
-_SIDE, _MOST_DOTS, _MOST_THUMBNAILS = 40, 300, 64
+_SIDE, _MOST_DOTS, _MOST_THUMBNAILS, _FEW_LAYERS = 40, 300, 64, 100
 _MOST_PLANE_WORK, _LIGHT_WORK = 2e8, 1e7  # in products: for the whole plane, and for one row
 
 
@@ -58,6 +58,7 @@ class Reader:
     def __init__(self, probe: Probe) -> None:
         self.probe = probe
         self._work = row_work(probe.network, probe.training.sizes)
+        self.is_slow = self._work > _LIGHT_WORK or len(probe.network.sites) > _FEW_LAYERS
 
     @cached_property
     def plane(self) -> Plane | None:
@@ -92,7 +93,10 @@ class Reader:
             found = probe.stages.values_for(moment, given, stages, compiles=False) if stages else {}
             found = {name: each.reshape(_SIDE, _SIDE, -1) for name, each in found.items()}
         else:
-            found, row = probe.stages.values(moment, range(1), stages, compiles=False) if stages else {}, probe.shown.taken([0])
+            found, row = (
+                probe.stages.values(moment, range(1), stages, compiles=False) if stages else {},
+                probe.shown.taken([0]),
+            )
             lengths = {x.name: row.get(length_array(x.shape[0])) if x.shape else None for x in stages}
             found = {name: x[0] if (n := lengths[name]) is None else x[0, : n[0]] for name, x in found.items()}
         outputs, verdicts = {i: found[each.name] for i, each in ends.items()}, {}
@@ -115,8 +119,10 @@ class Reader:
     def check(self, earlier: Readings, moment: Moment, *, lags: bool = False) -> Readings:
         """With the dead units and the gradients. A large network is spared that until it has begun to train."""
         probe = self.probe
-        if not probe.runs_network or (self._work > _LIGHT_WORK and not moment.epoch):
+        if not probe.runs_network or (self.is_slow and not moment.epoch):
             return earlier
-        faint = {name: share for name, (_, share) in vanished(probe, moment).items()} if probe.network.trainable() else {}
+        faint = (
+            {name: share for name, (_, share) in vanished(probe, moment).items()} if probe.network.trainable() else {}
+        )
         found = probe.lags(moment) if lags and probe.objectives else {}
         return replace(earlier, dead=probe.dead_units(moment), faint=faint, lags=found)

@@ -1,0 +1,69 @@
+function made(tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+const TITLES = {
+  insert: "Insert a layer",
+  join: "Join the two with",
+  input: "Add an input, which is joined in here",
+  output: "Add an output, which starts here",
+  rename: "Rename",
+};
+
+// Buttons for the layers on offer, and a field that narrows them. Enter there takes the best match.
+function layerChooser({ families }, finish) {
+  const search = made("input", { type: "text", placeholder: "Type to search", ariaLabel: "Layer" });
+  const rows = families.map(([family, layers]) => {
+    const choose = ([layer, title]) => made("button", { title, onclick: () => finish({ layer }) }, layer);
+    return made("div", { className: "nk-diagram-family" }, made("span", {}, family), ...layers.map(choose));
+  });
+  const list = made("div", { className: "nk-diagram-layers" }, ...rows);
+  const buttons = [...list.querySelectorAll("button")];
+  let best;
+  search.oninput = () => {
+    const typed = search.value.trim().toLowerCase();
+    const nameOf = (button) => button.textContent.toLowerCase();
+    for (const each of buttons) each.hidden = !nameOf(each).includes(typed);
+    for (const each of rows) each.hidden = !each.querySelector("button:not([hidden])");
+    const left = buttons.filter((each) => !each.hidden);
+    best = left.find((x) => nameOf(x) === typed) ?? left.find((x) => nameOf(x).startsWith(typed)) ?? left[0];
+    for (const each of buttons) each.classList.toggle("nk-diagram-best", each === best);
+  };
+  search.onkeydown = (event) => {
+    if (event.key === "Enter") best?.click();
+    if (event.key === "ArrowDown") best?.focus();
+  };
+  search.oninput();
+  return [search, list];
+}
+
+function portForm({ name, arrays, has_shape, edit }, finish) {
+  const field = (label, input) => made("label", {}, made("span", {}, label), input);
+  const named = made("input", { type: "text", value: name });
+  const unsaid = edit === "rename" ? "as it is" : arrays.length ? "that of the array" : "such as 4, or 28, 28, 1";
+  const shape = made("input", { type: "text", placeholder: unsaid });
+  const done = () => finish({ name: named.value, shape: shape.value });
+  for (const each of [named, shape]) each.onkeydown = (event) => event.key === "Enter" && done();
+  const take = (array) => made("button", { onclick: () => ((named.value = array), named.focus()) }, array);
+  const offer = arrays.length
+    ? made("div", { className: "nk-diagram-family" }, made("span", {}, "Arrays"), ...arrays.slice(0, 30).map(take))
+    : made("p", {}, "Several inputs or outputs train on arrays of their names, from an .npz or HDF5 file or a dict.");
+  const ok = made("button", { className: "nk-diagram-best", onclick: done }, edit === "rename" ? "Rename" : "Add");
+  return [field("Name", named), ...(has_shape ? [field("Shape", shape)] : []), offer, ok];
+}
+
+/** Asks what an edit still needs. `finish` gets that, or nothing if the user backs out. */
+function dialogFor(asked, finish) {
+  const close = made("button", { title: "Close (Escape)", onclick: () => finish() }, "×");
+  const title = made("div", { className: "nk-diagram-title" }, TITLES[asked.edit], close);
+  const parts = (asked.families ? layerChooser : portForm)(asked, finish);
+  const dialog = made("div", { className: "nk-diagram-dialog", role: "dialog", ariaLabel: TITLES[asked.edit] });
+  dialog.append(title, ...parts);
+  dialog.onkeydown = (event) => {
+    if (event.key === "Escape") finish();
+    if (event.key === "Enter" && event.target.matches("input")) event.preventDefault();
+  };
+  return dialog;
+}
