@@ -1,6 +1,5 @@
 """Graphs, models inside models and steps of the user's own on the screen."""
 
-import re
 from pathlib import Path
 
 import h5py
@@ -31,22 +30,16 @@ def skip(name="<b>it's</b>"):
     return nk.Model(x, nk.Dense(2, activation="softmax", name=name)(x + inner(inner(x))), seed=0, device="numpy")
 
 
-def listed(screen):
-    return " ".join(re.sub(r"<[^>]*>", " ", screen.stack.graph.widget.value).split())
-
-
 def assert_script_repeats(bench, **variables):
     exec(bench.code(), variables)
     np.testing.assert_equal(variables["model"].named_weights(), bench.model.named_weights())
     return variables
 
 
-def test_a_graph_is_listed_with_what_each_layer_takes_and_cannot_be_edited(plain):
-    _, screen = plain(model=shop())
-    for words in ("edited in Python", "ids features 4 · whole numbers", "shares the weights of twice", "from dense_2"):
-        assert words in listed(screen)
-    assert "concatenate_1 Concatenate() twice (2), flatten_1 → features 11" in listed(screen)
-    assert (screen.stack.cards, visible(screen.stack.add)) == ([], False)
+def test_a_graph_has_a_card_for_each_layer_and_says_which_arrays_it_needs(plain):
+    bench, screen = plain(model=shop())
+    assert [card.form.cls for card in screen.stack.cards] == [*map(type, bench.model.layers)]
+    assert not any(map(visible, [screen.stack.add, screen.stack.cards[1].up]))
     assert text(screen.stack.total) == "In all: 46 weights"
     assert "needs arrays named 'table' and 'ids'" in text(screen.status.words).replace("', '", "' and '")
 
@@ -146,8 +139,8 @@ def test_a_graph_is_reset_kept_restored_saved_exported_and_predicts(plain):
 
 def test_a_graph_with_one_way_trains_on_a_dataset_and_its_names_stay_text(plain):
     bench, screen = plain(data=nk.data.sample("two-spirals"), model=skip())
-    assert "<b>it" not in screen.stack.graph.widget.value
-    assert "<summary>1 layer inside" in screen.stack.graph.widget.value
+    assert screen.stack.cards[-1].name.value == "<b>it's</b>"
+    assert "<summary>1 layer inside" in screen.stack.cards[0].inner.value
     train(screen, 1)
     type_into(screen.settings.start_form, "seed", "1")
     assert text(screen.notices.weights) == "Every layer keeps its trained weights."

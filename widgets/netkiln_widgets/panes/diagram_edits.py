@@ -53,7 +53,7 @@ class DiagramEdits:
         """At an arrow, before an output, or after anything else."""
         with self._editing() as (tree, links):
             if isinstance(part, Box) and part.number is None and part.place:
-                spot = Spot(part.place[0], part.place[1] + 1)
+                spot: Spot | None = Spot(part.place[0], part.place[1] + 1)
             else:
                 spot = self._spot_before(links, part) if isinstance(part, Arrow) or part.kind == "output" else None
             if spot and spot.address:

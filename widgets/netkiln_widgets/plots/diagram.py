@@ -90,7 +90,7 @@ class DiagramPanel(anywidget.AnyWidget):
         probe = subject.probe if subject else None
         if (wanted := (showing, probe, room)) != self._laid:
             self._laid, is_same = wanted, self._reader is not None and self._reader.probe is probe
-            self._reader = self._reader if is_same else probe and Reader(probe)
+            self._reader = self._reader if is_same else Reader(probe) if probe else None
             view, earlier = self._view(showing, room), self._drawn[1] if self._drawn and is_same else Readings()
             self._drawn, self._frames.due, self._checks.due, self.note = (
                 (view, replace(earlier, weights=None)),
@@ -100,7 +100,7 @@ class DiagramPanel(anywidget.AnyWidget):
             )
             if subject is None or (self._reader and self._reader.is_slow and not is_same):
                 self._send(showing, view, Readings())
-                return subject and 0.0
+                return 0.0 if subject else None
         if subject is None or self._drawn is None:
             return None
         (view, readings), reader = self._drawn, self._reader
@@ -146,4 +146,5 @@ class DiagramPanel(anywidget.AnyWidget):
 
 def _now(subject: Subject) -> Moment:
     """While a copy learns online, the weights are that one's."""
-    return Trail(subject.online.stream.model._state).now(1) if subject.online else subject.now()
+    state = subject.online.stream.model._built if subject.online else None
+    return Trail(state).now(1) if state else subject.now()

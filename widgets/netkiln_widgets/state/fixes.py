@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from netkiln import Concatenate, Conv1D, Conv2D, Dense, Flatten, GlobalAveragePool1D, Reshape, Residual, Resizing
@@ -105,11 +106,7 @@ def _candidates(tree: Tree, address: Address, index: int, given: Sequence[InputS
     for outer, at in [(address, index), *([(address[:-1], address[-1][0])] if address and not index else [])]:
         before = [node.layer for node in tree.before(outer, at)]
         if len(shape) == 1 and (ender := sequence_ender(before)) is not None:
-            every_step = with_every_step(before[ender])
-            yield (
-                "Turn on Return sequences above",
-                lambda t, _, a=(outer, at), i=ender, new=every_step: t.before(*a)[i].give(new),
-            )  # type: ignore[misc]
+            yield "Turn on Return sequences above", partial(_give_every_step, outer, at, ender)
     yield 'Set Padding to "same"' + " inside" * layer.nests, lambda _, nodes: _pad_same(nodes[index])
     if isinstance(layer, Residual) and not layer.shortcut and (made := _shortcut(layer, shape)):
         yield f"Put {made!r} on the shortcut", lambda _, nodes: nodes[index].paths["shortcut"][0].append(Node.of(made))
@@ -145,6 +142,11 @@ def _join_candidates(index: int, layer: Layer, given: Sequence[InputShape]) -> I
     )
     yield "Change it to Concatenate", lambda _, nodes: nodes[index].give(Concatenate(name=layer.name))
     yield "Remove the join", lambda tree, _: tree.remove((), index)
+
+
+def _give_every_step(address: Address, index: int, ender: int, tree: Tree, _: list[Node]) -> None:
+    node = tree.before(address, index)[ender]
+    node.give(with_every_step(node.layer))
 
 
 def _pad_same(node: Node) -> None:

@@ -1,4 +1,4 @@
-"""Where boxes and arrows go. igraph's layered layout puts them in lanes, which then wind through the room like a road."""
+"""Where boxes and arrows go. igraph's layered layout puts them in lanes, which wind through the room like a road."""
 
 import itertools
 from collections import Counter, defaultdict

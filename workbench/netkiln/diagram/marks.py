@@ -28,8 +28,8 @@ def text(x: float, y: float, words: str, style: str = "", room: float = math.inf
     return f'<text x="{x:.1f}" y="{y:.1f}" class="{_classes(style)}">{escaped(words)}</text>'
 
 
-def rect(x: float, y: float, width: float, height: float, style: str, radius: float = 3) -> str:
-    return f'<rect {_place(x, y, width, height)} rx="{radius:g}" class="{_classes(style)}"/>'
+def rect(x: float, y: float, width: float, height: float, style: str, radius: float = 3, more: str = "") -> str:
+    return f'<rect {_place(x, y, width, height)} rx="{radius:.3g}" class="{_classes(style)}"{more}/>'
 
 
 def path(points: str, style: str, more: str = "") -> str:
@@ -47,7 +47,8 @@ def group(parts: Iterable[str], style: str = "") -> str:
 
 def item(key: str, label: str, parts: Iterable[str], style: str) -> str:
     """What the screen lets one select. `label` is its tooltip, and what a screen reader says."""
-    return f'<g class="{_classes(f"item {style}")}" data-key="{escaped(key)}"><title>{escaped(label)}</title>{"".join(parts)}</g>'
+    start = f'<g class="nk-d-item {_classes(style)}" data-key="{escaped(key)}">'
+    return f"{start}<title>{escaped(label)}</title>{''.join(parts)}</g>"
 
 
 def snowflake(x: float, y: float) -> str:

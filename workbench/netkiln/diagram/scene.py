@@ -106,10 +106,10 @@ class Scene:
         self.boxes: list[Box] = []  # each after those that it takes
         self.arrows: dict[str, Arrow] = {}
         self._is_roomy = sum(map(_unfolded_count, plan.layers)) <= MOST_BLOCKS
-        starts = [(each.name, each.shape) for each in plan.inputs] or [("input", None)]
+        starts: list[tuple[str, InputShape | None]] = [(each.name, each.shape) for each in plan.inputs]
         inputs = [
             _Value(self._add(Box(f"in{i}", "input", name, outline=Outline(name, shape, 0), number=i)), {None: shape})
-            for i, (name, shape) in enumerate(starts)
+            for i, (name, shape) in enumerate(starts or [("input", None)])
         ]
         ends = self._walk(plan.layers, wiring, sketch.outlines, inputs, _Level())
         for i, (name, value) in enumerate(zip(sketch.outputs, ends, strict=True)):

@@ -123,10 +123,8 @@ class UnitView(View):
     def _column(self, i: int, box: Box, readings: Readings) -> Iterator[str]:
         x, side, room = self._xs[i], self._sides[i], self._xs[1] - self._xs[0] - 4
         half = max(min(room / 2, 34), side / 2 + 4)
-        yield path(
-            f"M{x - half:.1f},6h{2 * half:.1f}v32H{x + side / 2 + 4:.1f}V{self._bottom + 2:.1f}h{-side - 8:.1f}V38H{x - half:.1f}z",
-            "zone",
-        )
+        head, neck = f"M{x - half:.1f},38V6h{2 * half:.1f}v32", side / 2 + 4
+        yield path(f"{head}H{x + neck:.1f}V{self._bottom + 2:.1f}h{-2 * neck:.1f}V38z", "zone")
         yield text(x, 19, box.layer.name or marks.kind_of(box.layer) if box.layer else "Input", "bold", room)
         detail = (
             marks.settings_of(box.layer) if box.layer else f"{len(self._inputs)} feature{'s' * (len(self._inputs) > 1)}"
@@ -145,9 +143,10 @@ class UnitView(View):
                 yield marks.heat(*place, own, max(float(np.abs(own).max()), 0.2 * limit))
             elif values is not None:
                 share = float(np.nan_to_num(values[unit])) / limit
-                yield rect(*place, "high" if share > 0 else "low", radius)[:-2] + f' fill-opacity="{abs(share):.2f}"/>'
+                yield rect(*place, "high" if share > 0 else "low", radius, f' fill-opacity="{abs(share):.2f}"')
             yield rect(*place, "rim", radius)
-            cross = f"M{x - side / 3:.1f},{y - side / 3:.1f}l{side / 1.5:.1f},{side / 1.5:.1f}m0,{-side / 1.5:.1f}l{-side / 1.5:.1f},{side / 1.5:.1f}"
+            arm = side / 1.5
+            cross = f"M{x - arm / 2:.1f},{y - arm / 2:.1f}l{arm:.1f},{arm:.1f}m0,{-arm:.1f}l{-arm:.1f},{arm:.1f}"
             yield path(cross if dead[unit] else "", "dead")
             if names:
                 style = ("start" if i else "finish") + " tiny" * (side < 9)

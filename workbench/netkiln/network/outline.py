@@ -51,7 +51,7 @@ def outline_calls(plan: Architecture) -> list[Outline]:
     """The same for each call of a graph."""
     calls = plan.whole_wiring.calls
     network, fault = plan.built_as_far_as_possible() if plan.inputs else (Network((), "float32"), None)
-    found = outline_built(network, fault and _in_words(fault))
+    found = outline_built(network, _in_words(fault) if fault else None)
     return found + [Outline(network.builder.name_for(plan.layers[x.layer]), None, 0) for x in calls[len(found) :]]
 
 
