@@ -179,7 +179,7 @@ def test_a_frozen_base_under_a_new_head_is_one_card_and_keeps_its_weights(plain)
 def test_a_keras_graph_opens_and_its_script_builds_it_again(plain, name):
     bench, screen = plain(data=Path(__file__).parents[1] / "formats/earlier_keras" / name)
     fingerprint = bench.model.fingerprint
-    assert all(each._built.name in listed(screen) for each in bench.model.layers)
+    assert [card.name.placeholder for card in screen.stack.cards] == [x._built.name for x in bench.model.layers]
     screen.controls.reset.click()
     assert assert_script_repeats(bench)["model"].fingerprint == fingerprint
 

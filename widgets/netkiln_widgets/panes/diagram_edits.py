@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from netkiln import Concatenate, Dense, Flatten, GlobalAveragePool1D
+from netkiln import Concatenate, Dense, Flatten, GlobalAvgPool1D
 from netkiln.diagram.scene import Arrow, Box, Scene, Spot
 from netkiln.errors import OptionError
 from netkiln.layers import Layer
@@ -91,7 +91,7 @@ class DiagramEdits:
                 values.dtype.kind in "biu" and wanted == (1,) and 0 <= values.min() <= values.max() < _MOST_CLASSES
             )
             head = Dense(max(int(np.max(values)) + 1, 2), activation="softmax") if is_label else Dense(wanted[-1])
-        flat = [GlobalAveragePool1D() if None in shape else Flatten()] * (len(shape) > len(wanted or (1,)))
+        flat = [GlobalAvgPool1D() if None in shape else Flatten()] * (len(shape) > len(wanted or (1,)))
         with self._editing() as (_, links):
             links.add_output(name, _vertex(links, box), [self._node(each) for each in (*flat, head)])
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from netkiln import Concatenate, Conv1D, Conv2D, Dense, Flatten, GlobalAveragePool1D, Reshape, Residual, Resizing
+from netkiln import Concatenate, Conv1D, Conv2D, Dense, Flatten, GlobalAvgPool1D, Reshape, Residual, Resizing
 from netkiln.data import Dataset
 from netkiln.errors import NetkilnError
 from netkiln.layers import LAYERS, Layer
@@ -137,9 +137,7 @@ def _join_candidates(index: int, layer: Layer, given: Sequence[InputShape]) -> I
         yield from putting({i: _projection(each, first) for i, each in enumerate(given) if each != first})
     elif all(len(each) == 3 and None not in each for each in given):
         yield from putting({i: Resizing(*first[:2]) for i, each in enumerate(given) if each[:2] != first[:2]})
-    yield from putting(
-        {i: GlobalAveragePool1D() if None in x else Flatten() for i, x in enumerate(given) if len(x) > 1}
-    )
+    yield from putting({i: GlobalAvgPool1D() if None in x else Flatten() for i, x in enumerate(given) if len(x) > 1})
     yield "Change it to Concatenate", lambda _, nodes: nodes[index].give(Concatenate(name=layer.name))
     yield "Remove the join", lambda tree, _: tree.remove((), index)
 

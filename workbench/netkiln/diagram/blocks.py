@@ -129,7 +129,7 @@ class BlockView(View):
         settings = "switched off" if box.off else settings or f"{len(box.inside):,} layers" * bool(box.inside)
         if box.layer.name:
             return box.layer.name, settings if box.inside else f"{kind} {settings}".strip()
-        return kind.replace("Global", "Glob.").replace("Average", "Avg"), settings or box.name.rpartition("/")[2]
+        return kind.replace("Global", "Glob."), settings or box.name.rpartition("/")[2]
 
 
 def _is_junction(box: Box) -> bool:
