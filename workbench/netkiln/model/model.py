@@ -10,7 +10,7 @@ import secrets
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 from numpy.typing import NDArray
 
@@ -65,6 +65,7 @@ from netkiln.training.preparation import prepare
 from netkiln.training.settings import BATCH_SIZE, PART, Settings
 
 if TYPE_CHECKING:
+    from netkiln.diagram.front import Diagram
     from netkiln.evaluation.backtest import Backtest
     from netkiln.evaluation.report import ModelReport
     from netkiln.formats.model_file import Contents
@@ -335,6 +336,37 @@ class Model:
     def summary(self) -> None:
         """Prints each layer with its output's shape and its number of weights."""
         print_safely(summary(self._network))
+
+    def diagram(
+        self,
+        x: Any = None,
+        y: Any = None,
+        *,
+        view: Literal["units", "blocks", "unrolled"] | None = None,
+        unfold: bool | None = None,
+        truncate: int | None = None,
+        width: int = 820,
+    ) -> "Diagram":
+        """A picture of the network, which shows itself in a notebook and can be saved as SVG.
+
+        Args:
+            x: A dataset, or rows. With them it also shows what each layer gives, dead units and vanishing gradients.
+            y: The targets of those rows.
+            view: "units" draws each unit and weight of a small dense network, "blocks" each layer, and "unrolled" the
+                first recurrent layer in time. None takes the first of those that suits.
+            unfold: Whether blocks, inner models and long stretches of layers are opened. None opens the small ones.
+            truncate: For "unrolled", the number of steps at which to show truncated BPTT.
+            width: In pixels. A network that is longer goes on in the next row.
+
+        Example:
+            model.diagram(data).save("network.svg")
+        """
+        from netkiln.diagram.front import diagram_of
+
+        return diagram_of(self, x, y, view, unfold, truncate, width)
+
+    def _repr_svg_(self) -> str:
+        return self.diagram()._repr_svg_()
 
     def save(self, path: Path, *, include_optimizer: bool = True) -> None:
         """Writes one HDF5 file with all that is needed to predict from raw rows and to train on.
