@@ -21,7 +21,7 @@ ROWS = {
         "inference",
         "training",
         "training.watching",
-        "evaluation formats",
+        "diagram evaluation formats",
         "explanations formats.keras formats.onnx",
         "model notebook ops registration tensors",
         "pretrained",
