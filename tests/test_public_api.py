@@ -58,6 +58,7 @@ def member(cls, name):
 
 
 def signatures():
+    from netkiln.diagram.front import Diagram
     from netkiln.evaluation.backtest import Backtest
     from netkiln.evaluation.report import ModelReport
     from netkiln.experiments.cross_validation import CrossValidation
@@ -65,7 +66,7 @@ def signatures():
     from netkiln.explanations.results import Explanation, Reasons
 
     classes = [Context, Cost, DeviceInfo, Inherited, nk.data.Dataset, Part, Preprocessing, Progress, Run, Stream, Sweep]
-    classes += [Backtest, CrossValidation, Explanation, ModelReport, Reasons, Recipe]
+    classes += [Backtest, CrossValidation, Diagram, Explanation, ModelReport, Reasons, Recipe]
     unexported = {each.__name__: each for each in [*classes, Base]}
     for module in (nk, nk.data, nk.data.tasks, nk.ops):
         yield from (f"{module.__name__}.{name}{exported(getattr(module, name))}" for name in module.__all__)
