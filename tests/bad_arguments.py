@@ -106,6 +106,7 @@ class World:
             "Run": lambda: self.model("plain").start(X, X[:, 0]),
             "Backtest": lambda: self._models["series"].backtest(self.series),
             "CrossValidation": lambda: nk.cross_validate(self._models["table"], self.table, progress=False),
+            "Diagram": lambda: self._models["plain"].diagram(),
             "Explanation": lambda: self._models["table"].explain(self.table),
             "Reasons": lambda: self._models["table"].explain(FRAME[:1]),
             "ModelReport": lambda: self._models["table"].report(self.table),
@@ -134,6 +135,7 @@ class World:
             "start": {"plain": rows},
             "backtest": {"series": {"data": self.series}},
             "check": {"table": {"data": table}},
+            "diagram": {"plain": rows},
             "explain": {**scoring, "recurrent": {"x": STEPS[:1]}},
             "export": {"plain": {"path": "out.onnx"}},
             "forecast": {"series": {"x": FRAME}},
@@ -153,6 +155,7 @@ class World:
             "to": {"plain": {"device": "numpy"}},
         }
         plain = {
+            "Diagram.save": {"path": "out.svg"},
             "Explanation.save": {"path": "out.html"},
             "Reasons.save": {"path": "out.html"},
             "ModelReport.save": {"path": "out.html"},
