@@ -133,11 +133,6 @@ function render({ model, el }) {
     const ours = event.target.closest(".nk-workbench")?.contains(el);
     if (ours && event.button === 0 && event.target.closest(".nk-grip")) drag(event, (drop) => model.send(drop));
   };
-  const onClick = (event) => {
-    const snowflake = event.target.closest(".nk-graph [data-freeze]");
-    if (snowflake?.closest(".nk-workbench").contains(el)) model.send({ freeze: Number(snowflake.dataset.freeze) });
-  };
-  document.body.addEventListener("click", onClick, { signal: closed.signal });
   document.body.addEventListener("keydown", (event) => onKey(event), { signal: closed.signal });
   document.body.addEventListener("pointerdown", onPointer, { signal: closed.signal });
   return () => closed.abort();

@@ -10,6 +10,7 @@ from netkiln_widgets.controls.elements import close_tree, column, row, styled
 from netkiln_widgets.controls.front_end import THEME
 from netkiln_widgets.panes.controls import ControlsPane
 from netkiln_widgets.panes.data import DataPane
+from netkiln_widgets.panes.diagram import DiagramPane
 from netkiln_widgets.panes.glance import GlancePane
 from netkiln_widgets.panes.notices import NoticesPane
 from netkiln_widgets.panes.pane import Pane
@@ -61,11 +62,12 @@ class Screen:
         self.reasons = ReasonsPane(experiment)
         self.plots = PlotsPane(experiment)
         self.notices = NoticesPane(experiment, self.recovery, run_store, self.data)
+        self.diagram = DiagramPane(experiment, self.stack, self.plots)
         self.glance = GlancePane(experiment)
 
         messages = [self.save.question, self.notices.widget, self.plots.hints, self.reasons.widget]
         making = column([self.settings.widget, self.stack.widget, column(messages, "messages")], "making")
-        scene = row([self.glance.widget, _splitter("glance", "the data's picture"), column([])], "scene")
+        scene = row([self.glance.widget, _splitter("glance", "the data's picture"), self.diagram.widget], "scene")
         results = [row([self.controls.widget, self.save.widget], "actions"), self.status.widget, scene]
         results += [_splitter("plots", "the plots", upright=False), self.plots.widget]
         body = row([making, _splitter("making", "the layers"), column(results, "results")], "body", "network")
@@ -73,7 +75,7 @@ class Screen:
         self.notices.show_sweep = lambda: self.views.choose("Sweep")
         top = column([self.data.widget, self.views.widget, self.data.problem], "data")
         self.page = _Assets(layout={"display": "none"})
-        self.page.on_msg(lambda _, message, __: experiment.attempt(self._hear, **message))
+        self.page.on_msg(lambda _, message, __: experiment.attempt(self.stack.drop, **message))
         self.widget = column([self.page, top, self.download.widget, body, self.views.sheet], "workbench")
 
         experiment.observer = self._refresh
@@ -98,14 +100,10 @@ class Screen:
         self._experiment.catch_up()
         self._experiment.publish()
 
-    def _hear(self, freeze: int | None = None, **drop: Any) -> None:
-        """From screen.js: a click on a snowflake in a graph, or the end of a drag."""
-        self.stack.drop(**drop) if freeze is None else self._experiment.freeze_or_unfreeze(((), freeze))
-
     def _refresh(self, progress: bool) -> None:
         """While a run just goes on, the many widgets that it cannot change cost it no time."""
         state = self._experiment.busy, self._experiment.paused
-        panes: list[Pane] = [self.status, self.download, self.reasons, self.save, self.plots]
+        panes: list[Pane] = [self.status, self.download, self.reasons, self.save, self.plots, self.diagram]
         if not progress or state != self._state:
             panes = [self.data, self.glance, self.stack, self.settings, self.controls, *panes, self.views]
         self._state = state

@@ -108,6 +108,8 @@ def _count(nodes: Iterable[Tensor]) -> Dim:
         elif node.op in windows.CONVOLUTIONS:
             image, output = windows.shapes(node)
             count += product((*output, *node.setting.size, image[3] // node.setting.groups))
+        elif node.op == "attention":
+            count += (node.inputs[0].size + node.size) * node.inputs[1].shape[1]
         elif node.op == "scan":
             count += node.setting.length * _count(node.setting.body)
     return count
