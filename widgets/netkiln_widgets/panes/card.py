@@ -61,7 +61,7 @@ class CardList:
         self.added: int | None = None  # the index of a layer that was added last, whose card is pointed out
         self.first = self.count = 0  # the index of the first layer that has a card, and how many layers there are
         self.widget = _identified(column([], "list"))
-        self.pager: Pager | None = None
+        self.pager: CardPager | None = None
 
     def show(self, layers: Sequence[Layer], outlines: Iterator[Outline], around: Surroundings) -> None:
         # A card keeps its place, and with it the keyboard's focus, as long as its layer's type does.
@@ -77,7 +77,7 @@ class CardList:
             card.show(layers[card.index], facts[card.index], around._replace(input_shape=shapes[card.index]))
             set_class(card.widget, "added", card.index == self.added)
         self.shapes = [shape for shape in shapes if shape is not None]
-        self.pager = (self.pager or Pager(self)) if len(layers) > MOST_CARDS else None
+        self.pager = (self.pager or CardPager(self)) if len(layers) > MOST_CARDS else None
         set_children(self.widget, [card.widget for card in self.cards] + ([self.pager.shown()] if self.pager else []))
 
     def _shown(self, count: int, wanted: Place | None) -> range:
@@ -95,7 +95,7 @@ class CardList:
                 yield from path.list.every_list()
 
 
-class Pager:
+class CardPager:
     """Under the cards of a long path."""
 
     def __init__(self, owner: CardList) -> None:

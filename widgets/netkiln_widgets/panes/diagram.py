@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from netkiln.diagram.scene import Arrow, Box, Scene, Sketch
+from netkiln.diagram.scene import Arrow, Scene, Sketch, Tile
 from netkiln.errors import StateError
 from netkiln.layers import LAYERS
 from netkiln.network.outline import outline_calls
@@ -31,7 +31,7 @@ class DiagramPane(Pane):
         self.widget = self.panel = DiagramPanel()
         self.panel.on_msg(lambda _, message, __: self._hear(**message))
         self.scene: Scene | None = None
-        self._parts: dict[str, Box | Arrow] = {}
+        self._parts: dict[str, Tile | Arrow] = {}
         self._abilities: dict[str, list[str]] = {}
         self._made_from: tuple[object, ...] = ()
         self._opened: dict[str, bool] = {}
@@ -68,7 +68,7 @@ class DiagramPane(Pane):
 
     def _lay(self, sketch: Sketch) -> None:
         self.scene = scene = Scene(sketch, dict(self._opened))
-        into: dict[Box, list[Box | Arrow]] = {box: [] for box in scene.boxes}
+        into: dict[Tile, list[Tile | Arrow]] = {box: [] for box in scene.boxes}
         for arrow in scene.arrows.values():
             into[arrow.target].append(arrow)
         self._parts = {each.key: each for box, arrows in into.items() for each in (*arrows, box)}
@@ -80,8 +80,8 @@ class DiagramPane(Pane):
     def _select(self, key: str) -> None:
         part = self._parts.get(key)
         self._selected = key if part else ""
-        self._cell = part.name if isinstance(part, Box) else self._cell
-        if (place := part.place if isinstance(part, Box) else None) != self._stack.selected:
+        self._cell = part.name if isinstance(part, Tile) else self._cell
+        if (place := part.place if isinstance(part, Tile) else None) != self._stack.selected:
             self._stack.select(place)
             self._stack.refresh()
 
@@ -115,7 +115,7 @@ class DiagramPane(Pane):
         self._selected = box.fold.replace("from", "") if is_folded else box.fold
         self._lay(self.scene.sketch)
 
-    def _choices(self, part: Box | Arrow, edit: str) -> dict[str, Any]:
+    def _choices(self, part: Tile | Arrow, edit: str) -> dict[str, Any]:
         """For the dialog of an edit."""
         assert self.scene
         if edit == "insert":
@@ -128,8 +128,8 @@ class DiagramPane(Pane):
             taken = {*sketch.outputs, *(each.name for each in sketch.plan.inputs), *self.experiment.setup.ends()}
             arrays = [each for each in arrays_on_offer(self.experiment.setup.source) if each not in taken]
             spare = next(name for n in range(2, len(taken) + 3) if (name := f"{edit}_{n}") not in taken)
-            name = part.name if edit == "rename" and isinstance(part, Box) else [*arrays, spare][0]
-            has_shape = edit == "input" or (edit == "rename" and isinstance(part, Box) and part.kind == "input")
+            name = part.name if edit == "rename" and isinstance(part, Tile) else [*arrays, spare][0]
+            has_shape = edit == "input" or (edit == "rename" and isinstance(part, Tile) and part.kind == "input")
             return {"name": name, "arrays": arrays, "has_shape": has_shape}
         return {"families": [[name, [[x.__name__, summary_of(x)] for x in each]] for name, each in families.items()]}
 
@@ -166,7 +166,7 @@ def _structure(sketch: Sketch) -> object:
     return sketch.plan.whole_wiring, [type(each) for _, each in every_layer(sketch.plan.layers)]
 
 
-def _folding(part: Box | Arrow) -> list[str]:
+def _folding(part: Tile | Arrow) -> list[str]:
     if isinstance(part, Arrow) or not part.fold:
         return []
     return ["unfold" if part.fold == part.key and part.kind != "end" else "fold"]

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from netkiln import Concatenate, Dense, Flatten, GlobalAvgPool1D
-from netkiln.diagram.scene import Arrow, Box, Scene, Spot
+from netkiln.diagram.scene import Arrow, Scene, Spot, Tile
 from netkiln.errors import OptionError
 from netkiln.layers import Layer
 from netkiln.network.architecture import InputSpec
@@ -22,7 +22,7 @@ from netkiln_widgets.state.recurrence import is_recurrent, with_every_step
 _MOST_CLASSES = 1000
 
 
-def abilities(scene: Scene, part: Box | Arrow) -> list[str]:
+def abilities(scene: Scene, part: Tile | Arrow) -> list[str]:
     """The names of the edits that can start from it."""
     plan = scene.sketch.plan
     if isinstance(part, Arrow):
@@ -49,10 +49,10 @@ class DiagramEdits:
         self.made: Place | None = None
         self._new: Node | None = None
 
-    def insert(self, part: Box | Arrow, cls: type[Layer]) -> None:
+    def insert(self, part: Tile | Arrow, cls: type[Layer]) -> None:
         """At an arrow, before an output, or after anything else."""
         with self._editing() as (tree, links):
-            if isinstance(part, Box) and part.number is None and part.place:
+            if isinstance(part, Tile) and part.number is None and part.place:
                 spot: Spot | None = Spot(part.place[0], part.place[1] + 1)
             else:
                 spot = self._spot_before(links, part) if isinstance(part, Arrow) or part.kind == "output" else None
@@ -65,23 +65,23 @@ class DiagramEdits:
                 later = [each.node.layer for each in links.calls[spot.position :]]
                 links.insert_before(links.takers[spot.position], spot.source, self._node(new_layer(cls), later))
             else:
-                assert isinstance(part, Box)
+                assert isinstance(part, Tile)
                 later = [each.node.layer for each in links.calls[(part.number or 0) + (part.kind != "input") :]]
                 links.insert_after(_vertex(links, part), self._node(new_layer(cls), later))
 
-    def join(self, one: Box, other: Box, cls: type[Layer]) -> None:
+    def join(self, one: Tile, other: Tile, cls: type[Layer]) -> None:
         with self._editing() as (_, links):
             first, second = sorted((one, other), key=lambda box: (box.kind != "input", box.number))
             self._new = links.join(_vertex(links, first), _vertex(links, second), Node.of(cls())).node
 
-    def add_input(self, part: Box | Arrow, name: str, shape: str) -> None:
+    def add_input(self, part: Tile | Arrow, name: str, shape: str) -> None:
         """It is concatenated with what passes along that arrow, or enters that box."""
         port = InputSpec(self._shape(name, shape), name)
         with self._editing() as (_, links):
             spot = self._spot_before(links, part)
             links.add_input(port, links.takers[spot.position], spot.source, self._node(Concatenate()))
 
-    def add_output(self, box: Box, name: str) -> None:
+    def add_output(self, box: Tile, name: str) -> None:
         """Through a Dense layer, which suits the array of that name if there is one."""
         source, shape = self.experiment.setup.source, box.outline.output_shape or ()
         head, wanted = Dense(1), arrays_on_offer(source).get(name)
@@ -95,13 +95,13 @@ class DiagramEdits:
         with self._editing() as (_, links):
             links.add_output(name, _vertex(links, box), [self._node(each) for each in (*flat, head)])
 
-    def rename(self, box: Box, name: str, shape: str) -> None:
+    def rename(self, box: Tile, name: str, shape: str) -> None:
         with self._editing() as (_, links):
             links.rename(vertex := _vertex(links, box), name)
             if box.kind == "input" and shape.strip():
                 vertex.port = vertex.port._replace(shape=self._shape(name, shape))
 
-    def remove(self, part: Box | Arrow) -> None:
+    def remove(self, part: Tile | Arrow) -> None:
         with self._editing() as (tree, links):
             if isinstance(part, Arrow):
                 spot = self._spot_before(links, part)
@@ -124,8 +124,8 @@ class DiagramEdits:
             )
         return checked_shape([int(each) if each.isdecimal() else None for each in sizes], "The input")
 
-    def _spot_before(self, links: Links, part: Box | Arrow) -> Spot:
-        if isinstance(part, Box):
+    def _spot_before(self, links: Links, part: Tile | Arrow) -> Spot:
+        if isinstance(part, Tile):
             return Spot((), links.takers.index(_vertex(links, part)))
         assert part.spot
         return part.spot
@@ -145,6 +145,6 @@ class DiagramEdits:
         self.made = next((place for place, node in zip(places, nodes, strict=False) if node is self._new), None)
 
 
-def _vertex(links: Links, box: Box) -> Vertex:
+def _vertex(links: Links, box: Tile) -> Vertex:
     assert box.number is not None
     return {"input": links.inputs, "output": links.outputs}.get(box.kind, links.calls)[box.number]

@@ -10,10 +10,10 @@ import anywidget
 import numpy as np
 import traitlets
 
-from netkiln.diagram.front import VIEWS, framed, standing_alone, views_for
+from netkiln.diagram.front import VIEWS, staged, standing_alone, views_for
 from netkiln.diagram.scene import Scene
 from netkiln.diagram.view import STYLE, View
-from netkiln.training.watching.readings import Reader, Readings
+from netkiln.training.watching.readings import Gauge, Readings
 from netkiln.training.watching.trail import Moment, Trail
 from netkiln_widgets.controls.listening import module_of
 from netkiln_widgets.plots.pacing import DRAWING, Pace, Painter
@@ -50,7 +50,7 @@ class DiagramPanel(anywidget.AnyWidget):
         self._painter, self._frames, self._checks = Painter(self._paint), Pace(), Pace()
         self._laid: tuple[object, ...] = ()
         self._drawn: tuple[View, Readings] | None = None
-        self._reader: Reader | None = None
+        self._gauge: Gauge | None = None
         self._was_live = self._is_checked = False
 
     def show(self, showing: Showing, state: dict[str, Any]) -> None:
@@ -70,7 +70,7 @@ class DiagramPanel(anywidget.AnyWidget):
             self.send({"do": "save", "view": view, "svg": standing_alone(*drawn).svg})
 
     def close(self) -> None:
-        self._showing = self._drawn = self._reader = None
+        self._showing = self._drawn = self._gauge = None
         self._laid, self._rooms = (), {}
         super().close()
 
@@ -89,8 +89,8 @@ class DiagramPanel(anywidget.AnyWidget):
         subject = showing.subject if showing.subject and showing.subject.model._built else None
         probe = subject.probe if subject else None
         if (wanted := (showing, probe, room)) != self._laid:
-            self._laid, is_same = wanted, self._reader is not None and self._reader.probe is probe
-            self._reader = self._reader if is_same else Reader(probe) if probe else None
+            self._laid, is_same = wanted, self._gauge is not None and self._gauge.probe is probe
+            self._gauge = self._gauge if is_same else Gauge(probe) if probe else None
             view, earlier = self._view(showing, room), self._drawn[1] if self._drawn and is_same else Readings()
             self._drawn, self._frames.due, self._checks.due, self.note = (
                 (view, replace(earlier, weights=None)),
@@ -98,21 +98,21 @@ class DiagramPanel(anywidget.AnyWidget):
                 0,
                 "",
             )
-            if subject is None or (self._reader and self._reader.is_slow and not is_same):
-                self._send(showing, view, Readings())
+            if subject is None or (self._gauge and self._gauge.is_slow and not is_same):
+                self._deliver(showing, view, Readings())
                 return 0.0 if subject else None
         if subject is None or self._drawn is None:
             return None
-        (view, readings), reader = self._drawn, self._reader
+        (view, readings), gauge = self._drawn, self._gauge
 
         def frame(moment: Moment) -> None:
-            new = reader.read(readings, moment, view.names, view.cell) if reader else Readings(moment.weights)
-            self._send(showing, view, new)
+            new = gauge.read(readings, moment, view.names, view.cell) if gauge else Readings(moment.weights)
+            self._deliver(showing, view, new)
             self._is_checked = False
 
         def check(moment: Moment) -> None:
-            if reader:
-                self._send(showing, view, reader.check(readings, moment, lags=bool(view.cell)))
+            if gauge:
+                self._deliver(showing, view, gauge.check(readings, moment, lags=bool(view.cell)))
             self._is_checked = True
 
         if not subject.live:
@@ -134,10 +134,10 @@ class DiagramPanel(anywidget.AnyWidget):
 
     def _view(self, showing: Showing, room: tuple[int, int]) -> View:
         offered = views_for(showing.scene)
-        framing = framed(self._reader, *room, chosen=showing.cell, method=showing.method, truncate=showing.truncate)
-        return VIEWS[showing.view if showing.view in offered else offered[0]](showing.scene, framing)
+        staging = staged(self._gauge, *room, chosen=showing.cell, method=showing.method, truncate=showing.truncate)
+        return VIEWS[showing.view if showing.view in offered else offered[0]](showing.scene, staging)
 
-    def _send(self, showing: Showing, view: View, readings: Readings) -> None:
+    def _deliver(self, showing: Showing, view: View, readings: Readings) -> None:
         self._drawn = view, readings
         with self.hold_sync():
             self.facts = {**showing.facts, "view": view.name, "views": views_for(showing.scene)}

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from netkiln.diagram import marks
 from netkiln.diagram.layout import Shape2D, laid_out
 from netkiln.diagram.marks import path, rect, text
-from netkiln.diagram.scene import Box, Scene
-from netkiln.diagram.view import Framing, View
+from netkiln.diagram.scene import Scene, Tile
+from netkiln.diagram.view import Staging, View
 from netkiln.layers.submodel import Submodel
 from netkiln.training.watching.readings import Readings
 
@@ -35,25 +35,25 @@ _HUES = {
 class BlockView(View):
     name = "blocks"
 
-    def __init__(self, scene: Scene, framing: Framing) -> None:
-        super().__init__(scene, framing)
+    def __init__(self, scene: Scene, staging: Staging) -> None:
+        super().__init__(scene, staging)
         arrows, places = scene.arrows.values(), {box: i for i, box in enumerate(scene.boxes)}
         gaps = dict.fromkeys(scene.boxes, 30.0)
         for each in arrows:
             gaps[each.source] = max(gaps[each.source], 5.2 * len(marks.shape_words(each.shape)) + 16)
         self._shapes = [Shape2D(*self._size_of(box), gaps[box]) for box in scene.boxes]
         edges = [(places[each.source], places[each.target]) for each in arrows]
-        self._layout = layout = laid_out(self._shapes, edges, framing.width, framing.height)
+        self._layout = layout = laid_out(self._shapes, edges, staging.width, staging.height)
         self.size = layout.width, layout.height, layout.scale
         self._arrows = "".join([*self._ties(), *self._drawn_arrows()])
 
-    def _size_of(self, box: Box) -> tuple[float, float]:
+    def _size_of(self, box: Tile) -> tuple[float, float]:
         if _is_junction(box):
             words = _junction_words(box)
             return _SIGN if len(words) < 3 else 5.6 * len(words) + 18, _SIGN
-        if box.key == "out0" and self.framing.has_plane:
+        if box.key == "out0" and self.staging.has_plane:
             return _MAP + 12, _MAP + 28
-        return _WIDTH - 16 * (box.kind in ("input", "output")), 42 + _PICTURE * self.framing.has_data
+        return _WIDTH - 16 * (box.kind in ("input", "output")), 42 + _PICTURE * self.staging.has_data
 
     def _ties(self) -> Iterator[str]:
         """A dotted line from each later call of a layer to its first."""
@@ -94,7 +94,7 @@ class BlockView(View):
             style = f"{box.kind} {hue}" + " frozen" * box.frozen + " off" * box.off + " faulty" * bool(box.error)
             yield marks.item(box.key, marks.label_of(box, notes), parts, style)
 
-    def _block(self, box: Box, x: float, y: float, width: float, height: float, readings: Readings) -> Iterator[str]:
+    def _block(self, box: Tile, x: float, y: float, width: float, height: float, readings: Readings) -> Iterator[str]:
         middle, is_port = x + width / 2, box.kind in ("input", "output")
         for shift in (6, 3) * (bool(box.inside) or box.kind == "stretch"):  # a pile of cards
             yield rect(x + shift, y - shift, width - 2 * shift, height, "pile", 7)
@@ -102,7 +102,7 @@ class BlockView(View):
         yield "" if is_port else path(f"M{x:.1f},{y + 20:.1f}v-13q0,-7 7,-7h{width - 14}q7,0 7,7v13z", "band")
         title, detail = self._words(box, readings)
         yield text(middle, y + 14, title, "bold", width - 2)
-        if box.key == "out0" and readings.plane and 0 in readings.outputs and self.framing.has_plane:
+        if box.key == "out0" and readings.plane and 0 in readings.outputs and self.staging.has_plane:
             yield marks.boundary(x + 6, y + 22, _MAP, readings, 0)
             return
         yield text(middle, y + height - 7, detail, "quiet", width - 2)
@@ -110,7 +110,7 @@ class BlockView(View):
             values = dict(enumerate(readings.inputs)).get(box.number or 0)
         else:
             values = readings.outputs.get(box.number or 0) if is_port else readings.values.get(box.outline.name)
-        if self.framing.has_data:
+        if self.staging.has_data:
             place = x + 6, y + 24, width - 12, _PICTURE - 2
             is_drawn = values is not None and values.size and not box.off
             picture = (
@@ -118,10 +118,10 @@ class BlockView(View):
             )
             yield marks.group([picture or rect(*place, "well")])
 
-    def _words(self, box: Box, readings: Readings) -> tuple[str, str]:
-        if box.kind == "output" and (verdict := readings.verdicts.get(box.number or 0)) and not readings.plane:
-            names, found = marks.class_names(self.scene.sketch), int(verdict.classes)
-            return box.name, f"{(names[found] if found < len(names) else str(found))[:8]}: {verdict.confidence:.0%}"
+    def _words(self, box: Tile, readings: Readings) -> tuple[str, str]:
+        if box.kind == "output" and (ruling := readings.rulings.get(box.number or 0)) and not readings.plane:
+            names, found = marks.class_names(self.scene.sketch), int(ruling.classes)
+            return box.name, f"{(names[found] if found < len(names) else str(found))[:8]}: {ruling.confidence:.0%}"
         if box.layer is None:
             count = f"{len(box.inside):,} layers" if box.kind == "stretch" else box.kind * (box.name != box.kind)
             return box.name.removeprefix("Layers "), count or marks.shape_words(box.outline.output_shape)
@@ -132,11 +132,11 @@ class BlockView(View):
         return kind.replace("Global", "Glob."), settings or box.name.rpartition("/")[2]
 
 
-def _is_junction(box: Box) -> bool:
+def _is_junction(box: Tile) -> bool:
     return box.kind == "end" or bool(box.layer and box.layer.joins and not box.layer.nests)
 
 
-def _junction_words(box: Box) -> str:
+def _junction_words(box: Tile) -> str:
     assert box.layer
     kind = marks.kind_of(box.layer)
     if members := box.layer.options().get("members"):

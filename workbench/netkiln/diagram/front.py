@@ -9,14 +9,14 @@ from netkiln.diagram.blocks import BlockView
 from netkiln.diagram.scene import Scene, Sketch
 from netkiln.diagram.units import UnitView
 from netkiln.diagram.unrolled import UnrolledView
-from netkiln.diagram.view import STYLE, Framing, View
+from netkiln.diagram.view import STYLE, Staging, View
 from netkiln.errors import OptionError
 from netkiln.files import replacing
 from netkiln.network.outline import outline_calls
 from netkiln.options import Option
 from netkiln.training.fit_options import FIT
 from netkiln.training.watching.probe import Probe
-from netkiln.training.watching.readings import Reader, Readings
+from netkiln.training.watching.readings import Gauge, Readings
 from netkiln.training.watching.trail import Trail
 
 VIEWS: dict[str, type[View]] = {each.name: each for each in (UnitView, BlockView, UnrolledView)}
@@ -70,10 +70,10 @@ def views_for(scene: Scene) -> list[str]:
     return [name for name, each in VIEWS.items() if each.suits(scene)]
 
 
-def framed(reader: Reader | None, width: float, height: float, **more: Any) -> Framing:
-    probe = reader and reader.probe
+def staged(gauge: Gauge | None, width: float, height: float, **more: Any) -> Staging:
+    probe = gauge and gauge.probe
     steps = len(probe.given(0)[0]) if probe and probe.runs_network and probe.inputs[0].shape else None
-    return Framing(width, height, bool(reader), bool(reader and reader.plane), steps=steps, **more)
+    return Staging(width, height, bool(gauge), bool(gauge and gauge.plane), steps=steps, **more)
 
 
 def diagram_of(model: Any, x: Any, y: Any, view: Any, unfold: Any, truncate: Any, width: Any) -> Diagram:
@@ -83,22 +83,20 @@ def diagram_of(model: Any, x: Any, y: Any, view: Any, unfold: Any, truncate: Any
     truncate = FIT["truncate"].check(truncate, "diagram")
     if x is None and y is not None:
         raise OptionError("diagram got targets y, but no rows x. Give both, or neither.")
-    reader = None if x is None else Reader(Probe.of(model, x, y))
+    gauge = None if x is None else Gauge(Probe.of(model, x, y))
     if state := model._built:
-        sketch = Sketch.of(state.network, reader.probe.preprocessing if reader else model.preprocessing)
+        sketch = Sketch.of(state.network, gauge.probe.preprocessing if gauge else model.preprocessing)
     else:
         sketch = Sketch(model._plan, outline_calls(model._plan))
     offered = views_for(scene := Scene(sketch, unfold=unfold))
     if view and view not in offered:
         raise OptionError(f'The view "{view}" needs {_NEEDS[view]}, which this model lacks. Use view="blocks".')
     name = view or offered[0]
-    drawn = VIEWS[name](scene, framed(reader, width, 10**9 if name == "blocks" else 340, truncate=truncate))
+    drawn = VIEWS[name](scene, staged(gauge, width, 10**9 if name == "blocks" else 340, truncate=truncate))
     readings = Readings()
-    if state and not model._closed and (reader or name == "units"):
+    if state and not model._closed and (gauge or name == "units"):
         moment = Trail(model._adopt(state, is_used=False)).now(max(len(model.history.get("loss", ())), 1))
         readings = Readings(moment.weights)
-        if reader:
-            readings = reader.check(
-                reader.read(readings, moment, drawn.names, drawn.cell), moment, lags=bool(drawn.cell)
-            )
+        if gauge:
+            readings = gauge.check(gauge.read(readings, moment, drawn.names, drawn.cell), moment, lags=bool(drawn.cell))
     return standing_alone(drawn, readings)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from netkiln.diagram.scene import Box, Sketch
+from netkiln.diagram.scene import Sketch, Tile
 from netkiln.drawing.images import address_of, is_picture, thumbnail
 from netkiln.drawing.svg import BLUE, CLASS_COLOURS, ORANGE, escaped, shortened
 from netkiln.layers.base import Layer
@@ -64,7 +64,7 @@ def badges(x: float, y: float, notes: Sequence[tuple[str, str]], step: float = -
     )
 
 
-def troubles(box: Box, readings: Readings) -> list[tuple[str, str]]:
+def troubles(box: Tile, readings: Readings) -> list[tuple[str, str]]:
     """The badges of a box, which speak for all that is folded into it."""
     names = [box.outline.shares or box.name, *(each.name for each in box.inside)] * (
         box.kind not in ("input", "output")
@@ -106,7 +106,7 @@ def shape_words(shape: InputShape | None) -> str:
     return "?" if shape is None else "×".join("any" if size is None else str(size) for size in shape) or "1"
 
 
-def label_of(box: Box, notes: Sequence[tuple[str, str]]) -> str:
+def label_of(box: Tile, notes: Sequence[tuple[str, str]]) -> str:
     what = f"{kind_of(box.layer)} {settings_of(box.layer)}".strip() if box.layer else box.kind * (box.kind != "stretch")
     facts = [box.name, what, f"gives {shape_words(box.outline.output_shape)}"]
     facts += [f"{box.outline.weights:,} weights"] * bool(box.outline.weights and box.kind != "stretch")
@@ -167,10 +167,10 @@ def boundary(x: float, y: float, side: float, readings: Readings, output: int) -
     """What the network answers all over the plane, under the training rows in the colours of their own answers."""
     plane, place = readings.plane, _place(x, y, side, side)
     assert plane
-    if (verdict := readings.verdicts.get(output)) and plane.classes:
+    if (ruling := readings.rulings.get(output)) and plane.classes:
         colours, even = CLASS_COLOURS[: plane.classes], 1 / plane.classes
-        sureness = 0.15 + 0.85 * (verdict.confidence - even) / (1 - even)
-        shade = _shaded(place, verdict.classes % len(colours), sureness, colours, 125, False)
+        sureness = 0.15 + 0.85 * (ruling.confidence - even) / (1 - even)
+        shade = _shaded(place, ruling.classes % len(colours), sureness, colours, 125, False)
         kinds, strengths = plane.targets % len(colours), np.ones(len(plane.targets))
     else:
         middle, colours = np.nanmean(plane.targets), (BLUE, ORANGE)

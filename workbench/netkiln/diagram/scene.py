@@ -49,7 +49,7 @@ class Spot(NamedTuple):
 
 
 @dataclass(eq=False)
-class Box:
+class Tile:
     """An input, an output, a layer, a stretch of layers, or the end of an unfolded block."""
 
     key: str
@@ -69,14 +69,14 @@ class Box:
 
 class Arrow(NamedTuple):
     key: str
-    source: Box
-    target: Box
+    source: Tile
+    target: Tile
     shape: InputShape | None
     spot: Spot | None
 
 
 class _Value(NamedTuple):
-    box: Box
+    box: Tile
     shapes: Mapping[int | str | None, InputShape | None]
 
     def part(self, key: int | str | None) -> "_Value":
@@ -103,25 +103,25 @@ class Scene:
 
     def __post_init__(self) -> None:
         sketch, plan, wiring = self.sketch, self.sketch.plan, self.sketch.plan.whole_wiring
-        self.boxes: list[Box] = []  # each after those that it takes
+        self.boxes: list[Tile] = []  # each after those that it takes
         self.arrows: dict[str, Arrow] = {}
         self._is_roomy = sum(map(_unfolded_count, plan.layers)) <= MOST_BLOCKS
         starts: list[tuple[str, InputShape | None]] = [(each.name, each.shape) for each in plan.inputs]
         inputs = [
-            _Value(self._add(Box(f"in{i}", "input", name, outline=Outline(name, shape, 0), number=i)), {None: shape})
+            _Value(self._add(Tile(f"in{i}", "input", name, outline=Outline(name, shape, 0), number=i)), {None: shape})
             for i, (name, shape) in enumerate(starts or [("input", None)])
         ]
         ends = self._walk(plan.layers, wiring, sketch.outlines, inputs, _Level())
         for i, (name, value) in enumerate(zip(sketch.outputs, ends, strict=True)):
             outline = Outline(name, value.shapes[None], 0)
-            box = self._add(Box(f"out{i}", "output", name, outline=outline, number=i, error=sketch.mismatch))
+            box = self._add(Tile(f"out{i}", "output", name, outline=outline, number=i, error=sketch.mismatch))
             self._link([value], box, [Spot((), len(wiring.calls) + i)])
 
-    def _add(self, box: Box) -> Box:
+    def _add(self, box: Tile) -> Tile:
         self.boxes.append(box)
         return box
 
-    def _link(self, values: Sequence[_Value], target: Box, spots: Sequence[Spot | None]) -> None:
+    def _link(self, values: Sequence[_Value], target: Tile, spots: Sequence[Spot | None]) -> None:
         for i, (value, spot) in enumerate(zip(values, spots, strict=True)):
             key = f"{value.box.key}>{target.key}" + f":{i}" * (i > 0 and target.kind != "stretch")
             if value.box is not target:
@@ -153,7 +153,7 @@ class Scene:
             fold, within = f"{level.prefix}from{stretch.start}" * (len(stretch) > 1), [outlines[i] for i in stretch]
             folded = None
             if fold and not self._is_open(fold, within, False):
-                folded = self._add(Box(fold, "stretch", f"Layers {stretch.start + 1:,}–{stretch.stop:,}", fold=fold))
+                folded = self._add(Tile(fold, "stretch", f"Layers {stretch.start + 1:,}–{stretch.stop:,}", fold=fold))
                 folded.outline, folded.inside = within[-1], [*_family(within)]
                 folded.error = next((each.error for each in folded.inside if each.error), "")
                 folded.frozen = level.frozen or not any(layers[wiring.calls[i].layer].trainable for i in stretch)
@@ -177,10 +177,10 @@ class Scene:
         level: _Level,
         number: int,
         position: int,
-    ) -> Box:
+    ) -> Tile:
         key, place, paths = f"{level.prefix}{number}", level.card or (level.address, position), every_path(layer)
         level = level._replace(frozen=level.frozen or not layer.trainable, off=level.off or not layer.enabled)
-        box = Box(
+        box = Tile(
             key, "layer", outline.name, layer, outline, place, level.card is None, None if level.prefix else number
         )
         box.frozen, box.off, box.error = level.frozen or _is_frozen(layer), level.off, outline.error or ""

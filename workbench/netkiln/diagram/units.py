@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from netkiln.diagram import marks
 from netkiln.diagram.marks import path, rect, text
-from netkiln.diagram.scene import Box, Scene
-from netkiln.diagram.view import Framing, View
+from netkiln.diagram.scene import Scene, Tile
+from netkiln.diagram.view import Staging, View
 from netkiln.drawing.svg import CLASS_COLOURS
 from netkiln.layers.core import Activation, Dense, Dropout
 from netkiln.layers.normalization import BatchNorm
@@ -34,8 +34,8 @@ class UnitView(View):
         is_plain = all(type(each) in (Dense, Dropout, Activation, BatchNorm) for each in plan.layers)
         return is_plain and max(sizes) <= MOST_UNITS and 0 < lines <= MOST_LINES
 
-    def __init__(self, scene: Scene, framing: Framing) -> None:
-        super().__init__(scene, framing)
+    def __init__(self, scene: Scene, staging: Staging) -> None:
+        super().__init__(scene, staging)
         self._columns, known = scene.boxes[:-1], scene.sketch.preprocessing
         counts = [(each.outline.output_shape or (1,))[0] or 1 for each in self._columns]
         names = known.input_names if known and len(known.input_names) == counts[0] else []
@@ -44,23 +44,23 @@ class UnitView(View):
         self._outputs = names if len(names) == counts[-1] else names[1:] if len(names) == 2 * counts[-1] == 2 else []
         before, after = (min(5.3 * max(map(len, x), default=0), 100) + 8 for x in (self._inputs, self._outputs))
 
-        is_below = framing.has_plane and framing.height > 0.9 * framing.width
-        after = 8 if framing.has_plane else after
-        least_width = before + after + _LEAST_COLUMN * len(counts) + 150 * (framing.has_plane and not is_below)
+        is_below = staging.has_plane and staging.height > 0.9 * staging.width
+        after = 8 if staging.has_plane else after
+        least_width = before + after + _LEAST_COLUMN * len(counts) + 150 * (staging.has_plane and not is_below)
         least_height = max(_TOP + _BOTTOM + _LEAST_PITCH * max(counts), 200) + 180 * is_below
-        scale = min(framing.width / least_width, max(framing.height / least_height, 0.75), max(framing.height / 420, 1))
-        width, height = framing.width / scale, max(framing.height / scale, least_height)
+        scale = min(staging.width / least_width, max(staging.height / least_height, 0.75), max(staging.height / 420, 1))
+        width, height = staging.width / scale, max(staging.height / scale, least_height)
         self.size, self._map = (width, height, scale), (0.0, 0.0, 0.0)
         right, self._bottom = width - _PAD - after, height - _BOTTOM
         if is_below:
             side = min(0.42 * height - 30, width - 60)
             self._map, self._bottom = ((width - side) / 2, height - _BOTTOM - side - 6, side), self._bottom - side - 44
-        elif framing.has_plane:
+        elif staging.has_plane:
             side = min(height - _TOP - _BOTTOM - 6, 0.36 * width, width - least_width + 150)
             self._map = width - _PAD - side, _TOP + (self._bottom - _TOP - side) / 2 - 3, side
             right -= side + 34
 
-        room, largest = self._bottom - _TOP, 42 if framing.has_plane else 24
+        room, largest = self._bottom - _TOP, 42 if staging.has_plane else 24
         pitches = [min(room / each, 1.5 * largest) for each in counts]
         self._sides = [min(0.86 * each, largest, (right - before) / len(counts) / 2) for each in pitches]
         self._xs = np.linspace(_PAD + before + self._sides[0] / 2, right - max(self._sides[-1] / 2, 24), len(counts))
@@ -120,7 +120,7 @@ class UnitView(View):
             "weights" + " frozen" * box.frozen,
         )
 
-    def _column(self, i: int, box: Box, readings: Readings) -> Iterator[str]:
+    def _column(self, i: int, box: Tile, readings: Readings) -> Iterator[str]:
         x, side, room = self._xs[i], self._sides[i], self._xs[1] - self._xs[0] - 4
         half = max(min(room / 2, 34), side / 2 + 4)
         head, neck = f"M{x - half:.1f},38V6h{2 * half:.1f}v32", side / 2 + 4
@@ -136,7 +136,7 @@ class UnitView(View):
         limit = 1.0 if values is None else float(np.abs(np.nan_to_num(values)).max()) or 1.0
         names = self._inputs if not i else self._outputs if box is self._columns[-1] and not self._map[2] else []
         for unit, y in enumerate(self._ys[i]):
-            place, radius = (x - side / 2, y - side / 2, side, side), 2 if self.framing.has_plane else side / 2
+            place, radius = (x - side / 2, y - side / 2, side, side), 2 if self.staging.has_plane else side / 2
             yield rect(*place, "well", radius)
             if values is not None and readings.plane:
                 own = np.nan_to_num(values[::2, ::2, unit])
@@ -166,5 +166,5 @@ class UnitView(View):
         )
 
 
-def _is_weighted(box: Box) -> bool:
+def _is_weighted(box: Tile) -> bool:
     return type(box.layer) is Dense and not box.off

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from netkiln.diagram import marks
 from netkiln.diagram.marks import path, rect, text
-from netkiln.diagram.scene import Box, Scene
-from netkiln.diagram.view import Framing, View
+from netkiln.diagram.scene import Scene, Tile
+from netkiln.diagram.view import Staging, View
 from netkiln.layers.recurrent import Bidirectional, Cell
 from netkiln.training.watching.readings import Readings
 
@@ -17,7 +17,7 @@ _LEFT, _RIGHT, _PITCH, _CELLS, _ROWS = 150, 62, 30, 52, 104
 _ANY_LENGTH = 20  # steps that stand for a sequence of any length
 
 
-def _cells(scene: Scene) -> list[tuple[Box, int | None]]:
+def _cells(scene: Scene) -> list[tuple[Tile, int | None]]:
     """With the length of their sequences. One that runs both ways learns only by plain BPTT."""
     both_ways = tuple(f"{each.key}." for each in scene.boxes if isinstance(each.layer, Bidirectional))
     given = {each.target: each.shape for each in reversed(scene.arrows.values())}
@@ -36,15 +36,15 @@ class UnrolledView(View):
     def suits(cls, scene: Scene) -> bool:
         return bool(_cells(scene))
 
-    def __init__(self, scene: Scene, framing: Framing) -> None:
-        super().__init__(scene, framing)
+    def __init__(self, scene: Scene, staging: Staging) -> None:
+        super().__init__(scene, staging)
         cells = _cells(scene)
-        self._box, length = next((each for each in cells if each[0].name == framing.chosen), cells[0])
-        self.cell, self._steps = self._box.name, length or framing.steps or _ANY_LENGTH
-        rows = 3 + (framing.method == "trace")
+        self._box, length = next((each for each in cells if each[0].name == staging.chosen), cells[0])
+        self.cell, self._steps = self._box.name, length or staging.steps or _ANY_LENGTH
+        rows = 3 + (staging.method == "trace")
         least = _ROWS + 44 * rows + 20
-        scale = min(framing.width / 470, max(framing.height / least, 0.78), max(framing.height / 400, 1))
-        width, height = framing.width / scale, max(framing.height / scale, least)
+        scale = min(staging.width / 470, max(staging.height / least, 0.78), max(staging.height / 400, 1))
+        width, height = staging.width / scale, max(staging.height / scale, least)
         self._row = min((height - _ROWS - 20) / rows, 72)
         self.size, room = (width, _ROWS + rows * self._row + 20, scale), width - _LEFT - _RIGHT
         count, steps = int(room // _PITCH), self._steps
@@ -62,11 +62,11 @@ class UnrolledView(View):
         return _LEFT + (self._shown.index(step if step in self._shown else None) + 0.5) * self._pitch
 
     def parts(self, readings: Readings) -> Iterator[str]:
-        steps, framing, box = self._steps, self.framing, self._box
+        steps, staging, box = self._steps, self.staging, self._box
         yield marks.item(box.key, marks.label_of(box, []), self._chain(readings.states), "layer green")
-        window = min(framing.truncate or max(min(5, steps // 2), 1), steps)
+        window = min(staging.truncate or max(min(5, steps // 2), 1), steps)
         start = (steps - 1) // window * window
-        chosen = "truncated" if framing.method == "bptt" and framing.truncate else framing.method
+        chosen = "truncated" if staging.method == "bptt" and staging.truncate else staging.method
         rows = [
             ("bptt", "BPTT", f"back through all {_counted(steps)}", 0, -1),
             ("truncated", f"Truncated at {window:,}", f"back {_counted(steps - start)}, to the last cut", start, -1),

@@ -11,7 +11,7 @@ from netkiln.training.watching.readings import Readings
 STYLE = Path(__file__).with_name("diagram.css").read_text(encoding="utf-8")
 
 
-class Framing(NamedTuple):
+class Staging(NamedTuple):
     """The room in pixels, and what else decides where things go."""
 
     width: float
@@ -31,8 +31,8 @@ class View(ABC):
     cell = ""  # the name of the recurrent layer whose states it shows
     size: tuple[float, float, float]  # its width and height, and by how much it is enlarged
 
-    def __init__(self, scene: Scene, framing: Framing) -> None:
-        self.scene, self.framing = scene, framing
+    def __init__(self, scene: Scene, staging: Staging) -> None:
+        self.scene, self.staging = scene, staging
 
     @classmethod
     def suits(cls, scene: Scene) -> bool:

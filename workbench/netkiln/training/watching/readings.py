@@ -28,7 +28,7 @@ class Plane(NamedTuple):
     classes: int
 
 
-class Verdict(NamedTuple):
+class Ruling(NamedTuple):
     """For the row, or for each point of the plane."""
 
     classes: NDArray[Any]
@@ -44,7 +44,7 @@ class Readings:
     inputs: list[NDArray[Any]] = field(default_factory=list)
     values: Arrays = field(default_factory=dict)  # by the layer's name
     outputs: Mapping[int, NDArray[Any]] = field(default_factory=dict)
-    verdicts: Mapping[int, Verdict] = field(default_factory=dict)  # of the outputs that give each row one class
+    rulings: Mapping[int, Ruling] = field(default_factory=dict)  # of the outputs that give each row one class
     states: NDArray[Any] | None = None  # (steps, ...) of the recurrent layer that was asked for
     # These take more work, and so are found less often.
     dead: Arrays = field(default_factory=dict)  # whether each unit is
@@ -52,7 +52,7 @@ class Readings:
     lags: Arrays = field(default_factory=dict)
 
 
-class Reader:
+class Gauge:
     """It works on the probe's copy of the weights."""
 
     def __init__(self, probe: Probe) -> None:
@@ -99,10 +99,10 @@ class Reader:
             )
             lengths = {x.name: row.get(length_array(x.shape[0])) if x.shape else None for x in stages}
             found = {name: x[0] if (n := lengths[name]) is None else x[0, : n[0]] for name, x in found.items()}
-        outputs, verdicts = {i: found[each.name] for i, each in ends.items()}, {}
+        outputs, rulings = {i: found[each.name] for i, each in ends.items()}, {}
         for each in (x for x in probe.objectives if x.output in outputs and self._decides(x.output)):
             pair = decided(outputs[each.output], each, probe.network.outputs[each.output].activation)
-            verdicts[each.output] = Verdict(*(x.reshape(outputs[each.output].shape[:-1]) for x in pair))
+            rulings[each.output] = Ruling(*(x.reshape(outputs[each.output].shape[:-1]) for x in pair))
         states = probe.states(moment, 0, probe.network.site(cell)) if cell and probe.runs_network else {}
         return replace(
             earlier,
@@ -111,7 +111,7 @@ class Reader:
             inputs=[plane.grid] if plane else probe.given(0) * probe.runs_network,
             values={name: found[each.name] for name, each in firsts.items() if each.name in found},
             outputs=outputs,
-            verdicts=verdicts,
+            rulings=rulings,
             states=next(iter(states.values()), None),
         )
 
