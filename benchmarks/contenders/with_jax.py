@@ -49,6 +49,19 @@ def _transformer(heads, x, weights):
     return (x + linear(jax.nn.gelu(linear(normalized(x, *second), *hidden), approximate=False), *output)).reshape(shape)
 
 
+def _convolved(layer, x, kernel):
+    strides, margins = (layer.stride,) * 2, [(layer.padding,) * 2] * 2
+    if layer.groups == 1:
+        return jax.lax.conv_general_dilated(x, kernel, strides, margins, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+    # On a processor, this sum of shifted images trains several times as fast as XLA's depthwise convolution.
+    x = jnp.pad(x, [(0, 0), *margins, (0, 0)])
+    height, width = (side - layer.size + 1 for side in x.shape[1:3])
+    return sum(
+        jax.lax.slice(x, (0, i, j, 0), (len(x), i + height, j + width, x.shape[3]), (1, *strides, 1)) * kernel[i, j, 0]
+        for i, j in np.ndindex(layer.size, layer.size)
+    )
+
+
 def _through(layers, x, weights):
     for layer in layers:
         match layer:
@@ -58,11 +71,8 @@ def _through(layers, x, weights):
                 x = next(weights)[x] + (next(weights) if positions else 0)
             case Transformer(heads):
                 x = _transformer(heads, x, weights)
-            case Conv(_, _, stride, padding, norm, activation, groups):
-                geometry = (stride, stride), [(padding, padding)] * 2
-                x = jax.lax.conv_general_dilated(
-                    x, next(weights), *geometry, dimension_numbers=("NHWC", "HWIO", "NHWC"), feature_group_count=groups
-                )
+            case Conv(norm=norm, activation=activation):
+                x = _convolved(layer, x, next(weights))
                 if norm:
                     gamma, beta, _, _ = (next(weights) for _ in range(4))
                     x = (x - x.mean((0, 1, 2))) * (gamma * jax.lax.rsqrt(x.var((0, 1, 2)) + 1e-3)) + beta

@@ -1,4 +1,7 @@
-"""PyTorch with fused Adam and channels last, and on a GPU with cuDNN in plain float32."""
+"""PyTorch with fused Adam and channels last, and on a GPU with cuDNN in plain float32.
+
+An embedding has a dense gradient, because SparseAdam is another optimizer: it lets no moment of an unused row decay.
+"""
 
 import itertools
 
@@ -112,6 +115,9 @@ def _modules(layer, weights):
 
 
 def _stack(layers, weights):
+    match layers:
+        case Embedding(positions=False), second, *rest if second == MEAN_OF_STEPS:
+            return nn.Sequential(nn.EmbeddingBag.from_pretrained(next(weights), freeze=False), *_stack(rest, weights))
     return nn.Sequential(*(each for layer in layers for each in _modules(layer, weights)))
 
 
