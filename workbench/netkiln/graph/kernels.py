@@ -42,6 +42,8 @@ class Kernel:
         """Whether any block of a batch's rows can be computed from the same block of the inputs."""
         if self.core is not None and self.core.op == "gather" and "rows" in symbols(*self.core.inputs[1].shape):
             return False
+        if self.core is not None and self.core.op == "scatter":  # any row may add to any entry
+            return False
         whole_or_rows = (has_rows(each.shape) or "rows" not in symbols(*each.shape) for each in self.reads)
         return has_rows(self.shape) and all(whole_or_rows)
 

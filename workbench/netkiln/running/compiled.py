@@ -102,13 +102,13 @@ class Compiled:
         arrays, left, sizes = chunk
         self.check(left, sizes)
         executable = self.executable(state)
-        steps = max(int(CALL_SECONDS / (self.row_seconds * left.step)), 1)
         while left:
+            steps = int(CALL_SECONDS / (self.row_seconds * left.step))
+            steps = max(steps + steps % 2, 1)  # after an odd number, the state must be copied back from its second copy
             now = range(left.start, min(left.start + steps * left.step, left.stop), left.step)
             began = time.perf_counter()
             skipped = state.run(executable, arrays, now, **sizes)
             self.row_seconds = max(time.perf_counter() - began, 1e-7) / (now.stop - now.start)
-            steps = max(int(CALL_SECONDS / (self.row_seconds * left.step)), 1)
             left = range(now.stop, left.stop, left.step)
             yield now, skipped
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable
 from typing import cast
 
-from netkiln.devices.cpu import sliding
+from netkiln.devices.cpu import scattering, sliding
 from netkiln.devices.cpu.library import Routine
 from netkiln.devices.cpu.loops import reduce_function
 from netkiln.devices.cpu.task import COUNT, FIRST, Operands, Task
@@ -108,14 +108,6 @@ def _gather(task: Task, core: Tensor, operands: Operands, result: Access) -> lis
     return [f"nk_gather({task.arguments(values)});"]
 
 
-def _scatter(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
-    indices, values = (operands[each] for each in core.inputs)
-    table = core.shape[0], product(core.shape[1:]), FIRST[0], COUNT[0]
-    return task.call_routine(
-        Routine("scatter.c", "scatter", core.dtype), product(indices.shape), indices, values, *table, result
-    )
-
-
 def _attention(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:
     heads, (q, k, v) = core.setting, core.inputs[:3]
     size, value_size, reach = q.shape[2] // heads.number, v.shape[2] // heads.number, (heads.window or 2**30) - 1
@@ -146,7 +138,8 @@ CORES: dict[str, Callable[[Task, Tensor, Operands, Access], list[str]]] = {
     **dict.fromkeys(BATCHED, _batched),
     "pack": _pack,
     "gather": _gather,
-    "scatter": _scatter,
+    "scatter": scattering.scatter,
+    "first_places": scattering.first_places,
     **dict.fromkeys(ATTENTION, _attention),
     **dict.fromkeys(windows.CONVOLUTIONS, sliding.convolution),
     "winograd_pack": sliding.winograd_pack,

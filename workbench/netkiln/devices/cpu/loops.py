@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from netkiln.devices.expressions import C_TYPES, block, combine, identity, not_finite, statements
 from netkiln.graph.access import Access, collapse
+from netkiln.graph.plan import ITEM_BYTES
 from netkiln.graph.sizes import Dim, Shape, product, symbol, symbols
 from netkiln.graph.tensor import Tensor, depending_on, in_order
 
@@ -13,6 +14,8 @@ VECTOR = 8
 ROLLED, FENCE = "NK_ROLLED", "NK_FENCE;"
 JAMMED = 4  # rows that a sum down the columns adds between a load and a store of its total
 _JAMMED_LINES = 6  # a longer expression gains little, and would take longer to compile
+CACHED_BYTES = 12 * 2**20  # a kernel that updates more would, with the old copy, fill the last cache
+STAGED = 64  # numbers that wait to be streamed out; with many more, reading and writing would take turns
 _SLOW = frozenset({"exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf"})
 
 
@@ -72,16 +75,51 @@ def _whole_vectors(shape: Shape, body: list[str]) -> list[str]:
     return _loops(shape[:-1], [ROLLED, *block(f"for (long done = 0; done < {width}; done += {vector})", lanes)])
 
 
-def map_function(loads: Mapping[Tensor, Access], stores: Sequence[tuple[Tensor, Access]]) -> Function:
-    nest = _Nest([*loads.values(), *(access for _, access in stores)])
-    body, values = statements([value for value, _ in stores], dict(zip(loads, nest.elements, strict=False)))
-    for (_, access), element, value in zip(stores, nest.elements[len(loads) :], values, strict=True):
+def _assignments(
+    loads: Mapping[Tensor, Access], stores: Sequence[tuple[Tensor, Access]], elements: Sequence[str]
+) -> list[str]:
+    body, values = statements([value for value, _ in stores], dict(zip(loads, elements, strict=False)))
+    for (_, access), element, value in zip(stores, elements[len(loads) :], values, strict=True):
         body.append(f"{element} = {value};")
         if access.buffer.kind == "next":
             # x − x has no bits set unless x is infinite or NaN, which is the cheapest test for a vector.
             test = f"bits_of({value} - {value})" if access.buffer.dtype == "float32" else not_finite(value)
             body.append(f"rejected |= {test};")
-    return nest.function(["int rejected = 0;", *_whole_vectors(nest.shape, body), "return rejected;"])
+    return body
+
+
+def map_function(loads: Mapping[Tensor, Access], stores: Sequence[tuple[Tensor, Access]]) -> Function:
+    nest = _Nest([*loads.values(), *(access for _, access in stores)])
+    loops = _whole_vectors(nest.shape, _assignments(loads, stores, nest.elements))
+    return nest.function(["int rejected = 0;", *loops, "return rejected;"])
+
+
+def outgrows_cache(writes: Sequence[Access]) -> bool:
+    updated = sum(product(each.shape) * ITEM_BYTES[each.buffer.dtype] for each in writes if each.buffer.kind == "next")
+    return isinstance(updated, int) and updated > CACHED_BYTES
+
+
+def streaming_function(loads: Mapping[Tensor, Access], stores: Sequence[tuple[Tensor, Access]]) -> Function:
+    """As `map_function`, but if it is one long loop, the new state goes around the cache."""
+    nest = _Nest([*loads.values(), *(access for _, access in stores)])
+    flat = {i: each.buffer for i, each in enumerate(nest.accesses) if nest.strides[i] == (1,)}
+    if not (new := [i for i in flat if flat[i].kind == "next"]):
+        return map_function(loads, stores)
+    elements = [f"staged{i}[l]" if i in new else each for i, each in enumerate(nest.elements)]
+    piece = [
+        *(f"nk_fetch_ahead(p{i} + done, {STAGED} * sizeof *p{i});" for i in flat if flat[i].kind == "current"),
+        *(f"_Alignas(NK_LINE) {C_TYPES[flat[i].dtype]} staged{i}[{STAGED}];" for i in new),
+        ROLLED,
+        *_loop("l", STAGED, ["const long i0 = done + l;", *_assignments(loads, stores, elements)]),
+        *(f"nk_stream(p{i} + done, staged{i}, sizeof staged{i});" for i in new),
+        f"done += {STAGED};",
+    ]
+    body = [
+        *block(f"if (done + {STAGED} <= {nest.shape[0]} && nk_starts_line(p{new[0]} + done))", piece),
+        *block("else", ["const long i0 = done++;", *_assignments(loads, stores, nest.elements)]),
+    ]
+    loop = block(f"for (long done = 0; done < {nest.shape[0]};)", body)
+    return nest.function(["int rejected = 0;", *loop, "nk_end_stream();", "return rejected;"])
 
 
 def second_stage(loads: Mapping[Tensor, Access], values: Sequence[Tensor]) -> tuple[set[Tensor], list[Tensor]]:

@@ -7,9 +7,10 @@ from typing import cast
 from netkiln.devices.cpu.chains import can_chain, with_packing
 from netkiln.devices.cpu.cores import CORES
 from netkiln.devices.cpu.library import Library, c_text, with_prelude
-from netkiln.devices.cpu.loops import map_function, second_stage
+from netkiln.devices.cpu.loops import map_function, outgrows_cache, second_stage, streaming_function
 from netkiln.devices.cpu.lowering import lowered, steady_nodes, takes_strides
 from netkiln.devices.cpu.preparation import set_apart
+from netkiln.devices.cpu.scattering import without_dense_gradients
 from netkiln.devices.cpu.task import COUNT, FIRST, Task, Unit
 from netkiln.devices.cpu.tasks import extents
 from netkiln.devices.expressions import block
@@ -45,7 +46,7 @@ def parallel_name(phase: int) -> str:
 
 def render(program: Program, library: Library, splits: bool) -> Rendered:
     """With `splits`, threads share the work on each row."""
-    program = lowered(program, library)
+    program = lowered(without_dense_gradients(program), library)
     works = with_packing(fuse(program, True, takes_strides), steady_nodes(program), library)
     for work in works:
         if not work.by_rows:
@@ -78,6 +79,7 @@ def render(program: Program, library: Library, splits: bool) -> Rendered:
     source = with_prelude(
         c_text("maths.h"),
         c_text("gather.h"),
+        c_text("streaming.h"),
         *(f"static __attribute__((noinline)) int {name}{text}\n" for text, name in unit.functions.items()),
         *(f"#define {name} (f->size[{i}])" for i, name in enumerate(names)),
         *phases,
@@ -127,6 +129,8 @@ def _work(task: Task, work: Work) -> list[str]:
         result = stores.pop(plain[0])[1] if plain else task.temporary(stores[0][1].shape, core.dtype)
         lines = CORES[core.op](task, core, work.operands, result)
         loads[core] = result
+    if stores and outgrows_cache(work.writes):
+        return lines + task.call(streaming_function(loads, stores))
     return lines + (_maths(task, loads, stores, work not in task.job.works) if stores else [])
 
 

@@ -21,6 +21,7 @@ SURE_CYCLES = 200_000  # with less of a step than this for each thread, fewer th
 SPLIT_CYCLES = 1_000_000  # a row with so much work repays a second program, whose threads share each row
 LONGEST_TASK_CYCLES = 200_000_000  # Ctrl-C is noticed between tasks
 BLOCK_BYTES = 200_000  # a block's private buffers should stay in the second cache
+SCANNED_BYTES = 16  # of a table that a task of a scatter takes, at least, for each index that it looks at
 PRODUCT_ROWS = 24  # a product over fewer rows waits on its weights
 TILE = (384, 512)  # the largest share of a product
 NARROW = 16  # a product with fewer columns is cut only by rows, so that the maths on its result is one long loop
@@ -137,6 +138,9 @@ def cuts(job: Job, sizes: Mapping[str, int], threads: int, library: Library) -> 
             pieces = max(pieces, min(size // BLOCK_BYTES, whole[first]))
             rest = -(-pieces // (PRODUCT_SHARES * whole[first]))
             return [_even(count, pieces if axis == first else rest) for axis, count in enumerate(whole)]
+    if kernel.core is not None and core.op == "scatter":
+        # A block of the table stays in the cache for the maths on it, unless looking through the indices costs more.
+        pieces = max(pieces, size // max(BLOCK_BYTES, SCANNED_BYTES * evaluate(core.inputs[0].size, sizes)))
     return [_even(whole[0], pieces, 16 if size < 64 * whole[0] else 1)]
 
 

@@ -6,8 +6,9 @@ typedef void nk_multiply_panels(long m, long n, long k, const void *a, long a_m,
                                 long panel_step, void *c, long c_m, long add);
 typedef void nk_multiply(long m, long n, long k, const void *a, long a_m, long a_k, const void *b, long b_k, long b_n,
                          void *c, long c_m, void *work);
-typedef void nk_scatter(long count, const int *indices, const void *values, long entries, long width, long first,
-                        long taken, void *table);
+typedef void nk_scatter(long count, const int *indices, const void *values, long repeats, long entries, long width,
+                        long first, long taken, void *table);
+typedef void nk_first_places(long count, const int *indices, long entries, int *places, int *work);
 
 /* For routines that are built on those of gemm.c, which is then compiled only once. */
 typedef struct {
