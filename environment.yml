@@ -9,7 +9,7 @@ dependencies:
   - bokeh>=3.8.2,<3.10
   - c-compiler
   - cloudpickle>=3
-  - h5py>=3.11
+  - h5py>=3.12.1
   - ipywidgets>=7.7.1,<8.2
   - jupyterlab>=4.4,<5
   - loky>=3.5
