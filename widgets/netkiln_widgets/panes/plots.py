@@ -35,7 +35,7 @@ class PlotsPane(Pane):
 
     def leave_still(self) -> None:
         """Adds an output to the running cell, which keeps a picture of the result for a saved notebook."""
-        self._stills.append(Still())
+        self._stills.append(Still(self.panel))
         self.experiment.publish()
 
     def refresh(self) -> None:
