@@ -152,7 +152,7 @@ WORKLOADS = {
         (224, 224, 3), (Conv(64, 7, 2, 3, True), OVERLAPPING_POOL, *_RESNET18, MEAN), 10, 8, 2, tolerance=1e-2
     ),
     "separable": Workload((64, 64, 3), (Conv(32, 3, 2, 1, True), *_MOBILENET, MEAN), 10, 32, 3),
-    "embedding": Workload((100,), (Embedding(30_000, 128), MEAN_OF_STEPS, Dense(64)), 4, 64, 50),
+    "embedding": Workload((100,), (Embedding(30_000, 128), MEAN_OF_STEPS, Dense(64)), 4, 64, 100),
     "rtrl16": Workload((8,), (Cell("LSTM", 16),), 4, 1, 4000, online=True),
     "rtrl32": Workload((8,), (Cell("LSTM", 32),), 4, 1, 1000, online=True),
     "rtrl64": Workload((8,), (Cell("LSTM", 64),), 4, 1, 100, online=True),
