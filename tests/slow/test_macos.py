@@ -12,11 +12,10 @@ import pytest
 
 import netkiln as nk
 from cases import CASES
-from harness import Table, program_for
+from harness import Table
 from netkiln.devices import choose
 from netkiln.devices.cpu.compiler import Compiler
 from netkiln.devices.cpu.library import Library
-from netkiln.devices.cpu.render import render
 from netkiln.errors import DeviceError
 
 ziglang = pytest.importorskip("ziglang")
@@ -33,11 +32,12 @@ def sources():
         Library(native.compiler)  # the runtime
         model = nk.Sequential([nk.GRU(3), nk.Dropout(0.1), nk.Dense(1)], device="cpu", seed=0)
         model.fit([[[1.0], [2.0]]], [1.0], progress=False)
+        for dtype in ("float32", "float64"):
+            Table(CASES, dtype).results("cpu", [{"rows": 7, "time": 5}])
     found = {call.args[0]: False for call in load.call_args_list if not call.kwargs.get("fuse_products")}
     library = copy.copy(native)
     library.loaded, library.compiler = {}, mock.Mock()
     for dtype in ("float32", "float64"):
-        found[render(program_for(Table(CASES, dtype).outputs), native).source] = False
         for file in resources.files("netkiln.devices.cpu").joinpath("c").iterdir():
             if file.name.endswith(".c") and file.name != "runtime.c":
                 library.file(file.name, dtype)
