@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netkiln.devices.base import Array
-from netkiln.devices.gpu import GpuDevice, Launch
+from netkiln.devices.gpu import GpuArray, GpuDevice, Launch
 from netkiln.devices.gpu.writer import THREADS
 from netkiln.errors import DeviceError, NetkilnError
 
@@ -112,14 +112,16 @@ def _captured(launch_all: Callable[[], None]) -> Any:
     return graph
 
 
-class _CudaArray(Array):
+class _CudaArray(GpuArray):
     def __init__(self, device: CudaDevice, values: Any) -> None:
         self.device, self.values, self.size, self.dtype = device, values, values.size, values.dtype
 
     def read(self, start: int = 0, count: int | None = None) -> NDArray[Any]:
         with self.device.guarded():
-            values = self.values[start:][:count].get()
-            self.device.stream.synchronize()
+            return cast(NDArray[Any], self.values[start:][:count].get())  # which waits for the current stream
+
+    def send(self, values: NDArray[Any]) -> object:
+        self.values.set(values)
         return values
 
     def write(self, values: NDArray[Any], start: int = 0) -> None:

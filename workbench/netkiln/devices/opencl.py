@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netkiln.devices.base import Array, amount
-from netkiln.devices.gpu import GpuDevice, Launch
+from netkiln.devices.gpu import GpuArray, GpuDevice, Launch
 from netkiln.devices.gpu.writer import THREADS
 from netkiln.errors import DeviceError, TooLargeError
 
@@ -107,7 +107,7 @@ class OpenclDevice(GpuDevice):
         return replay
 
 
-class _OpenclArray(Array):
+class _OpenclArray(GpuArray):
     def __init__(self, device: OpenclDevice, buffer: Any, size: int, dtype: np.dtype[Any]) -> None:
         self.device, self.buffer, self.size, self.dtype = device, buffer, size, dtype
 
@@ -123,3 +123,7 @@ class _OpenclArray(Array):
             with self.device.guarded():
                 source = np.ascontiguousarray(values, self.dtype)
                 cl.enqueue_copy(self.device.queue, self.buffer, source, dst_offset=start * self.dtype.itemsize)
+
+    def send(self, values: NDArray[Any]) -> object:
+        """PyOpenCL waits for the copy when the event that this returns is dropped."""
+        return cl.enqueue_copy(self.device.queue, self.buffer, values, is_blocking=False)

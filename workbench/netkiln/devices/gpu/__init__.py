@@ -5,9 +5,10 @@ import os
 import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from netkiln.devices.base import Array, Device, Executable
 from netkiln.devices.gpu.render import KernelCall, render
@@ -18,6 +19,7 @@ from netkiln.graph.program import Program
 from netkiln.graph.sizes import evaluate, product
 
 MOST_ELEMENTS = 2**31 - 1024  # in one tensor of a batch, since kernels index with ints
+_NO_FLAGS = np.zeros(2, "int32")
 _FORKED = (
     "This process was forked from one that had opened the driver, and a driver does not survive a fork. Start "
     'processes with multiprocessing.get_context("spawn"), or call model.to("cpu") before the fork.'
@@ -32,6 +34,12 @@ class Launch(NamedTuple):
     groups: int
     step: int
     arguments: Sequence[Array | int]
+
+
+class GpuArray(Array):
+    @abstractmethod
+    def send(self, values: NDArray[Any]) -> object:
+        """Inside `guarded`: queues a write of the whole array. Keep the result, and `values`, until the next read."""
 
 
 class GpuDevice(Device):
@@ -85,7 +93,8 @@ class GpuExecutable(Executable):
         self.next = {name: device.empty(span.stop, "int32") for name, span in self.rendered.twins.items()}
         self.names = sorted({*self.next, *(each.name for each in buffers if each.name)})
         self.table = np.zeros(len(self.rendered.symbols) + len(self.rendered.accesses), np.int64)
-        self.sizes, self.flags = device.empty(self.table.size, "int64"), device.empty(2, "int32")
+        self.sizes = cast(GpuArray, device.empty(self.table.size, "int64"))
+        self.flags = cast(GpuArray, device.empty(2, "int32"))
         self.scratch = device.empty(1, "uint8")
         self.bound_for: Any = None
 
@@ -93,17 +102,16 @@ class GpuExecutable(Executable):
         wanted = (batches.step, sizes, [weakref.ref(arrays[name]) for name in self.names])
         if wanted != self.bound_for:
             self.bound_for = None
-            self._bind(arrays, {**sizes, "rows": batches.step, "cursor": 0, "turn": 0, "step": 0})
+            self._bind(arrays, self.rendered.sizes({**sizes, "rows": batches.step}))
             self.bound_for = wanted
         first = min(batches.step, batches.stop - batches.start), batches.start, batches.start // batches.step
         self.table[:5] = *first, batches.step, batches.stop
-        self.sizes.write(self.table)
-        self.flags.write(np.zeros(2, "int32"))
         try:
             with self.device.guarded():
+                _sent = self.sizes.send(self.table), self.flags.send(_NO_FLAGS)
                 self._prepare(1)
                 self._step(len(batches))
-        finally:  # after an interrupt too, the device must be finished with the arrays
+        finally:  # the one wait: after an interrupt too, the device must be finished with the arrays
             skipped = int(self.flags.read()[1])
         return skipped
 
@@ -116,25 +124,20 @@ class GpuExecutable(Executable):
                 return self.scratch
             return self.constants.get(buffer) or (self.next if buffer.kind == "next" else arrays)[buffer.name]
 
-        def launch(call: KernelCall, step: int) -> Launch:
+        def launch(call: KernelCall, groups: int, step: int) -> Launch:
             arguments: list[Array | int] = [
                 self.sizes,
                 self.flags,
                 len(rendered.symbols) + call.at,
                 *map(array_of, call.arrays),
             ]
-            return Launch(call, call.name, evaluate(call.groups, sizes), step, arguments)
+            return Launch(call, call.name, groups, step, arguments)
 
         def commit(site: str, source: Mapping[str, Array], target: Mapping[str, Array]) -> list[Launch]:
             pairs = [each[name] for name in rendered.twins for each in (source, target)]
             return [Launch(site, "commit", evaluate(rendered.commit_groups, {}), 0, [self.flags, *pairs])]
 
-        launches = [
-            launch(call, step)
-            for calls, length in rendered.calls
-            for step in range(1 if length is None else evaluate(length, sizes))
-            for call in calls
-        ]
+        launches = [launch(*each) for each in rendered.launches(sizes)]
         launches += [*commit("commit", self.next, arrays), Launch("advance", "advance", 1, 0, [self.sizes, self.flags])]
         with self.device.guarded():
             # A commit also copies what lies between the updated parts, so the twins must start out equal.

@@ -3,21 +3,29 @@
 import functools
 import re
 import string
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from netkiln.devices.expressions import C_TYPES, block, not_finite, statements, text
-from netkiln.graph.access import Access, collapse
+from netkiln.graph.access import Access, Buffer, collapse
 from netkiln.graph.kernels import Kernel
-from netkiln.graph.sizes import Dim, Shape, product, symbols
+from netkiln.graph.sizes import Dim, Shape, Size, evaluate, product, symbol, symbols
 
 THREADS = 256  # in every group, so that no driver compiles a kernel again for a new batch size
+ENOUGH_GROUPS = 128  # to occupy a large GPU
+
+Decisions = dict[tuple[Callable[..., int], Shape], Size]  # a function of some sizes: the symbol for what it gives
 
 
 class Body(NamedTuple):
+    """A kernel's text. It is launched `repeats` times in a row, with `step` counting them."""
+
+    kind: str
+    writer: "KernelWriter"
     lines: list[str]
     groups: Dim
+    repeats: Dim = 1
 
 
 @functools.cache
@@ -29,11 +37,28 @@ def pieces(count: Dim, piece: int) -> Dim:
     return (count + (piece - 1)) // piece
 
 
+def typical(dim: Dim, rows: int = 64) -> int:
+    """A guess at a size, for the choices that are made once for all batches. An extent is that of a tensor."""
+    return evaluate(dim, {name: 2048 if name.startswith("extent") else 64 for name in symbols(dim)} | {"rows": rows})
+
+
 @dataclass
 class KernelWriter:
     kernel: Kernel
+    decisions: Decisions  # of the whole program
     accesses: list[Access] = field(default_factory=list)  # the kernel has the pointer p0 to the first, and so on
     symbols: set[str] = field(default_factory=set)
+    first: int = 0  # of its own accesses, where it writes one stage of a kernel
+
+    def another(self) -> "KernelWriter":
+        """For a further kernel that the same work needs."""
+        return KernelWriter(self.kernel, self.decisions)
+
+    def decided(self, rule: Callable[..., int], *dims: Dim) -> Dim:
+        """What `rule` gives for these sizes: a number now, or a symbol that gets its value with the batch size."""
+        if not symbols(*dims):
+            return rule(*dims)
+        return self.decisions.setdefault((rule, dims), symbol(f"decided{len(self.decisions)}"))
 
     def number(self, dim: Dim) -> str:
         """As an int: indices within a batch's tensors fit, and 64-bit division is slow on a GPU."""
@@ -41,10 +66,10 @@ class KernelWriter:
         return str(dim) if isinstance(dim, int) else f"(int)({dim})"
 
     def pointer(self, access: Access) -> str:
-        if access not in self.accesses:
+        if access not in self.accesses[self.first :]:
             self.accesses.append(access)
             self.symbols |= symbols(access.offset)
-        return f"p{self.accesses.index(access)}"
+        return f"p{self.accesses.index(access, self.first)}"
 
     def element(self, access: Access, indices: Sequence[str], strides: Shape) -> str:
         terms = [f"{i} * {self.number(stride)}" for i, stride in zip(indices, strides, strict=True) if stride != 0]
@@ -77,11 +102,17 @@ class KernelWriter:
                 lines.append(f"if ({not_finite(value)}) NK_ATOMIC_OR(flags, 1);")
         return lines
 
-    def each_item(self, lines: Sequence[str] = ()) -> Body:
-        """A thread for each element. `lines` compute the core's `value` for `item`."""
-        count = product(self.kernel.shape)
-        guarded = block(f"if (item < {self.number(count)})", [*lines, *self.finish()])
-        return Body(["const int item = NK_GROUP * NK_THREADS + NK_THREAD;", *guarded], pieces(count, THREADS))
+    def body(self, lines: Sequence[str], groups: Dim, kind: str = "") -> Body:
+        core = self.kernel.core
+        return Body(kind or ("map" if core is None else core.op), self, [*self.declarations(), *lines], groups)
+
+    def each_item(self, lines: Sequence[str], count: Dim | None = None, kind: str = "") -> Body:
+        """A thread runs `lines` for each `item` of the kernel's shape, or of `count`."""
+        count = product(self.kernel.shape) if count is None else count
+        guarded = block(f"if (item < {self.number(count)})", lines)
+        return self.body(
+            ["const int item = NK_GROUP * NK_THREADS + NK_THREAD;", *guarded], pieces(count, THREADS), kind
+        )
 
     def filled(self, template: str, **values: Any) -> list[str]:
         """A template's lines. A list of statements keeps the indentation of its placeholder."""
@@ -92,14 +123,23 @@ class KernelWriter:
                 values[name] = f"\n{indent}".join(value)
         return string.Template(source).substitute(values).splitlines()
 
-    def declarations(self, arrays: Sequence[str]) -> list[str]:
-        """`arrays` names the argument that each access lies in; the table of sizes has its offset there, in bytes."""
-        lines = []
-        for i, (access, array) in enumerate(zip(self.accesses, arrays, strict=True)):
+    @property
+    def arrays(self) -> list[Buffer | None]:
+        """Those that the kernel is given. None is the scratch memory."""
+        return list(dict.fromkeys(map(_home, self.accesses)))
+
+    def declarations(self) -> list[str]:
+        """Of the pointers. The table of sizes has the offset of each in its array, in bytes."""
+        lines, arrays = [], self.arrays
+        for i, access in enumerate(self.accesses[self.first :], self.first):
             if access.buffer.kind == "counter":
                 lines.append(f"const long p{i} = {access.offset};")
                 continue
             pointer = f"NK_GLOBAL {C_TYPES[access.buffer.dtype]} *"
             moving = "" if isinstance(access.offset, int) else f" + ({access.offset})"
-            lines.append(f"{pointer}p{i} = ({pointer})({array} + size[at + {i}]){moving};")
+            lines.append(f"{pointer}p{i} = ({pointer})(array{arrays.index(_home(access))} + size[at + {i}]){moving};")
         return lines
+
+
+def _home(access: Access) -> Buffer | None:
+    return None if access.buffer.kind in ("scratch", "counter") else access.buffer

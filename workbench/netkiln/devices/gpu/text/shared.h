@@ -39,6 +39,25 @@ NK_FUNCTION int nk_target(const nk_geometry g, int pixel, int tap) {
     return (pixel / g.width / g.height * g.out_height + y / g.stride_y) * g.out_width + x / g.stride_x;
 }
 
+/* Where one of `shares` shares of the terms from `start` to `end` begins. Each but the last is whole sixteens. */
+NK_FUNCTION int nk_share(int start, int end, int share, int shares) {
+    const int length = (end - start - 1) / (16 * shares) + 1;
+    return shares == 1 ? (share ? end : start) : (int)nk_min(start + (long)share * length * 16, end);
+}
+
+/* The first place from `start` to `end` whose key is at least `key`, or else `end`. The keys are sorted. */
+NK_FUNCTION int nk_search(NK_GLOBAL const int *keys, int start, int end, int key) {
+    while (start < end) {
+        const int middle = start + (end - start) / 2;
+        if (keys[middle] < key) start = middle + 1;
+        else end = middle;
+    }
+    return start;
+}
+
+/* The place in a tile of a thread's element `i`, where 16 threads take turns at runs of `run` adjacent elements. */
+NK_FUNCTION int nk_in_tile(int thread, int i, int run) { return (i / run * 16 + thread) * run + i % run; }
+
 /* Ends a step. size: rows, cursor, turn, batch, end. flags: this step is rejected, steps skipped. */
 NK_KERNEL void advance(const int step, NK_GLOBAL long *size, NK_GLOBAL int *flags) {
     if (NK_THREAD) return;
