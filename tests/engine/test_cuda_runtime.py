@@ -15,6 +15,8 @@ import pytest
 import netkiln as nk
 from netkiln.devices import choose
 from netkiln.devices.gpu.writer import source_file
+from netkiln.graph.primitives import stored
+from netkiln.graph.program import Program
 
 
 def stand_in(queue, log, capability, version):
@@ -37,6 +39,7 @@ def stand_in(queue, log, capability, version):
             return Array((len(picked),), self.dtype, self.data, self.start + picked.start * self.dtype.itemsize)
 
         def get(self):
+            log.append("wait")
             values = np.empty(self.size, self.dtype)
             cl.enqueue_copy(queue, values, buffers[self.data.ptr], src_offset=self.start)
             return values
@@ -57,7 +60,7 @@ def stand_in(queue, log, capability, version):
             streams.pop()
 
         def synchronize(self):
-            queue.finish()
+            log.append("wait")
 
         def begin_capture(self):
             self.captured = []
@@ -119,6 +122,18 @@ def test_a_model_trains_through_captured_graphs(opencl):
         model.fit(x, x[:, 0], batch_size=8, epochs=2, progress=False)
     for found, expected in zip(*(each.get_weights() for each in models), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-6)
-    assert len(log) >= 13  # of the 14 steps, only the first is launched kernel by kernel
+    assert log.count("graph") >= 13  # of the 14 steps, only the first is launched kernel by kernel
     with pytest.raises(MemoryError, match="cuda ran out of memory"):
         device.empty(2**30, "float32")
+
+
+def test_a_call_waits_once(opencl):
+    device, count = card(log := []), stored("count", (), "float32")
+    arrays, program = (
+        {"count": device.upload(np.zeros(1, "float32"))},
+        device.compile(Program([], [(count, count + 1)])),
+    )
+    log.clear()
+    program.run(arrays, range(3))
+    assert log == ["graph", "graph", "wait"]
+    assert arrays["count"].read() == 3
