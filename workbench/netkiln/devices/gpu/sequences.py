@@ -74,4 +74,4 @@ def _lanes(terms: Terms, items: Dim, dtype: str) -> int:
         return 1
     wanted = max(THREADS // items, 8 if terms.are_adjacent else 1)
     room = _TOTALS_BYTES // (items * (8 if dtype == "float64" else 4))
-    return 1 << max(min(wanted, room, WARP, typical(terms.count) // 8), 1).bit_length() - 1
+    return 1 << max(min(wanted, room, WARP, typical(terms.length) // 8), 1).bit_length() - 1

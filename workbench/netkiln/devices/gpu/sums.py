@@ -20,11 +20,11 @@ _MANY_RESULTS = 4 * ENOUGH_GROUPS * THREADS  # enough for a thread each
 
 
 class Terms(NamedTuple):
-    count: Dim
+    length: Dim
     add: list[str]  # statements that bring `term` of `item` into `value`
     are_adjacent: bool  # in memory; if not, the same term of adjacent results is
     setup: Sequence[str] = ()  # what `add` and `bounds` need to know of `item`
-    bounds: tuple[str, str] | None = None  # of `term`, unless it runs from 0 to `count`
+    bounds: tuple[str, str] | None = None  # of `term`, unless it runs from 0 to `length`
 
 
 def beginning(core: Tensor) -> str:
@@ -39,7 +39,7 @@ def joined(core: Tensor, other: str) -> list[str]:
 
 def in_turn(writer: KernelWriter, terms: Terms, lane: str = "0", lanes: int = 1) -> list[str]:
     """One thread's part: `value` from every `lanes`-th term."""
-    start, end = terms.bounds or ("0", writer.number(terms.count))
+    start, end = terms.bounds or ("0", writer.number(terms.length))
     loop = block(f"for (int term = {start} + {lane}, last = {end}; term < last; term += {lanes})", terms.add)
     return [*terms.setup, beginning(cast(Tensor, writer.kernel.core)), *loop]
 
@@ -110,11 +110,11 @@ def _is_split(shares: Dim) -> Dim:
 
 def _lanes(terms: Terms, items: Dim) -> int:
     """How many threads share each result. Adjacent threads take adjacent addresses, at least eight of them."""
-    if isinstance(terms.count, int) and terms.count <= WARP:
+    if isinstance(terms.length, int) and terms.length <= WARP:
         return 1
     if terms.are_adjacent:
-        return WARP if typical(terms.count) <= _LONG_SUM else THREADS
-    if typical(items) >= _MANY_RESULTS and typical(terms.count) < _LONG_SUM:
+        return WARP if typical(terms.length) <= _LONG_SUM else THREADS
+    if typical(items) >= _MANY_RESULTS and typical(terms.length) < _LONG_SUM:
         return 1
     return THREADS // WARP if typical(items) >= ENOUGH_GROUPS * WARP else WARP
 
@@ -124,8 +124,8 @@ def summed(writer: KernelWriter, terms: Terms, can_split: bool = True) -> list[B
     if (lanes := _lanes(terms, items)) == 1:
         return [writer.each_item([*in_turn(writer, terms), *writer.finish()])]
     groups = pieces(items, THREADS // lanes)
-    split = Split.of(writer, terms.count if can_split else 0, groups, 8 * lanes)
-    share = terms._replace(bounds=split.bounds(terms.bounds or ("0", writer.number(terms.count))))
+    split = Split.of(writer, terms.length if can_split else 0, groups, 8 * lanes)
+    share = terms._replace(bounds=split.bounds(terms.bounds or ("0", writer.number(terms.length))))
     lines = writer.filled(
         "reduce.cl",
         real=C_TYPES[core.dtype],
