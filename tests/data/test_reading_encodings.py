@@ -46,3 +46,7 @@ def test_an_encoding_that_is_not_guessed_is_never_misread_in_silence(write):
         read_table(write(np.arange(500.0).tobytes()))
     with pytest.raises(DataError, match="not utf-8 text"):
         read_table(write((table_of(["東京の天気", "さいたま市"]) + "東京").encode()[:-1]))
+
+
+def test_a_control_character_does_not_make_a_small_file_with_accents_binary(write):
+    assert len(read_table(write("city,n\nZürich\0,1\nOslo,2\n"))) == 2

@@ -35,20 +35,23 @@ def encoding_of(data: bytes) -> str | None:
     even, odd = head[::2].count(0), head[1::2].count(0)  # in UTF-16, half of each digit and separator is zero
     wide = ("utf-16-le" if odd > even else "utf-16-be") if abs(odd - even) > len(head) / 10 else None
     letters = head.decode(wide or "latin-1", "replace")
-    if len(_CONTROLS.findall(letters)) > len(letters) / 100:
-        return None
-    if wide:
-        return wide
+    has_controls = len(_CONTROLS.findall(letters)) > len(letters) / 100
+    if wide or data.isascii():
+        return None if has_controls else wide or "utf-8"
     try:
-        data.isascii() or data.decode()
+        data.decode()
     except UnicodeDecodeError as error:
-        # Only the cells that tell, which numbers would drown. The one accent may be on the last line.
-        cells = re.split(rb"[\r\n,;\t]", data[max(error.start - 1_000, 0) : error.start + 200_000])
-        evidence = b" ".join(dict.fromkeys(each for each in cells if not each.isascii()))[:_EVIDENCE]
-        guess = (chardet.detect(evidence)["encoding"] or "").lower()
-        is_cut_off = guess == "utf-8" and error.end == len(data)
-        return guess if is_cut_off else _PAGES.get(guess, WESTERN)
-    return "utf-8"
+        return None if has_controls else _code_page(data, error)
+    return "utf-8"  # which binary data hardly ever is
+
+
+def _code_page(data: bytes, error: UnicodeDecodeError) -> str:
+    # Only the cells that tell, which numbers would drown. The one accent may be on the last line.
+    cells = re.split(rb"[\r\n,;\t]", data[max(error.start - 1_000, 0) : error.start + 200_000])
+    evidence = b" ".join(dict.fromkeys(each for each in cells if not each.isascii()))[:_EVIDENCE]
+    guess = (chardet.detect(evidence)["encoding"] or "").lower()
+    is_cut_off = guess == "utf-8" and error.end == len(data)
+    return guess if is_cut_off else _PAGES.get(guess, WESTERN)
 
 
 def is_likely(name: str, data: bytes) -> bool:
