@@ -112,6 +112,10 @@ class _Fuser:
     def _waiting(self, node: Tensor) -> bool:
         return node.op in ELEMENTWISE and node not in self.owner and not self.outside(node)
 
+    def _is_redone(self, node: Tensor) -> bool:
+        """Whether each kernel that needs it computes it again, as a normalisation's `x - mean` from an x in memory."""
+        return node.op == "subtract" and node.inputs[1].op == "broadcast" and node.inputs[0] in self.places
+
     def _start(self, kernel: Kernel) -> Kernel:
         self.works.append(kernel)
         return kernel
@@ -158,7 +162,7 @@ class _Fuser:
         for node in inputs:
             if self.owner.get(node) is not kernel:
                 kernel.loads[node] = self._read(kernel, self._place(node))
-        self.owner.update({node: kernel for node in cone if self._waiting(node)})
+        self.owner.update({x: kernel for x in cone if self._waiting(x) and (x is root or not self._is_redone(x))})
 
     def _can_join(self, host: Kernel, inputs: Sequence[Tensor]) -> bool:
         needed: list[Work] = []
@@ -167,13 +171,18 @@ class _Fuser:
                 needed += self.makers[self._place(node).buffer]
             elif self.owner[node] is not host:
                 needed.append(self.owner[node])
-        return host not in dependencies_first(needed)
+        seen = set(needed)
+        while needed and host not in seen:
+            earlier = [each for each in needed.pop().after if each not in seen]
+            seen.update(earlier)
+            needed += earlier
+        return host not in seen
 
     def _add_core(self, node: Tensor) -> None:
         if node.op in REDUCTIONS:
             # Maths that only the reduction uses is done inside it.
             def private(each: Tensor) -> bool:
-                return self._waiting(each) and len(self.users[each]) == 1
+                return self._waiting(each) and (len(self.users[each]) == 1 or self._is_redone(each))
 
             sources = [each for each in in_order(node.inputs, private) if not private(each) and each.op != "constant"]
             operands = {each: self._place(each) for each in sources}

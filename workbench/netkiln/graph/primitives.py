@@ -87,8 +87,10 @@ def _widest(*dtypes: str) -> str:
 def promoted(values: Sequence[Any], at_least: str = "bool") -> list[Tensor]:
     """The values as tensors of one type."""
     given = [each.dtype for each in values if isinstance(each, Tensor)]
-    tensors = [as_tensor(each, _widest(at_least, *given) if given else "bool") for each in values]
-    return [cast(each, _widest(at_least, *(each.dtype for each in tensors))) for each in tensors]
+    beside = _widest(at_least, *given) if given else "bool"
+    tensors = [as_tensor(each, beside) for each in values]
+    dtype = _widest(at_least, *[each.dtype for each in tensors])
+    return [each if each.dtype == dtype else cast(each, dtype) for each in tensors]
 
 
 def floating(x: Any) -> Tensor:
@@ -113,7 +115,7 @@ def elementwise(op: str, *values: Any) -> Tensor:
     else:
         operands = promoted(values, _AT_LEAST.get(kind, "bool"))
     shape = common_shape(*(each.shape for each in operands))
-    operands = [broadcast_to(each, shape) for each in operands]
+    operands = [_spread(each, shape) for each in operands]
     if op == "multiply":
         for one, other in itertools.permutations(operands):
             if one.op == "constant" and one.setting == 1:
@@ -128,6 +130,8 @@ def bitwise(op: str, a: Any, b: Any) -> Tensor:
 
 
 def common_shape(*shapes: Shape) -> Shape:
+    if len(differing := set(shapes) - {()}) == 1:
+        return differing.pop()
     result: list[Dim] = []
     for dims in itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1):
         sizes = set(dims) - {1}
@@ -192,7 +196,14 @@ def broadcast_to(x: Tensor, shape: Any) -> Tensor:
     shape = shape_of(shape)
     if common_shape(x.shape, shape) != shape or any(isinstance(dim, int) and dim < 0 for dim in shape):
         raise ShapeError(f"A tensor of shape {x.shape} cannot be broadcast to {shape}.")
-    x = reshape(x, (1,) * (len(shape) - x.ndim) + x.shape)
+    return _spread(x, shape)
+
+
+def _spread(x: Tensor, shape: Shape) -> Tensor:
+    if x.shape == shape:
+        return x
+    if x.op != "constant":
+        x = reshape(x, (1,) * (len(shape) - x.ndim) + x.shape)
     return x if x.shape == shape else _view("broadcast", x, shape)
 
 

@@ -79,6 +79,11 @@ class Size(Unknown):
             return False
         return not (isinstance(other, int) and never_negative(self - other - 1))
 
+    @functools.cached_property
+    def names(self) -> set[str]:
+        factors = [each for factors, _ in self.terms for each in factors]
+        return {name for each in factors for name in ([each] if isinstance(each, str) else each.dividend.names)}
+
     def __hash__(self) -> int:
         return hash(self.terms)
 
@@ -174,9 +179,9 @@ def never_negative(dim: Dim) -> bool:
 def symbols(*dims: Dim) -> set[str]:
     """The names that the sizes depend on."""
     found: set[str] = set()
-    for factors, _ in (term for dim in dims if isinstance(dim, Size) for term in dim.terms):
-        for factor in factors:
-            found |= {factor} if isinstance(factor, str) else symbols(factor.dividend)
+    for dim in dims:
+        if isinstance(dim, Size):
+            found |= dim.names
     return found
 
 

@@ -108,9 +108,8 @@ class Tensor:
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
     __rpow__ = _operator("power", swap=True)
 
-    def __hash__(self) -> int:
-        # No two live tensors share a hash, so a dict or a set never calls the element-wise `==`. A list would.
-        return id(self)
+    # No two live tensors share a hash, so a dict or a set never calls the element-wise `==`. A list would.
+    __hash__ = object.__hash__
 
     def __pow__(self, exponent: Any) -> Tensor:
         if type(exponent) is int and 1 <= exponent <= 4:
@@ -199,15 +198,20 @@ class Tensor:
 def in_order(outputs: Iterable[Tensor], enter: Callable[[Tensor], bool] = lambda node: True) -> list[Tensor]:
     """`outputs` and all that they come from, inputs first. A node that `enter` rejects is listed, its inputs not."""
     done: dict[Tensor, None] = {}
-    stack = [(node, False) for node in reversed(list(outputs))]
-    while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            done[node] = None
-        elif node not in done:
-            stack.append((node, True))
-            if enter(node):
-                stack.extend((each, False) for each in reversed(node.inputs))
+    path: list[Tensor] = []
+    left = [iter(outputs)]  # of the outputs, and then of the inputs of each node on the path
+    while left:
+        for node in left[-1]:
+            if node not in done:
+                if enter(node) and node.inputs:
+                    path.append(node)
+                    left.append(iter(node.inputs))
+                    break
+                done[node] = None
+        else:
+            left.pop()
+            if path:
+                done[path.pop()] = None
     return list(done)
 
 

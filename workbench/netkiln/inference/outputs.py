@@ -57,7 +57,7 @@ def shown_for(
         sizes |= own
         records = Records(state, traced, len(rows), sizes)
         if len(rows):
-            loaded = (taken := given.taken(rows)).checked(network, rows) | more(taken)
+            loaded = (taken := given.taken(rows)).checked(network, rows, lasts=False) | more(taken)
             arrays = {name: state.device.upload(each) for name, each in loaded.items()}
             for _ in compiled.calls(
                 state, (arrays | records.arrays, range(0, len(rows), min(batch, len(rows))), sizes)

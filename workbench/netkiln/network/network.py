@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from netkiln.errors import OptionError, ShapeError, unknown
 from netkiln.graph import Tensor
 from netkiln.graph.primitives import stored, total
-from netkiln.graph.sizes import TIME, Shape, evaluate, product
+from netkiln.graph.sizes import TIME, Dim, Shape, evaluate, product
 from netkiln.graph.tensor import in_order
 from netkiln.layers.activations import ACTIVATIONS
 from netkiln.layers.base import Layer
@@ -56,6 +56,7 @@ class Network:
         self.slot_size = 0  # of each of the optimizer's arrays
         self._slot_starts: dict[Weight, int] = {}
         self._last = inputs[0].whole()
+        self._row_numbers: tuple[int, Dim] = -1, 0  # with how many sites it was counted, and the count
 
     def extend(self, layers: Sequence[Layer]) -> Self:
         built, self._last = self.builder.chain(layers, self._last, None, self.builder.source)
@@ -191,8 +192,10 @@ class Network:
 
     def row_numbers(self, sizes: Sizes) -> int:
         """How many numbers one row makes on its way through the layers."""
-        shapes = [*(each.shape for each in self.inputs), *(site.output_shape or () for site in self.sites)]
-        return sum(evaluate(product(shape), sizes) for shape in shapes)
+        if self._row_numbers[0] != len(self.sites):  # a prediction of one picture would feel the counting
+            shapes = [*(each.shape for each in self.inputs), *(site.output_shape or () for site in self.sites)]
+            self._row_numbers = len(self.sites), sum(product(shape) for shape in shapes)
+        return evaluate(self._row_numbers[1], sizes)
 
     def trainable(self) -> list[Weight]:
         return [each for each in self.weights if each.trainable]

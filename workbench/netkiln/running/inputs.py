@@ -161,7 +161,7 @@ class Inputs:
                     )
         intake.check_lengths(self.sizes(intake))
 
-    def checked(self, intake: Intake, rows: Rows) -> Arrays:
+    def checked(self, intake: Intake, rows: Rows, lasts: bool = True) -> Arrays:
         """In memory, in the types of the inputs, and as the layers require. An error gives a row's number in `rows`."""
         arrays = self.named(intake)
         for port in intake.inputs:
@@ -169,7 +169,7 @@ class Inputs:
             is_whole = port.dtype == "int32"
             values = whole_numbers(given, port.label, rows) if is_whole else finite(given, port.dtype, port.label, rows)
             # What was checked must not change under a run in the background.
-            arrays[port.array] = values.copy() if intake.checks else values
+            arrays[port.array] = values.copy() if intake.checks and lasts else values
         for holds, seen, wanted in intake.checks:
             for place in map(tuple, np.argwhere(computed(holds, intake, arrays) == 0)[:1]):
                 used = {each.setting.array for each in in_order([seen]) if each.op == "stored"}

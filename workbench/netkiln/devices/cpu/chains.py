@@ -28,6 +28,10 @@ def multiplies_rows(kernel: Kernel, op: str) -> bool:
     return rows.start == 0 and product(kernel.shape[1 : rows.stop]) == 1
 
 
+def row_cost(works: Sequence[Work]) -> int:
+    return sum(evaluate(cost(work), _OPEN) for work in works)
+
+
 def weights_of(kernel: Kernel) -> int:
     """How many numbers of a matrix or a convolution's kernel each row meets."""
     core = kernel.core
@@ -55,7 +59,7 @@ def can_chain(work: Work, splits: bool) -> bool:
     if weights_of(work) > LARGE_WEIGHTS and evaluate(uses_of_weights(work), _OPEN) < FEW_ROWS:
         return False
     can_split = len(work.shape) > 1 and (work.core is None or work.core.op in _SPLITTING)
-    return not (splits and can_split and evaluate(cost(work), _OPEN) >= _SPLIT_COST)
+    return not (splits and can_split and row_cost([work]) >= _SPLIT_COST)
 
 
 def with_packing(works: Sequence[Work], steady: Container[Tensor], library: Library) -> list[Work]:

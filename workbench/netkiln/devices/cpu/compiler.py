@@ -75,15 +75,16 @@ class Compiler:
         with contextlib.suppress(OSError):
             self._cached(__version__, ".failed").touch()
 
-    def load(self, source: str, *, fuse_products: bool = False) -> ctypes.CDLL:
-        contraction = _FUSED if fuse_products else ("-ffp-contract=off",)
-        library = self._cached(f"{contraction}{source}", self.suffix)
+    def load(self, source: str, *, fuse_products: bool = False, is_plain: bool = False) -> ctypes.CDLL:
+        """A source `is_plain` if its loops are long or in vectors already, and so gain nothing from the last passes."""
+        options = (*(_FUSED if fuse_products else ["-ffp-contract=off"]), *["-O2", "-ftree-vectorize"] * is_plain)
+        library = self._cached(f"{options}{source}", self.suffix)
         try:
             if not _is_whole(library):
                 # A fork waits while this lock lives. Its child would hold the pipes open, and delete the folder.
                 building = forks.Lock(forks.Rank.BUILD)
                 with building.turn():
-                    self._build(source, contraction, library)
+                    self._build(source, options, library)
             return ctypes.CDLL(str(library))
         except OSError as error:
             raise DeviceError(
@@ -91,13 +92,13 @@ class Compiler:
                 "NETKILN_CACHE to one where programs may be written and run."
             ) from error
 
-    def _build(self, source: str, contraction: tuple[str, ...], library: Path) -> None:
+    def _build(self, source: str, options: tuple[str, ...], library: Path) -> None:
         """Each file arrives whole. If two processes' files end up mixed, the next process only builds again."""
         library.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=library.parent, ignore_cleanup_errors=True) as folder:
             text, built = Path(folder, "program.c"), Path(folder, library.name)
             text.write_text(source, encoding="utf-8")
-            self._compile(text, [*self.flags, *contraction], built)
+            self._compile(text, [*self.flags, *options], built)
             _checksum_file(built).write_bytes(_checksum(built))
             _put(built, library)
             _put(_checksum_file(built), _checksum_file(library))

@@ -51,7 +51,8 @@ class CpuExecutable(Executable):
         with ThreadPoolExecutor(2, "netkiln compiler") as pool:  # with an empty cache, each is a second's work
             files = {(each.file, each.dtype): None for each in rendered.unit.routines}
             loaded = pool.map(lambda each: library.file(*each), [each for each in files if each not in library.loaded])
-            self.step = ctypes.cast(library.compiler.load(rendered.source).nk_step, ctypes.c_void_p)
+            compiled = library.compiler.load(rendered.source, is_plain=rendered.has_long_kernels)
+            self.step = ctypes.cast(compiled.nk_step, ctypes.c_void_p)
             list(loaded)
         buffers = rendered.unit.buffers
         self.at = (ctypes.c_void_p * len(buffers))()

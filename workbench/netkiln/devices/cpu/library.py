@@ -49,7 +49,7 @@ class Library:
         if (file, dtype) not in self.loaded:
             parts = "packing.h", "tile.h", *_HEADERS.get(file, ()), file
             source = with_prelude(f"typedef {C_TYPES[dtype]} real;", *map(c_text, parts))
-            self.loaded[file, dtype] = self.compiler.load(source, fuse_products=True)
+            self.loaded[file, dtype] = self.compiler.load(source, fuse_products=True, is_plain=True)
         return self.loaded[file, dtype]
 
     def address(self, routine: Routine) -> int | None:

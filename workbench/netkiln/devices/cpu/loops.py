@@ -6,7 +6,7 @@ from typing import NamedTuple
 from netkiln.devices.expressions import C_TYPES, block, combine, identity, not_finite, statements
 from netkiln.graph.access import Access, collapse
 from netkiln.graph.plan import ITEM_BYTES
-from netkiln.graph.sizes import Dim, Shape, product, symbol, symbols
+from netkiln.graph.sizes import Dim, Shape, product, quotient, symbol, symbols
 from netkiln.graph.tensor import Tensor, depending_on, in_order
 
 LANES = 16  # partial sums along a row; fixed, so that the order of a sum does not depend on the processor
@@ -40,13 +40,24 @@ class _Nest:
     def __init__(self, accesses: Sequence[Access]) -> None:
         self.accesses = accesses
         self.shape, self.strides = collapse(accesses[0].shape, *(each.strides for each in accesses))
-        # A length that follows the turn is passed whole, so that loops that differ only in it are one function.
-        self.passed = {f"n{axis}": dim for axis, dim in enumerate(self.shape) if "turn" in symbols(dim)}
-        self.shape = tuple(symbol(f"n{i}") if f"n{i}" in self.passed else dim for i, dim in enumerate(self.shape))
+        # Sizes that the compiler would gain nothing by knowing are passed, so that more loops are one function.
+        self.passed: dict[str, Dim] = {}
+        is_open = bool(symbols(*self.shape[-1:]))
+        shape = [self._passing(dim) if is_open or symbols(dim) else dim for dim in self.shape[:-1]]
+        if is_open:
+            vectors = quotient(self.shape[-1], LANES)  # then there is no remainder
+            shape.append(self._passing(self.shape[-1]) if vectors is None else self._passing(vectors) * LANES)
+            self.strides = [(*(step and self._passing(step) for step in each[:-1]), each[-1]) for each in self.strides]
+        self.shape = (*shape, *self.shape[len(shape) :])
         self.elements = []
         for i, (access, strides) in enumerate(zip(accesses, self.strides, strict=True)):
             index = sum(symbol(f"i{axis}") * stride for axis, stride in enumerate(strides))
             self.elements.append(f"(int)(p{i} + {index})" if access.buffer.kind == "counter" else f"p{i}[{index}]")
+
+    def _passing(self, dim: Dim) -> Dim:
+        name = next((name for name, each in self.passed.items() if each == dim), f"n{len(self.passed)}")
+        self.passed[name] = dim
+        return symbol(name)
 
     def function(self, body: list[str], *more: Dim) -> Function:
         names = symbols(*self.shape, *(stride for each in self.strides for stride in each), *more)
@@ -159,6 +170,9 @@ def reduce_function(core: Tensor, operands: Mapping[Tensor, Access], shape: Shap
     def add_to(place: str) -> list[str]:
         return [*lines, f"{place} = {combine(core, place, value)};"]
 
+    def halved(half: int) -> list[str]:
+        return [ROLLED, *_loop("l", half, [f"lane[l] = {combine(core, 'lane[l]', f'lane[l + {half}]')};"])]
+
     width = nest.shape[-1] if nest.shape and nest.strides[0][-1] == 0 else 1
     is_plain_sum = core.op == "sum" and len(lines) <= _JAMMED_LINES
     if is_plain_sum and nest.strides[0][-2:] == (0, 1) and nest.shape[-1] not in range(VECTOR):
@@ -175,7 +189,7 @@ def reduce_function(core: Tensor, operands: Mapping[Tensor, Access], shape: Shap
             "long done = 0;",
             *block(f"for (; done + {LANES} <= {width}; done += {LANES})", whole),
             *_loop(inner, width, add_to("lane[0]"), "done"),
-            *_loop("l", LANES, [f"lane[0] = {combine(core, 'lane[0]', 'lane[l]')};"], "1"),
+            *(line for half in (8, 4, 2, 1) for line in halved(half)),
             f"{total} = {combine(core, total, 'lane[0]')};",
         ]
         outer = nest.shape[:-1]

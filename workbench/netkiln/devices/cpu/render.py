@@ -1,15 +1,17 @@
-"""Renders a plan as one C program: a function for each phase, and `step`, which runs them in turn."""
+"""Renders a plan as one C program: its loops, its jobs, and `nk_step`, which runs the phases in turn."""
 
 import functools
+import re
 from dataclasses import dataclass, replace
 from typing import cast
 
-from netkiln.devices.cpu.chains import can_chain, with_packing
+from netkiln.devices.cpu.chains import can_chain, row_cost, with_packing
 from netkiln.devices.cpu.cores import CORES
 from netkiln.devices.cpu.library import Library, c_text, with_prelude
 from netkiln.devices.cpu.loops import map_function, outgrows_cache, second_stage, streaming_function
 from netkiln.devices.cpu.lowering import lowered, steady_nodes, takes_strides
 from netkiln.devices.cpu.preparation import set_apart
+from netkiln.devices.cpu.repeats import job_table
 from netkiln.devices.cpu.scattering import without_dense_gradients
 from netkiln.devices.cpu.task import COUNT, FIRST, Task, Unit
 from netkiln.devices.cpu.tasks import extents
@@ -23,6 +25,7 @@ from netkiln.graph.sizes import STEP, symbol, symbols
 from netkiln.graph.tensor import Tensor
 
 _SET_BY_RUNTIME = ["rows", "cursor", "turn"]
+_LONG_KERNEL = 300_000  # multiply-adds for one row: microseconds, where a call takes nanoseconds
 
 
 @dataclass
@@ -34,6 +37,7 @@ class Rendered:
     twins: list[str]  # the arrays that are updated, in the order of the frame's addresses
     preparing: int  # the first phases, which run only when one of the `sources` has been written to
     sources: list[str]
+    has_long_kernels: bool
 
 
 def cut_name(phase: int, job: int, axis: int) -> str:
@@ -63,30 +67,38 @@ def render(program: Program, library: Library, splits: bool) -> Rendered:
             buffer = used.get((name, kind)) or replace(used[name, "next"], kind="current")
             unit.buffers[buffer] = len(unit.buffers)
 
-    phases, calls = [], []
-    for number, jobs in enumerate(planned.phases):
-        body, counts = [], []
-        for index, job in enumerate(jobs):
-            count, lines = _job(Task(unit, job), [cut_name(number, index, axis) for axis in range(2)])
-            body += [*block(f"if (task < {count})", [*lines, "return;"]), f"task -= {count};"]
-            counts.append(count)
-        phases += block(f"static void phase{number}(frame *f, long task, char *own)", body[:-1])
-        unit.symbols.add(parallel_name(number))
-        calls.append(f"f->phase(f, phase{number}, {' + '.join(counts)}, {parallel_name(number)});")
-
+    texts = [
+        _job(Task(unit, job), [cut_name(number, index, axis) for axis in range(2)])
+        for number, jobs in enumerate(planned.phases)
+        for index, job in enumerate(jobs)
+    ]
+    unit.symbols.update(map(parallel_name, range(len(planned.phases))))
     names = _SET_BY_RUNTIME + sorted(unit.symbols - symbols(STEP, *FIRST, *COUNT) - set(_SET_BY_RUNTIME))
-    preparing = [*calls[: len(first.phases)], "f->stale = __atomic_load_n(&f->stop, __ATOMIC_SEQ_CST);"]
+    places = {name: f"f->size[{i}]" for i, name in enumerate(names)}
+
+    def resolved(text: str) -> str:
+        return re.sub(r"\b[a-z]\w*", lambda word: places.get(word[0], word[0]), text)
+
+    are_long = row_cost(rest) > _LONG_KERNEL * len(rest)
     source = with_prelude(
-        c_text("maths.h"),
-        c_text("gather.h"),
-        c_text("streaming.h"),
+        *map(c_text, ("maths.h", "gather.h", "streaming.h", "jobs.h")),
         *(f"static __attribute__((noinline)) int {name}{text}\n" for text, name in unit.functions.items()),
-        *(f"#define {name} (f->size[{i}])" for i, name in enumerate(names)),
-        *phases,
-        *block("void nk_step(frame *f)", [*block("if (f->stale)", preparing), *calls[len(first.phases) :]]),
+        *job_table([resolved("\n".join(each)) for each in texts], are_long),
+        resolved("\n".join(_phases(planned, len(first.phases)))),
     )
     sources = {each.buffer.name for work in steady for each in work.reads if each.buffer.kind == "bound"}
-    return Rendered(source, planned, unit, names, twins, len(first.phases), sorted(sources))
+    return Rendered(source, planned, unit, names, twins, len(first.phases), sorted(sources), are_long)
+
+
+def _phases(planned: Plan, preparing: int) -> list[str]:
+    functions, calls, first = [], [], 0
+    for number, jobs in enumerate(planned.phases):
+        head = f"static void phase{number}(frame *f, long task, char *own)"
+        functions += block(head, [f"nk_run_task(f, task, own, jobs + {first});"])
+        calls.append(f"nk_run_phase(f, phase{number}, jobs + {first}, {len(jobs)}, {parallel_name(number)});")
+        first += len(jobs)
+    once = block("if (f->stale)", [*calls[:preparing], "f->stale = __atomic_load_n(&f->stop, __ATOMIC_SEQ_CST);"])
+    return functions + block("void nk_step(frame *f)", once + calls[preparing:])
 
 
 def _flatten(kernel: Kernel) -> None:
@@ -98,8 +110,8 @@ def _flatten(kernel: Kernel) -> None:
         kernel.stores = [(node, replace(a, shape=kernel.shape, strides=next(merged))) for node, a in kernel.stores]
 
 
-def _job(task: Task, cuts: list[str]) -> tuple[str, list[str]]:
-    """How many tasks the job has, and what one of them does."""
+def _job(task: Task, cuts: list[str]) -> list[str]:
+    """The body of an `nk_job`."""
     lines, count = [], "1"
     for axis, extent in reversed(list(enumerate(extents(task.job)))):
         whole, cut = task.number(extent), task.number(symbol(cuts[axis]))
@@ -111,7 +123,7 @@ def _job(task: Task, cuts: list[str]) -> tuple[str, list[str]]:
     for position_in_job, work in enumerate(task.job.works):
         task.position = position_in_job
         lines += _work(task, work)
-    return count, lines
+    return [f"const long tasks = {count};", *block("if (task >= 0 && task < tasks)", lines), "return tasks;"]
 
 
 def _work(task: Task, work: Work) -> list[str]:

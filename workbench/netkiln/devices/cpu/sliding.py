@@ -10,9 +10,8 @@ from netkiln.graph.tensor import Tensor
 
 _WIDEST_TILE = 4  # in panels
 _APART = 16  # as in c/winograd.c
-_PATCHES = 48  # whose points are in the cache together
+_PATCHES = 32  # whose points are in the cache together
 _MANY_PATCHES = 128  # where a block of the kernel is spread or collected for each such set
-_KP = 64
 
 
 def _padded(task: Task, core: Tensor) -> tuple[Dim, Dim]:
@@ -64,7 +63,8 @@ def convolution(task: Task, core: Tensor, operands: Operands, result: Access) ->
     ]
     routine = Routine("depthwise.c" if is_depthwise else "conv.c", core.op, core.dtype)
     steps = [_pixel_step(result)] * (core.op == "conv")
-    return task.call_routine(routine, _geometry(task, core), *rows, first, second, result, *steps, *work)
+    head = task.products(core.dtype), _geometry(task, core)
+    return task.call_routine(routine, *head, *rows, first, second, result, *steps, *work)
 
 
 def _strides(task: Task, kernel: Access) -> str:
@@ -95,7 +95,7 @@ def _winograd(task: Task, core: Tensor, x: Access, kernel: Access, result: Acces
 def _winograd_kernel(task: Task, core: Tensor, x: Access, gradient: Access, result: Access) -> list[str]:
     """One part at a time. A task has only one, unless each row is a part."""
     channels, images = x.shape[3], task.number(x.shape[0])
-    held = _KP if evaluate(channels * gradient.shape[3], {}) <= GROUP * GROUP else _MANY_PATCHES
+    held = _PATCHES if evaluate(channels * gradient.shape[3], {}) <= GROUP * GROUP else _MANY_PATCHES
     first, end, lines = "0", images, []
     if core.ndim == 5 and symbols(core.shape[0]):
         x, gradient, first, end = task.share(x), task.share(gradient), "part", "(part + 1)"

@@ -96,8 +96,8 @@ class Task:
 
     def products(self, dtype: str) -> str:
         """For a routine that is built on them."""
-        pack, multiply = (self._routine(Routine("gemm.c", name, dtype)) for name in ("pack", "multiply_panels"))
-        return f"&(nk_products){{{pack}, {multiply}}}"
+        routines = (self._routine(Routine("gemm.c", name, dtype)) for name in ("pack", "strip", "multiply_panels"))
+        return f"&(nk_products){{{', '.join(routines)}}}"
 
     def _routine(self, routine: Routine) -> str:
         return f"(nk_{routine.name} *)f->routine[{self.unit.routines.setdefault(routine, len(self.unit.routines))}]"

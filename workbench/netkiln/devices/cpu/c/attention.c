@@ -12,7 +12,9 @@ nk_attention_gradient attention_gradient;
 
 #define QUERIES 48 /* at a time */
 #define SUMS 16 /* along a line of scores, which is filled up to a multiple of that */
-#define EACH_KEY for (long done = 0; done < b->width; done += SUMS) NK_ROLLED for (long l = 0, j = done; l < SUMS; l++, j++)
+#define EACH_KEY                                       \
+    for (long done = 0; done < b->width; done += SUMS) \
+        NK_ROLLED for (long l = 0, j = done; l < SUMS; l++, j++)
 #define EXP(x) _Generic((real)0, float: nk_expf, double: nk_exp)(x)
 
 /* Some queries of one head, and the keys that any of them may see. */
@@ -42,7 +44,8 @@ static void find_keys(const nk_attending *a, block *b) {
 static void find_powers(const nk_products *products, const nk_attending *a, const block *b, const real *q,
                         const real *k_turned, real *restrict scores, real *restrict shares) {
     products->multiply(b->queries, nk_pieces(b->keys, LANES) * LANES, a->size, q + b->first * a->heads * a->size,
-                       a->heads * a->size, 1, k_turned + b->first_key * a->size, PANEL, a->size * PANEL, scores, b->width, 0);
+                       a->heads * a->size, 1, k_turned + b->first_key * a->size, PANEL, a->size * PANEL, scores,
+                       b->width, 0);
     real tops[QUERIES];
     for (long i = 0; i < b->queries; i++) {
         real *const line = scores + i * b->width, largest[SUMS];
@@ -92,23 +95,29 @@ static real *taken(real **work, long steps, long size) {
     return start;
 }
 
-void attention(const nk_products *products, const nk_attending *a, long rows, long first_head, long heads, const void *q,
-               const void *k, const void *v, const int *real_keys, const int *draws, void *result, long step, void *work) {
+void attention(const nk_products *products, const nk_attending *a, long rows, long first_head, long heads,
+               const void *q, const void *k, const void *v, const int *real_keys, const int *draws, void *result,
+               long step, void *work) {
     const long wide = a->heads * a->size, v_wide = a->heads * a->value_size;
     real *room = work, shares[QUERIES];
-    real *const k_turned = taken(&room, a->keys, a->size), *const values = taken(&room, a->keys, a->value_size), *const scores = room;
+    real *const k_turned = taken(&room, a->keys, a->size), *const values = taken(&room, a->keys, a->value_size),
+                *const scores = room;
     for (long row = 0; row < rows; row++)
         for (long head = first_head; head < first_head + heads; head++) {
             block b = {real_keys ? real_keys + row * a->keys : NULL, draws ? draws + row : NULL, head};
-            products->pack(a->size, a->keys, (const real *)k + row * a->keys * wide + head * a->size, 1, wide, k_turned);
-            products->pack(a->keys, a->value_size, (const real *)v + row * a->keys * v_wide + head * a->value_size, v_wide, 1, values);
+            products->pack(a->size, a->keys, (const real *)k + row * a->keys * wide + head * a->size, 1, wide,
+                           k_turned);
+            products->pack(a->keys, a->value_size, (const real *)v + row * a->keys * v_wide + head * a->value_size,
+                           v_wide, 1, values);
             for (; b.first < a->queries; b.first += QUERIES) {
-                real *const mixed = (real *)result + (row * a->queries + b.first) * step + (head - first_head) * a->value_size;
+                real *const mixed =
+                    (real *)result + (row * a->queries + b.first) * step + (head - first_head) * a->value_size;
                 find_keys(a, &b);
-                find_powers(products, a, &b, (const real *)q + row * a->queries * wide + head * a->size, k_turned, scores, shares);
+                find_powers(products, a, &b, (const real *)q + row * a->queries * wide + head * a->size, k_turned,
+                            scores, shares);
                 drop(a, &b, scores);
-                products->multiply(b.queries, a->value_size, b.keys, scores, b.width, 1, values + b.first_key * PANEL, PANEL,
-                                   a->keys * PANEL, mixed, step, 0);
+                products->multiply(b.queries, a->value_size, b.keys, scores, b.width, 1, values + b.first_key * PANEL,
+                                   PANEL, a->keys * PANEL, mixed, step, 0);
                 scale_lines(b.queries, a->value_size, shares, mixed, step);
             }
         }
@@ -126,8 +135,8 @@ static void through_softmax(const block *b, const real *restrict weights, real *
 
 /* `to_q`, or else `to_k` and `to_v`, may be missing. All have `step` between their steps. */
 void attention_gradient(const nk_products *products, const nk_attending *a, long rows, const void *q, const void *k,
-                        const void *v, const int *real_keys, const int *draws, const void *gradient, void *to_q, void *to_k,
-                        void *to_v, long step, void *work) {
+                        const void *v, const int *real_keys, const int *draws, const void *gradient, void *to_q,
+                        void *to_k, void *to_v, long step, void *work) {
     const long size = a->size, v_size = a->value_size, wide = a->heads * size, v_wide = a->heads * v_size;
     real *room = work, shares[QUERIES];
     real *const k_turned = taken(&room, a->keys, size), *const keys = taken(&room, a->keys, size);
@@ -144,7 +153,8 @@ void attention_gradient(const nk_products *products, const nk_attending *a, long
             const real *const own_k = (const real *)k + row * a->keys * wide + head * size;
             products->pack(size, a->keys, own_k, 1, wide, k_turned);
             products->pack(a->keys, size, own_k, wide, 1, keys);
-            products->pack(v_size, a->keys, (const real *)v + row * a->keys * v_wide + head * v_size, 1, v_wide, v_turned);
+            products->pack(v_size, a->keys, (const real *)v + row * a->keys * v_wide + head * v_size, 1, v_wide,
+                           v_turned);
             for (; b.first < a->queries; b.first += QUERIES) {
                 const real *const back = (const real *)gradient + (row * a->queries + b.first) * v_wide + head * v_size;
                 find_keys(a, &b);
@@ -155,8 +165,9 @@ void attention_gradient(const nk_products *products, const nk_attending *a, long
                 drop(a, &b, slopes);
                 through_softmax(&b, weights, slopes);
                 if (to_q)
-                    products->multiply(b.queries, size, b.keys, slopes, b.width, 1, keys + b.first_key * PANEL, PANEL, a->keys * PANEL,
-                                       (real *)to_q + (row * a->queries + b.first) * step + head * size, step, 0);
+                    products->multiply(b.queries, size, b.keys, slopes, b.width, 1, keys + b.first_key * PANEL, PANEL,
+                                       a->keys * PANEL, (real *)to_q + (row * a->queries + b.first) * step + head * size,
+                                       step, 0);
                 if (!to_k) continue;
                 const long at = (row * a->keys + b.first_key) * step;
                 products->pack(b.queries, size, own_q + b.first * wide, wide, 1, right);

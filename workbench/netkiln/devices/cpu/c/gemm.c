@@ -5,6 +5,7 @@
 #define SHALLOW 32
 
 nk_pack pack;
+nk_strip strip;
 nk_multiply multiply;
 nk_multiply_panels multiply_panels;
 
@@ -16,10 +17,11 @@ static void pack_strip(long rows, long k, const real *restrict a, long a_k, real
 }
 
 /* At most DEPTH terms. */
-static void multiply_block(long m, long n, long k, const real *a, long a_m, long a_k, const real *b, long term_step,
-                           long panel_step, real *c, long c_m, int add) {
+static __attribute__((noinline)) void multiply_block(long m, long n, long k, const real *a, long a_m, long a_k,
+                                                     const real *b, long term_step, long panel_step, real *c, long c_m,
+                                                     int add) {
     const int packs_a = a_m == 1 && k * a_k > UNPACKED_SIZE && n >= 4 * PANEL;
-    real strip[DEPTH * TILE_ROWS];
+    real turned[DEPTH * TILE_ROWS];
     long at[DEPTH];
     for (long term = 0; term < k; term++) at[term] = term * (packs_a ? TILE_ROWS : a_k);
     tile t = {.at = at, .terms = k, .term_step = term_step, .panel_step = panel_step, .add = add};
@@ -29,13 +31,15 @@ static void multiply_block(long m, long n, long k, const real *a, long a_m, long
         t.columns = nk_min(most, n - j);
         for (long i = 0, rows; i < m; i += rows) {
             rows = tile_rows(m - i);
-            if (packs_a) pack_strip(rows, k, a + i, a_k, strip);
+            if (packs_a) pack_strip(rows, k, a + i, a_k, turned);
             for (long r = 0; r < TILE_ROWS; r++)
-                t.a[r] = packs_a ? strip + r : a + (i + r) * a_m, t.c[r] = c + (i + r) * c_m + j;
+                t.a[r] = packs_a ? turned + r : a + (i + r) * a_m, t.c[r] = c + (i + r) * c_m + j;
             run_strip(rows, &t);
         }
     }
 }
+
+void strip(long rows, const void *t) { run_strip(rows, t); }
 
 void pack(long k, long n, const void *b, long b_k, long b_n, void *packed) { pack_panels(k, n, b, b_k, b_n, packed); }
 

@@ -73,7 +73,7 @@ NK_FUNCTION float nk_log1pf(float x) {
     return nk_logf(u) + NK_CHOOSE((u > 0) & (u < NK_INFINITY), lost, 0.f);
 }
 
-/* Chebyshev fits: erf(x) / x in x^2 up to 1, and log erfc(x) from 1 to 4. */
+/* Polynomial fits: erf(x) / x in x^2 up to 1, and the eighth root of erfc(x) from 1 to 4. */
 NK_FUNCTION float nk_erff(float x) {
     const float z = x * x, t = at_most(__builtin_fabsf(x), 4.f) - 1.f;
     float near = FMA(z, 7.88249711e-05f, -0.000801885499f);
@@ -82,14 +82,13 @@ NK_FUNCTION float nk_erff(float x) {
     near = FMA(near, z, 0.112835975f);
     near = FMA(near, z, -0.376126269f);
     near = FMA(near, z, 1.12837917f);
-    float far = FMA(t, -1.33093904e-05f, 0.000224406302f);
-    far = FMA(far, t, -0.00181093259f);
-    far = FMA(far, t, 0.00973539979f);
-    far = FMA(far, t, -0.0413141003f);
-    far = FMA(far, t, -0.843202937f);
-    far = FMA(far, t, -2.63895366f);
-    far = FMA(far, t, -1.84960584f);
-    const float outer = __builtin_copysignf(1.f - nk_expf(far), x);
+    float far = FMA(t, 0.000149840087f, -0.00157060245f);
+    far = FMA(far, t, 0.00282490594f);
+    far = FMA(far, t, 0.0186295899f);
+    far = FMA(far, t, -0.040441422f);
+    far = FMA(far, t, -0.261780069f);
+    far = FMA(far, t, 0.793580197f);
+    const float square = far * far, fourth = square * square, outer = __builtin_copysignf(FMA(-fourth, fourth, 1.f), x);
     return NK_CHOOSE(z < 1.f, near * x, outer);
 }
 

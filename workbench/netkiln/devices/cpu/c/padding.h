@@ -6,7 +6,8 @@ static int is_padded(const nk_geometry *g) {
 }
 
 /* Of one image a task may take only some lines. Then `top` may be negative, and the image may go on below. */
-static __attribute__((unused)) const real *with_padding(const nk_geometry *g, long images, const real *x, real *padded) {
+static __attribute__((unused)) const real *with_padding(const nk_geometry *g, long images, const real *x,
+                                                        real *padded) {
     const long length = g->width * g->channels, step = g->padded_width * g->channels, left = g->left * g->channels;
     const int is_within = images == 1 && g->top <= 0 && g->padded_height - g->top <= g->height && step == length;
     if (is_within || !is_padded(g)) return x - g->top * length;
@@ -26,7 +27,8 @@ static __attribute__((unused)) void without_padding(const nk_geometry *g, long i
     const long length = g->width * g->channels;
     for (long line = 0; padded != x && line < images * g->height; line++) {
         const long pixel = (line % g->height + g->top) * g->padded_width + g->left;
-        memcpy(x + line * length, padded + line / g->height * padded_size(g) + pixel * g->channels, length * sizeof(real));
+        memcpy(x + line * length, padded + line / g->height * padded_size(g) + pixel * g->channels,
+               length * sizeof(real));
     }
 }
 

@@ -2,8 +2,9 @@
 
 /* Matrices are given as an address, the step between rows and the step between columns. */
 typedef void nk_pack(long k, long n, const void *b, long b_k, long b_n, void *packed);
-typedef void nk_multiply_panels(long m, long n, long k, const void *a, long a_m, long a_k, const void *b, long term_step,
-                                long panel_step, void *c, long c_m, long add);
+typedef void nk_strip(long rows, const void *tile);
+typedef void nk_multiply_panels(long m, long n, long k, const void *a, long a_m, long a_k, const void *b,
+                                long term_step, long panel_step, void *c, long c_m, long add);
 typedef void nk_multiply(long m, long n, long k, const void *a, long a_m, long a_k, const void *b, long b_k, long b_n,
                          void *c, long c_m, void *work);
 typedef void nk_scatter(long count, const int *indices, const void *values, long repeats, long entries, long width,
@@ -13,6 +14,7 @@ typedef void nk_first_places(long count, const int *indices, long entries, int *
 /* For routines that are built on those of gemm.c, which is then compiled only once. */
 typedef struct {
     nk_pack *pack;
+    nk_strip *strip;
     nk_multiply_panels *multiply;
 } nk_products;
 
@@ -25,19 +27,21 @@ typedef struct {
 
 /* `y_step` lies between the result's pixels. The last three arguments are working memory: padded images, a tile's
  * packed panels, and where its terms lie. */
-typedef void nk_conv(const nk_geometry *g, long images, const void *x, const void *kernel, void *y, long y_step,
-                     void *padded, void *panel, void *starts);
-typedef void nk_conv_input(const nk_geometry *g, long images, const void *y, const void *kernel, void *x, void *padded,
-                           void *panel, void *starts);
-typedef void nk_conv_kernel(const nk_geometry *g, long images, long parts, long first_part, long part_count, long held,
-                            const void *x, const void *gradient, void *result, void *padded, void *panel, void *starts);
+typedef void nk_conv(const nk_products *products, const nk_geometry *g, long images, const void *x, const void *kernel,
+                     void *y, long y_step, void *padded, void *panel, void *starts);
+typedef void nk_conv_input(const nk_products *products, const nk_geometry *g, long images, const void *y,
+                           const void *kernel, void *x, void *padded, void *panel, void *starts);
+typedef void nk_conv_kernel(const nk_products *products, const nk_geometry *g, long images, long parts, long first_part,
+                            long part_count, long held, const void *x, const void *gradient, void *result, void *padded,
+                            void *panel, void *starts);
 
 typedef void nk_winograd_pack(const nk_products *products, long channels, long filters, const void *kernel,
                               const long *strides, void *spread);
 typedef void nk_winograd(const nk_products *products, const nk_geometry *g, long images, const void *x,
                          const void *kernel, const long *strides, void *y, long y_step, long held, void *work);
 typedef void nk_winograd_kernel(const nk_products *products, const nk_geometry *g, long images, long channels,
-                                const void *x, const void *gradient, void *result, long tap_step, long held, void *work);
+                                const void *x, const void *gradient, void *result, long tap_step, long held,
+                                void *work);
 
 typedef void nk_sum_pool(const nk_geometry *g, long images, const void *values, void *extra, void *result);
 typedef nk_sum_pool nk_max_pool, nk_pool_winner, nk_sum_unpool, nk_max_unpool;

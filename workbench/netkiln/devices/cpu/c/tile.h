@@ -110,21 +110,14 @@ NK_FUNCTION void run_strip(long rows, const tile *t) {
     sized[rows - 1](t);
 }
 
-/* A strip that is mostly one whole tile, which is worth inlining. */
-NK_FUNCTION void run_tile(long rows, const tile *t) {
-    if (rows == TILE_ROWS && t->columns == WIDEST(TILE_ROWS)) return tile_of(TILE_ROWS, 2 * TILE_PANELS, t, 0, 0);
-    const tile copy = *t; /* so that the usual tile's description can stay in registers */
-    run_strip(rows, &copy);
-}
-
 /* The next tile's rows. The last few tiles share theirs evenly, since a low one cannot keep the multipliers busy. */
 NK_FUNCTION long tile_rows(long left) {
     static const char evenly[] = {0, 1, 2, 3, 4, 5, 6, 4, 4, 5, 5, 6, 6, 5, 5, 5, 6, 6, 6, 5, 5};
     return left < (long)sizeof evenly ? evenly[left] : TILE_ROWS;
 }
 
-/* The next tile's columns, in a matrix of so many rows. */
-NK_FUNCTION long tile_columns(long rows, long left) { return left >= WIDEST(rows) ? WIDEST(rows) : nk_min(left, PANEL); }
+/* The next strip's columns, in a matrix of so many rows. */
+NK_FUNCTION long tile_columns(long rows, long left) { return nk_min(left, WIDEST(rows)); }
 
 typedef real four __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real)), may_alias));
 
@@ -147,7 +140,8 @@ static inline void pack_turned(const real *b, long b_n, real *panel) {
     *(four *)(panel + 3 * PANEL) = PICK(pq1, rs1, 2, 3, 6, 7);
 }
 
-static inline void pack_panels(long k, long n, const real *restrict b, long b_k, long b_n, real *restrict packed) {
+static __attribute__((noinline, unused)) void pack_panels(long k, long n, const real *restrict b, long b_k, long b_n,
+                                                          real *restrict packed) {
     const long whole = b_n == 1 ? n / PANEL * PANEL : 0;
     for (long t = 0; t < k; t++)
         for (long j = 0; j < whole; j += PANEL) {

@@ -38,9 +38,11 @@ NK_FUNCTION void spread_side(const int size, const vector *d, vector *to, long s
         even_p = d[0] + P2 * d[2], odd_p = d[1] + P2 * d[3], even_q = d[0] + Q2 * d[2], odd_q = d[1] + Q2 * d[3];
     } else {
         first = AT_0 * d[0], last = d[2];
-        even_p = AT_P * (d[0] + P2 * d[2]), odd_p = AT_P * d[1], even_q = AT_Q * (d[0] + Q2 * d[2]), odd_q = AT_Q * d[1];
+        even_p = AT_P * (d[0] + P2 * d[2]), odd_p = AT_P * d[1];
+        even_q = AT_Q * (d[0] + Q2 * d[2]), odd_q = AT_Q * d[1];
     }
-    const vector points[6] = {first, even_p + P * odd_p, even_p - P * odd_p, even_q + Q * odd_q, even_q - Q * odd_q, last};
+    const vector points[6] = {first, even_p + P * odd_p, even_p - P * odd_p, even_q + Q * odd_q, even_q - Q * odd_q,
+                              last};
 #pragma GCC unroll 6
     for (long i = 0; i < 6; i++) store((real *)to + i * step, points[i], 0);
 }
@@ -109,7 +111,8 @@ TRANSFORM(collect_y, collect, 4, 1)
 TRANSFORM(collect_kernel, collect, 3, 1)
 
 /* The points have room for whole vectors. The pixels have not, so their last few channels go by way of a copy. */
-static __attribute__((noinline)) void apply(const transform *t, real *const *pixels, long count, real *points, long step) {
+static __attribute__((noinline)) void apply(const transform *t, real *const *pixels, long count, real *points,
+                                            long step) {
     const long whole = count / LANES * LANES, bytes = (count - whole) * sizeof(real), square = t->size * t->size;
     t->whole(pixels, whole, points, step);
     if (!bytes) return;
@@ -163,8 +166,11 @@ static void spread_block(const nk_products *products, const real *kernel, const 
         for (long j = 0; j < filters; j += width) {
             const long count = nk_min(8, channels - first), columns = nk_min(width, filters - j);
             for (long tap = 0; tap < 9; tap++) {
-                taps[tap] = (real *)kernel + tap / 3 * strides[0] + tap % 3 * strides[1] + first * strides[2] + j * strides[3];
-                if (is_turned) products->pack(count, columns, taps[tap], strides[2], strides[3], turned[tap]), taps[tap] = turned[tap];
+                taps[tap] =
+                    (real *)kernel + tap / 3 * strides[0] + tap % 3 * strides[1] + first * strides[2] + j * strides[3];
+                if (!is_turned) continue;
+                products->pack(count, columns, taps[tap], strides[2], strides[3], turned[tap]);
+                taps[tap] = turned[tap];
             }
             for (long channel = first; channel < first + count; channel++) {
                 apply(&spread_kernel, taps, columns, points + channel * GROUP + j, step);
@@ -193,14 +199,16 @@ void winograd(const nk_products *products, const nk_geometry *g, long images, co
     for (long first = 0; first < all; first += most) {
         const long patches = nk_min(most, all - first);
         for (long c = 0; c < channels; c += GROUP)
-            over_patches(&spread_x, g, from, first, patches, c, nk_min(GROUP, channels - c), x_points + c, wide, x_step);
+            over_patches(&spread_x, g, from, first, patches, c, nk_min(GROUP, channels - c), x_points + c, wide,
+                         x_step);
         for (long j = 0; j < g->filters; j += GROUP) {
             const long filters = nk_min(GROUP, g->filters - j), depth = strides ? GROUP : channels;
             for (long c = 0; c < channels; c += depth) {
                 const long terms = nk_min(depth, channels - c), step = strides ? block_step : channels * GROUP;
                 const real *points = strides ? block : (const real *)kernel + j * POINTS * channels;
                 if (strides)
-                    spread_block(products, (const real *)kernel + c * strides[2] + j * strides[3], strides, terms, filters, block, step);
+                    spread_block(products, (const real *)kernel + c * strides[2] + j * strides[3], strides, terms,
+                                 filters, block, step);
                 for (long point = 0; point < POINTS; point++)
                     products->multiply(patches, in_vectors(filters), terms, x_points + point * x_step + c, wide, 1,
                                        points + point * step, GROUP, PANEL, sums + point * sum_step, group, c > 0);
@@ -233,7 +241,8 @@ void winograd_kernel(const nk_products *products, const nk_geometry *g, long ima
                     products->multiply(count, in_vectors(filters), patches, points + point * x_step, 1, wide,
                                        y_points + point * y_step, group, PANEL, sums + point * sum_step, group, 0);
                 for (long i = 0; i < count; i++) {
-                    for (long tap = 0; tap < 9; tap++) taps[tap] = (real *)result + tap * tap_step + (c + i) * g->filters + j;
+                    for (long tap = 0; tap < 9; tap++)
+                        taps[tap] = (real *)result + tap * tap_step + (c + i) * g->filters + j;
                     apply(&collect_kernel, taps, filters, sums + i * group, sum_step);
                 }
             }
