@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from netkiln.inference.outputs import compiled_for, prediction
 from netkiln.running.compiled import Records
-from netkiln.running.inputs import Inputs
+from netkiln.running.inputs import Inputs, computing
 from netkiln.running.padding import Padded
 from netkiln.running.state import State
 
@@ -26,12 +26,18 @@ class _Ready:
         self.shape, self.executable = x.shape, compiled.executable(state)
         self.records, (self.output,) = Records(state, compiled.traced, len(x), self.sizes), compiled.traced.records
         self.arrays = {"x": state.device.empty(x.size, network.dtype), **self.records.arrays}
+        self.checked = np.empty(x.shape if network.checks else 0, network.dtype)
+        self.checks = [computing(holds, network, {"x": self.checked}) for holds, _, _ in network.checks]
+
+    def accepts(self, x: NDArray[Any]) -> bool:
+        self.checked[...] = x
+        return all(holds().all() for holds in self.checks)
 
 
 def predict(state: State, x: Any) -> NDArray[Any] | None:
-    """None if `x` is anything but a small array of ordinary floats, which leaves the rest to the general way."""
+    """None if `x` is anything but a small array of acceptable floats, which leaves the rest to the general way."""
     network = state.network
-    if type(x) is not np.ndarray or x.dtype.char not in "fd" or not 0 < x.size <= _MOST_NUMBERS or network.checks:
+    if type(x) is not np.ndarray or x.dtype.char not in "fd" or not 0 < x.size <= _MOST_NUMBERS:
         return None
     if not network.has_one_way or network.inputs[0].dtype == "int32":
         return None
@@ -41,6 +47,8 @@ def predict(state: State, x: Any) -> NDArray[Any] | None:
     if not kept or (ready := kept[0]).shape != x.shape:
         kept[:] = [ready := _Ready(state, x)]
     with state.locked():
+        if ready.checks and not ready.accepts(x):
+            return None
         ready.arrays["x"].write(x)
         ready.executable.run(state.arrays | ready.arrays, ready.batches, **ready.sizes)
         return ready.records.read(ready.output)

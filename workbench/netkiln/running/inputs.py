@@ -1,7 +1,7 @@
 """The rows for each of a network's inputs: finds them by name, checks them, and names them as programs do."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -171,20 +171,24 @@ class Inputs:
             # What was checked must not change under a run in the background.
             arrays[port.array] = values.copy() if intake.checks and lasts else values
         for holds, seen, wanted in intake.checks:
-            for place in map(tuple, np.argwhere(computed(holds, intake, arrays) == 0)[:1]):
+            for place in map(tuple, np.argwhere(computing(holds, intake, arrays)() == 0)[:1]):
                 used = {each.setting.array for each in in_order([seen]) if each.op == "stored"}
                 labels = " and ".join(each.label for each in intake.inputs if each.array in used)
-                row, value = place[0] if rows is None else rows[place[0]], computed(seen, intake, arrays)[place]
+                row, value = place[0] if rows is None else rows[place[0]], computing(seen, intake, arrays)()[place]
                 raise DataError(f"{wanted}, but row {row} of {labels} has {value:g}.")
         return arrays
 
 
-def computed(tensor: Tensor, intake: Intake, arrays: Arrays) -> NDArray[Any]:
-    """The value of a tensor that depends on the inputs alone."""
+def computing(tensor: Tensor, intake: Intake, arrays: Arrays) -> Callable[[], NDArray[Any]]:
+    """A function for the value of a tensor that depends on the inputs alone. It does not copy arrays that are dense."""
     device, rows, sizes = choose("numpy"), len(arrays[intake.inputs[0].array]), sizes_of(intake.inputs, arrays)
     shape = [evaluate(dim, {"rows": rows, **sizes}) for dim in tensor.shape]
     result = device.empty(math.prod(shape), tensor.dtype)
     program = device.compile(Program([(stored("result", tensor.shape, tensor.dtype), tensor)]))
-    given = {name: device.upload(values) for name, values in arrays.items()}
-    program.run({**given, "result": result}, range(0, rows, rows), **sizes)
-    return result.read().reshape(shape)
+    given = {name: device.upload(values) for name, values in arrays.items()} | {"result": result}
+
+    def compute() -> NDArray[Any]:
+        program.run(given, range(0, rows, rows), **sizes)
+        return result.read().reshape(shape)
+
+    return compute

@@ -18,7 +18,7 @@ from netkiln.layers.spans import TOKENS
 from netkiln.network.ports import Port, length_array, numbered
 from netkiln.running.arrays import is_on_disk, take_rows
 from netkiln.running.compiled import CHUNK_BYTES, Chunk
-from netkiln.running.inputs import Arrays, Inputs, Intake, Rows, computed, sizes_of, tokens_needed
+from netkiln.running.inputs import Arrays, Inputs, Intake, Rows, computing, sizes_of, tokens_needed
 from netkiln.running.padding import real_steps
 from netkiln.running.state import State
 from netkiln.training.examples import Examples
@@ -98,7 +98,7 @@ class Feed:
         size = max(CHUNK_BYTES // (8 * inputs.row_numbers), 1)
         chunks = (range(len(inputs))[at : at + size] for at in range(0, len(inputs), size))
         parts = (inputs.taken(rows).checked(self.intake, rows) for rows in chunks)
-        mask = np.concatenate([computed(output.mask, self.intake, each) > 0 for each in parts])
+        mask = np.concatenate([computing(output.mask, self.intake, each)() > 0 for each in parts])
         return mask if real is None else mask & real
 
     def load(self, rows: Rows, seed: int) -> Arrays:
