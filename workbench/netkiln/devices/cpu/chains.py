@@ -13,7 +13,7 @@ from netkiln.graph.sizes import Dim, evaluate, product, symbols
 from netkiln.graph.tensor import REDUCTIONS, Tensor
 
 CHAIN_WEIGHTS = 2**16  # larger matrices fall out of the cache between blocks of rows, so threads share their columns
-_SPLIT_COST = 250_000  # of a row in one kernel: less is not worth a second thread
+_SPLIT_COST = 60_000  # of a row in one kernel: less is not worth a second thread
 _SPLITTING = REDUCTIONS | {"matmul", "conv", "max_pool", "sum_pool", "pool_winner", "attention"}
 _OPEN: Mapping[str, int] = defaultdict(lambda: 64, rows=1)  # a guess at any length that is not known yet
 

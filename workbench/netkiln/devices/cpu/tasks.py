@@ -118,6 +118,8 @@ def cuts(job: Job, sizes: Mapping[str, int], threads: int, library: Library) -> 
     core = cast(Tensor, kernel.core)
     is_winograd = kernel.core is not None and core.op == "conv" and core.setting.winograd
     shares = 1 if threads == 1 else threads * (SHARES if way in ("rows", "stack") else PRODUCT_SHARES)
+    if sizes["rows"] < threads and kernel.by_rows and len(kernel.shape) > 2 and work < threads * SPLIT_CYCLES:
+        shares = threads  # each thread then finds its part of the row where the last kernel left it
     pieces = max(min(shares, work // TASK_CYCLES), work // LONGEST_TASK_CYCLES, 1)
     size = evaluate(product(kernel.shape), sizes) * ITEM_BYTES["float32"]
     match way:
