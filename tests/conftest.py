@@ -4,6 +4,7 @@ import gc
 import os
 import random
 import secrets
+import sys
 from concurrent.futures import Future
 
 # Before NumPy loads. The matrices are small, and its idle threads would spin in every process.
@@ -14,6 +15,7 @@ import pytest
 
 import netkiln as nk
 from netkiln.devices import KINDS, choose
+from netkiln.devices.numpy import NumpyDevice
 from netkiln.layers import ACTIVATIONS, LAYERS
 from netkiln.training import LOSSES, METRICS, OPTIMIZERS
 from netkiln.training.own_steps import STEPS
@@ -77,6 +79,19 @@ def cpu():
 @pytest.fixture
 def opencl():
     return available("opencl")
+
+
+@pytest.fixture
+def pretend_gpu(monkeypatch):
+    """A machine with NVIDIA's driver, whose cuda and cpu are both interpreters. Gives the kinds that were opened."""
+    found, opened = {kind: [NumpyDevice()] for kind in ("cpu", "cuda")}, set()
+    for kind, (device,) in found.items():
+        device.name = kind
+    module = sys.modules["netkiln.devices"]
+    real = module._found
+    monkeypatch.setattr(module, "_has_nvidia_driver", lambda: True)
+    monkeypatch.setattr(module, "_found", lambda kind: opened.add(kind) or found.get(kind) or real(kind))
+    return opened
 
 
 def available(name):

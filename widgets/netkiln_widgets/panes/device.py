@@ -20,6 +20,7 @@ from netkiln_widgets.controls.elements import (
 )
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.panes.speeds import SpeedsPane
+from netkiln_widgets.state.editing import is_on
 from netkiln_widgets.state.experiment import Experiment, explain
 
 
@@ -36,29 +37,32 @@ class DevicePane(Pane):
         self.widget = row([self.note, self.picker, self.speeds.start, self.more], "form", "device")
         on_change(self.picker, self.handler(self._choose))
         self._auto = choose("auto").name
+        self._has_choice = self._auto == "cuda"  # auto then chooses for each model
         self._devices: list[DeviceInfo] = []
         self._lines = {"": "Testing the devices…"}
         self._drawn: dict[str, str] = {}
-        self._described = ""
         self._unfolded = False
 
     def refresh(self) -> None:
         model, chosen = self.experiment.setup.model, self.experiment.device
-        in_use = self._auto if chosen == "auto" else chosen
-        if model and model.device != in_use:  # a cell has moved it
-            chosen = in_use = model.device
+        if model and not is_on(model, chosen):  # a cell has moved it
+            chosen = model.device
+        in_use = model.device if model else self._auto if chosen == "auto" else chosen
         labels = {name: name for name in (*KINDS, in_use)}
         labels |= {each.name: each.name + " (unavailable)" * (not each.available) for each in self._devices}
-        set_choices(self.picker, [(f"auto ({self._auto})", "auto"), *((labels[name], name) for name in labels)], chosen)
+        auto = in_use if model and chosen == "auto" else "cpu or cuda" if self._has_choice else self._auto
+        set_choices(self.picker, [(f"auto ({auto})", "auto"), *((labels[name], name) for name in labels)], chosen)
         self.picker.disabled = self.experiment.busy
-        if in_use != self._described:
-            device, self._described = choose(in_use), in_use
-            self.picker.tooltip = f"Where the network runs: {device.description}, {amount(device.memory)} of memory"
+        why = model.device_reason if model and chosen == "auto" and self._has_choice else ""
+        device = model._device if model else choose(in_use)
+        about = f"Where the network runs: {device.description}, {amount(device.memory)} of memory"
+        self.picker.tooltip = f"{about}. {why}" if why else about
         self.note.show("")
         self.speeds.refresh()
 
-        if self._lines is not self._drawn:
-            lines = self._drawn = self._lines
+        lines = self._lines | ({"auto": why.removeprefix("auto is ")} if why and self._devices else {})
+        if lines != self._drawn:
+            self._drawn = lines
             set_children(self.report, [row([Words(name, "heading"), Words(lines[name])], "section") for name in lines])
         set_visible(self.report, self._unfolded)
         set_class(self.more, "pressed", self._unfolded)

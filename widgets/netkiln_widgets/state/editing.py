@@ -29,6 +29,11 @@ from netkiln_widgets.state.training import Training
 from netkiln_widgets.state.weights import Numbers
 
 
+def is_on(model: nk.Model, device: str) -> bool:
+    """Whether the model is where the device picker says. What "auto" is depends on the model."""
+    return (device == "auto" and model._is_auto) or choose(device).name == model.device
+
+
 class Editing:
     """The half of `Experiment` that starts no run. A change runs inside `attempt`, and can then be undone."""
 
@@ -109,7 +114,7 @@ class Editing:
             old, weights = self.setup, self.setup.weights
             if weights is None or weights.numbers is None or weights.model._closed or _is_training(weights.model):
                 return
-            if choose(self.device).name != weights.model.device:
+            if not is_on(weights.model, self.device):
                 self.device = weights.model.device
             new = old if weights.numbers.are_those_of(weights.model) else changes.with_changed_weights(old)
             if frozen_in(weights.model.layers) != frozen_in(new.design.layers):
@@ -153,7 +158,7 @@ class Editing:
     def use_setup(self, new: Setup) -> None:
         """One that was read from a file. It gets new weights, unless it has a model."""
         self.settled()
-        self.device = new.model.device if new.model and choose(self.device).name != new.model.device else self.device
+        self.device = new.model.device if new.model and not is_on(new.model, self.device) else self.device
         self.show(new if new.model else new.built(self.device))
 
     def set_layers(self, tree: Tree) -> None:
@@ -255,7 +260,7 @@ class Editing:
             numbers.put_into(model)
         self.show(target)
         freeze_as(model.layers, frozen_in(target.design.layers))
-        if model.device != choose(self.device).name:
+        if not is_on(model, self.device):
             model.to(self.device)
         self.catch_up()
 

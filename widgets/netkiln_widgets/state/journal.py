@@ -85,11 +85,15 @@ class Journal:
         journal = self
         if self.weights and digest(model) != self.weights:
             journal = journal.doubting(CHANGED_ELSEWHERE)
-        if model.device != self.device:
-            journal = journal._then(statement(Call("model.to", model.device)))
+        journal = journal.moved_with(model)
         if freezing := _freezing(model.layers, self.frozen):
             journal = journal._then(freezing)
         return journal._at(model)
+
+    def moved_with(self, model: nk.Model) -> Self:
+        if model.device == self.device:
+            return self
+        return dataclasses.replace(self._then(statement(Call("model.to", model.device))), device=model.device)
 
     def fitted(self, rows: Rows, arguments: Mapping[str, Any], weights: str, *, fails: bool = False) -> Self:
         given = {name: each for name, each in arguments.items() if each is not None and each != []}

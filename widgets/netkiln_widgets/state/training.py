@@ -54,7 +54,8 @@ class Training(BackgroundRun):
         state, steps = self.state, self.run.progress.steps
         stop = [] if state in ("finished", "failed") else [AtStep(steps, stop=True)]
         arguments = {**self._settings, "callbacks": [*self.arguments["callbacks"], *stop]}
-        journal = self._journal.fitted(self.rows, arguments, self._numbers.weights_digest, fails=state == "failed")
+        journal = self._journal.moved_with(self.model)  # "auto" may have moved it as the run began
+        journal = journal.fitted(self.rows, arguments, self._numbers.weights_digest, fails=state == "failed")
         if state == "failed":
             journal = journal.doubting("a run failed, and how far its weights went back depends on timing")
         if not self.has_ended and self._stopper:

@@ -6,7 +6,9 @@ import importlib
 import os
 import threading
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from netkiln.devices import forks
 from netkiln.devices.base import Device, amount
@@ -15,6 +17,9 @@ from netkiln.errors import DeviceError, NetkilnWarning, OptionError, unknown
 # A kind's module is imported only when it is asked for. Its `find()` lists the devices of that kind.
 KINDS = ("numpy", "cpu", "opencl", "cuda")
 _PREFERRED = ("cuda", "cpu", "numpy")
+# A GPU takes about 5 µs over the smallest kernel, in which a few cores do so many multiply-adds. It is no function of
+# the threads, since results may not depend on those.
+_WORTH_A_STAGE = 500_000
 _opening = {kind: forks.Lock(forks.Rank.DEVICE) for kind in KINDS}  # a slow driver holds up no other kind
 _slow_unsaid = threading.Lock()  # taken for good by the first warning
 
@@ -30,6 +35,18 @@ class DeviceInfo:
 
     def __str__(self) -> str:
         return f"{self.name}: {self.description if self.available else 'unavailable. ' + self.reason}"
+
+
+class StepWork(NamedTuple):
+    """An estimate for one step of training. Its stages, which are kernels and time steps, wait for one another."""
+
+    rows: int
+    multiply_adds: int
+    stages: int
+
+    @property
+    def fills_a_gpu(self) -> bool:
+        return self.multiply_adds >= _WORTH_A_STAGE * self.stages
 
 
 @functools.cache
@@ -67,7 +84,7 @@ def _has_nvidia_driver() -> bool:
 
 
 def choose(name: str) -> Device:
-    """The device of that name, which never falls back to another; or for "auto" the fastest that works."""
+    """The device of that name, which never falls back to another; or for "auto" the fastest on large work."""
     if name == "auto":
         kinds = (kind for kind in _PREFERRED if kind != "cuda" or _has_nvidia_driver())
         return next(device for device in map(_open, kinds) if isinstance(device, Device))
@@ -77,12 +94,30 @@ def choose(name: str) -> Device:
     return device
 
 
-def auto_reason() -> str:
-    """Which device "auto" is, and why."""
+def choose_for(count: Callable[[], StepWork]) -> tuple[Device, StepWork | None]:
+    """What "auto" is for a model. Its work is counted, and returned, only where there may be a GPU to choose."""
+    if not _has_nvidia_driver() or not isinstance(cpu := _open("cpu"), Device):
+        return choose("auto"), None
+    work = count()
+    return choose("auto") if work.fills_a_gpu else cpu, work
+
+
+def auto_reason(work: StepWork | None = None) -> str:
+    """Which device "auto" is, and why: in general, or for a model with this work in a step."""
     chosen = choose("auto").name
-    passed_over = _PREFERRED[: _PREFERRED.index(chosen.partition(":")[0])]
-    reasons = "".join(f" {kind} is unavailable: {_open(kind)}" for kind in passed_over)
-    return f"auto is {chosen}, the fastest device that passed its self-test.{reasons}"
+    if chosen != "cuda" or not isinstance(_open("cpu"), Device):
+        passed_over = _PREFERRED[: _PREFERRED.index(chosen)]
+        reasons = "".join(f" {kind} is unavailable: {_open(kind)}" for kind in passed_over)
+        return f"auto is {chosen}, the fastest device that passed its self-test.{reasons}"
+    if work is None:
+        return "auto is cuda for tensors and for a model with enough work in each step, and cpu for a smaller model."
+    if not work.rows:
+        return "auto is cpu until the model has weights, and then it chooses by the work in a step."
+    return (
+        f"auto is {'cuda' if work.fills_a_gpu else 'cpu'}, since a step on a batch of {work.rows:,} is about "
+        f"{float(f'{work.multiply_adds / work.stages:.2g}'):,.0f} multiply-adds in each of {work.stages:,} stages, "
+        f"and a GPU gains from about {_WORTH_A_STAGE:,} on."
+    )
 
 
 def warn_if_slow(device: Device, stacklevel: int) -> None:

@@ -42,7 +42,7 @@ class FoldPlan:
         self.name, self.baseline_name, self.doubts = data.name, data.baseline_name, list[str]()
         if is_forecast(data):
             self.baseline_name = "the best of the last value, the last season and exponential smoothing"
-        self.device: str = device or (model.device if isinstance(model, Model) else "auto")
+        self.device: str = device or (model._device_for_copies if isinstance(model, Model) else "auto")
 
         learner: TrialConfig | dict[str, Any]
         if not isinstance(model, Model):

@@ -47,7 +47,7 @@ def sweep(
 
     runs = Runs(folder)
     plan = SweepPlan(model, data, space, seeds, tries, prune, monitor, options)
-    devices = [device or each.device for each in plan.models.values()]
+    devices = [device or each._device_for_copies for each in plan.models.values()]
     hire = hiring("sweep", plan.payload, devices, workers, client)
     for each in () if device or client is not None else plan.models.values():
         each._warn_if_slow(stacklevel=3)

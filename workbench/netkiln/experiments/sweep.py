@@ -54,7 +54,8 @@ class Sweep(Workload):
         """A model of the setting with the best mean: that of its best seed."""
         setting, key = self._best_trial()
         if self._best is None or self._best[0] != key:
-            self._best = key, self._runs.load(self._best_name(), device=self._plan.models[setting.model].device)
+            device = self._plan.models[setting.model]._device_for_copies
+            self._best = key, self._runs.load(self._best_name(), device=device)
         return self._best[1]
 
     @property
@@ -120,7 +121,7 @@ class Sweep(Workload):
                 trial.failure = str(error)
             return
         plan = self._plan
-        device = self._device or plan.models[setting.model].device
+        device = self._device or plan.models[setting.model]._device_for_copies
         for trial in setting.trials:
             key = plan.key(recipe, trial)
             trial.run = self._kept.get(key)

@@ -19,7 +19,8 @@ from netkiln.console import print_safely
 from netkiln.data import Dataset, Preprocessing
 from netkiln.data.time_series.series_preprocessing import SeriesPreprocessing
 from netkiln.data.time_series.simple_forecasts import is_forecast
-from netkiln.devices import choose, forks, warn_if_slow
+from netkiln.devices import auto_reason, choose, forks, warn_if_slow
+from netkiln.devices.base import Device
 from netkiln.errors import CallError, FileError, NetkilnWarning, OptionError, StateError, warn
 from netkiln.evaluation import conformal, forecast_intervals, held_out, seen_steps, thresholds
 from netkiln.evaluation.baselines import baseline_scores
@@ -40,7 +41,7 @@ from netkiln.network.architecture import DTYPE, Architecture
 from netkiln.network.fingerprint import fingerprint
 from netkiln.network.first_values import SEED
 from netkiln.network.inheritance import Inherited, inherited
-from netkiln.network.network import Network
+from netkiln.network.network import Network, Sizes
 from netkiln.network.nodes import Symbolic, architecture_of
 from netkiln.network.ports import InputShape, Port, open_shape
 from netkiln.network.summary import summary
@@ -48,6 +49,7 @@ from netkiln.network.ties import Tie
 from netkiln.notebook import progress_of
 from netkiln.options import Option
 from netkiln.running.inputs import Inputs, by_position
+from netkiln.running.placing import placed
 from netkiln.running.state import State
 from netkiln.training import goals, lags, passes
 from netkiln.training.background import Run
@@ -122,7 +124,8 @@ class Model:
         self.name: Any = _NAME.check(name, owner) or getattr(self, "name", None)  # a subclass may have given one
         self._seed: int = secrets.randbits(32) if seed is None else SEED.check(seed, owner)
         self._is_seeded = seed is not None
-        self._device, self._is_auto = choose(device), device == "auto"
+        self._is_auto = device == "auto"
+        self._device, self._work = placed(None) if self._is_auto else (choose(device), None)
         self._built: State | None = None
         self._settings = Settings()
         self._preprocessing: Preprocessing | None = None
@@ -223,6 +226,33 @@ class Model:
     @property
     def device(self) -> str:
         return self._device.name
+
+    @property
+    def device_reason(self) -> str:
+        """Why the model is on its device. "auto" chooses when the model gets its weights, and again at each `fit`.
+
+        Example:
+            print(model.device_reason)
+        """
+        return auto_reason(self._work) if self._is_auto else f"{self.device} was asked for by name."
+
+    @property
+    def _device_for_copies(self) -> str:
+        return "auto" if self._is_auto and not self._built else self.device
+
+    def _device_for(self, network: Network) -> Device:
+        """For a state that is about to be made."""
+        if self._is_auto:
+            self._device, self._work = placed(network, self.batch_size)
+        return self._device
+
+    def _place(self, state: State, rows: int, sizes: Sizes) -> None:
+        """Moves the model, if "auto" has another device for batches of these sizes."""
+        if self._is_auto:
+            chosen, work = placed(state.network, rows, sizes)
+            if work and chosen is not state.device:
+                state.move(chosen)
+            self._device, self._work = state.device, work
 
     @property
     def dtype(self) -> str:
@@ -402,10 +432,11 @@ class Model:
     def to(self, device: str) -> Self:
         """Moves the weights and the optimizer's state to another device."""
         with self._claimed("move it"):
-            chosen = choose(device)
+            network = self._built.network if self._built else None
+            chosen, work = placed(network, self.batch_size) if device == "auto" else (choose(device), None)
             if self._built and chosen is not self._built.device:
                 self._built.move(chosen)
-            self._device, self._is_auto, self._closed = chosen, device == "auto", False
+            self._device, self._work, self._is_auto, self._closed = chosen, work, device == "auto", False
         return self
 
     def close(self) -> None:
@@ -454,7 +485,8 @@ class Model:
             return self._built
         if self._tie.row_shape is not None:  # a model around this one has given it weights
             input_shape = open_shape(self._tie.row_shape)
-        return State(self._plan.for_input(input_shape).build(self._tie), self._device, self._seed)
+        network = self._plan.for_input(input_shape).build(self._tie)
+        return State(network, self._device_for(network), self._seed)
 
     def _adopt(self, state: State, is_used: bool = True) -> State:
         """Also brings the weights that it shares up to date."""
@@ -832,7 +864,7 @@ class Model:
         self._claim("start another fit")
         try:
             x, recipient = self._suited(x), self._recipient(self._settings)
-            prepared = prepare(x, y, options, self._settings, recipient, self._seed, self._state_for)
+            prepared = prepare(x, y, options, self._settings, recipient, self._seed, self._state_for, self._place)
             self._adopt(prepared.state).sharing.begin_training()
             with prepared.state.locked():
                 forgotten = forget_hit_rates(self.history, self._preprocessing, prepared.preprocessing)

@@ -8,7 +8,7 @@ from typing import Any
 
 from netkiln.data.dataset import Dataset, Preprocessing
 from netkiln.errors import DataError, OptionError, ShapeError
-from netkiln.network.network import Network
+from netkiln.network.network import Network, Sizes
 from netkiln.network.ports import InputShape
 from netkiln.running.compiled import Compiled
 from netkiln.running.inputs import by_position
@@ -57,7 +57,9 @@ def prepare(
     recipient: Recipient,
     seed: int,
     state_for: Callable[[InputShape], State],
+    place: Callable[[State, int, Sizes], None] | None = None,
 ) -> Prepared:
+    """`place` may move the state, once the sizes of a batch are known."""
     optimizer = (old.optimizer or Adam()) if options.optimizer is None else checked_optimizer(options.optimizer)
     batch = options.checked("batch_size") or old.batch_size or 32
     epochs, shuffle = options.checked("epochs"), options.checked("shuffle")
@@ -74,6 +76,8 @@ def prepare(
         examples.inputs.check_against(network)
     elif preprocessing and not suits(preprocessing, network):  # as for a GAN, whose input is noise
         preprocessing = None
+    if place:
+        place(state, min(batch, len(examples)), {} if asked.step else examples.inputs.sizes(network))
     optimizer_state.require_room(state, optimizer)
     objectives = goals.choose_objectives(network, examples.targets, asked, preprocessing)
     require_causal(state, None if asked.step else preprocessing)
