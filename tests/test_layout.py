@@ -29,7 +29,7 @@ ROWS = {
         "estimators experiments",
         "__init__ __main__ cli overview",
     ],
-    "netkiln_widgets": ["sources", "state", "storage", "controls", "plots", "panes", "__init__ workbench", "lab"],
+    "netkiln_widgets": ["sources", "state", "storage", "controls", "plots", "panes", "__init__ workbench", "app lab"],
 }
 LEVELS = {
     f"{package}.{part}".removesuffix(".__init__"): (height, i)

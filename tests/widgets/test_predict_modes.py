@@ -196,7 +196,7 @@ def test_sounds_have_a_player_and_their_classes(opened):
 def test_a_prompt_is_continued_as_generate_does_with_the_seed_that_is_shown(opened):
     model = fitted(KINDS["text"](), nk.Embedding(4, 2), nk.Flatten())
     pane, screen = opened(model)
-    mode = way(pane, "Write")
+    mode = way(pane, "Prompt")
     fill(mode.fields, Prompt="ab", Length="20")
     mode.generate.click()
     seed = int(re.search(r"seed (\d+)", words(mode.written))[1])

@@ -27,6 +27,11 @@ def _predict(arguments: argparse.Namespace) -> None:
     write_csv(frame, arguments.output or sys.stdout)
 
 
+def _app(arguments: argparse.Namespace) -> None:
+    options = {"dark": arguments.dark, "browser": not arguments.no_browser}
+    widgets("app.server").serve(arguments.model, arguments.port, arguments.device, **options)
+
+
 def _info(arguments: argparse.Namespace) -> None:
     from netkiln import overview
 
@@ -53,6 +58,14 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--keep", metavar="COLUMN", action="append", default=[], help="copy this column; may repeat")
     predict.add_argument("--device", default="auto", help="one that `netkiln devices` lists")
     predict.set_defaults(run=_predict)
+
+    app = commands.add_parser("app", help="serve a page on which to try a saved model, to this computer alone")
+    app.add_argument("model", metavar="MODEL", help="a saved model")
+    app.add_argument("--port", type=int, help="by default 8866, or the next that is free")
+    app.add_argument("--no-browser", action="store_true", help="only print the page's address")
+    app.add_argument("--dark", action="store_true", help="use the dark theme")
+    app.add_argument("--device", default="auto", help="one that `netkiln devices` lists")
+    app.set_defaults(run=_app)
 
     info = commands.add_parser("info", help="describe a saved model")
     info.add_argument("model", metavar="MODEL", help="a saved model")

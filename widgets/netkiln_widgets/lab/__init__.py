@@ -18,15 +18,15 @@ def launch(jupyter_args: list[str]) -> int:
         # This interpreter wins over a "python3" kernel from another environment, and this package's own bundle over
         # the copy that an editable install made of an earlier one.
         write_kernel_spec(Path(folder, "kernels", "python3"))
-        _search_first("JUPYTER_PATH", folder, str(Path(__file__).parent))
+        search_first("JUPYTER_PATH", folder, str(Path(__file__).parent))
 
         # The extension opens a workbench once for each mark that it finds in its page.
         Path(folder, "labconfig").mkdir()
         Path(folder, "labconfig", "page_config.json").write_text(json.dumps({"netkilnStart": uuid.uuid4().hex}))
-        _search_first("JUPYTER_CONFIG_PATH", folder)
+        search_first("JUPYTER_CONFIG_PATH", folder)
         LabApp.launch_instance(["--allow-root", *jupyter_args])  # type: ignore[no-untyped-call]
     return 0
 
 
-def _search_first(variable: str, *folders: str) -> None:
+def search_first(variable: str, *folders: str) -> None:
     os.environ[variable] = os.pathsep.join(filter(None, [*folders, os.environ.get(variable)]))

@@ -149,7 +149,7 @@ class ForecastPane(Pane):
             words = f"Past its Horizon of {series.horizon:,}, the model goes on from its own forecasts"
             blocks.append(Prose(words + ", and the bands may be too narrow" * bool(bounds) + ".", "quiet"))
         self.chart.show(blocks)
-        form = _form(np.array([values, *(each for pair in bounds.values() for each in pair)]))
+        form = number_form(np.array([values, *(each for pair in bounds.values() for each in pair)]))
         cells = [spelled_times(times[len(past) :][:_MOST_ROWS]), [f"{x:{form}}" for x in values[:_MOST_ROWS]]]
         cells += [[f"{a:{form}} to {b:{form}}" for a, b in np.transpose(x)[:_MOST_ROWS]] for x in bounds.values()]
         listing = Listing([label, name, *(f"{x:.0%} interval" for x in bounds)], [*zip(*cells, strict=True)], ())
@@ -181,7 +181,7 @@ class ForecastPane(Pane):
         return Written(f"Wrote {counted(len(table), 'row')} to {path}.")
 
 
-def _form(values: Any) -> str:
+def number_form(values: Any) -> str:
     """The same decimals for all: four digits of the largest, or two of their range if that takes more."""
     largest = np.abs(values).max()
     if not 1e-4 < largest < 1e12:

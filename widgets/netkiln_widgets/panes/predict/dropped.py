@@ -38,7 +38,7 @@ class DroppedMode(PredictMode):
 
     def build(self) -> None:
         self.drop = self.files.drop_area(f"Drop {self.things}, a folder or a zip here", self._open)
-        tooltip = f"Show some {self.things} that training has not used"
+        tooltip = f"Show other {self.things} from the held-out part of the data"
         self.examples = button("Examples", tooltip, self.handler(self._draw_examples))
         self.pager, self.warnings, self.sheet = Pager(PAGE, self.redraw), Words("", "notice"), LiveSheet(self)
         self.bar = row([self.drop, self.examples], "form", "dropping-bar")
@@ -55,7 +55,7 @@ class DroppedMode(PredictMode):
         if self._pile is None:
             self.about.show("\n".join(self.model.preprocessing.describe()) if self.model.preprocessing else "")
             return
-        self.about.show(f"Some {self.things} that training has not used." * self._pile.are_examples)
+        self.about.show(f"Some {self.things} from the held-out part of the data." * self._pile.are_examples)
         self.pager.show(len(self._pile.rows), self.things.capitalize())
         self.sheet.ask(self._page, self._pile, self.pager.start, self.settings())
 

@@ -18,7 +18,6 @@ from netkiln.data import Preprocessing, read_table, write_csv
 from netkiln.data.pictures.masks import MaskPreprocessing
 from netkiln.data.tables.preprocessing import TablePreprocessing
 from netkiln.data.time_series.series_preprocessing import SeriesPreprocessing
-from netkiln.drawing.charts import figures
 from netkiln.errors import FileError, NetkilnError, StateError
 from netkiln.evaluation.conformal import LEVELS
 from netkiln.network.ports import open_shape
@@ -29,6 +28,7 @@ from netkiln_widgets.controls.files import Files, without_upload_folders
 from netkiln_widgets.controls.pager import Pager
 from netkiln_widgets.controls.table_preview import ROWS, TablePreview
 from netkiln_widgets.panes.facts import labelled
+from netkiln_widgets.panes.forecast import number_form
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.sources.kinds import is_upload
 from netkiln_widgets.sources.named import as_columns, inputs_in
@@ -67,7 +67,8 @@ class FilePane(Pane):
         choices = [styled(self.probabilities, "flag"), styled(self.interval, "interval")]
         options = column([*choices, styled(self.keep, "field"), self.expects], "options")
         self._files = row([*self.box.widgets, self.writer.widget], "form")
-        contents = [self._files, self.writer.question, self.status, self.warnings, self.grid.widget, self.pager.widget]
+        told = row([self.status, self.pager.widget], "spread")
+        contents = [self._files, self.writer.question, told, self.warnings, self.grid.widget]
         self.widget = row([options, column(contents, "contents")], "body", "predicting")
         self._path: Path | None = None
         self._rows: Any = None  # a table as read, so that a change of options does not read it again
@@ -196,11 +197,12 @@ class FilePane(Pane):
 
 
 def _rounded(values: pd.Series) -> pd.Series:
-    """For reading: shares to three decimals, and other numbers to five digits. The file has them in full."""
+    """For reading: shares to three decimals, and other numbers to about four digits. The file has them in full."""
     if values.dtype.kind != "f":
         return values
-    is_share = str(values.name).startswith(("probability_", "share_"))
-    return values.map("{:.3f}".format if is_share else lambda each: figures(each, 5), na_action="ignore")
+    is_share, known = str(values.name).startswith(("probability_", "share_")), values[np.isfinite(values)]
+    form = ".3f" if is_share or known.empty else number_form(known.to_numpy())
+    return values.map(lambda each: format(each, form), na_action="ignore")
 
 
 def _by_step_ahead(frame: pd.DataFrame, series: SeriesPreprocessing) -> pd.DataFrame:

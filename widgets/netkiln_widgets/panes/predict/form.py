@@ -44,7 +44,7 @@ class FormMode(PredictMode):
         self._table = known if isinstance(known, TablePreprocessing) else None
         self.fields = ValueFields([*map(_field_of, self._table.inputs)] if self._table else _numbered(self.model))
         self.reset = button("Reset", "Put the first values back", self.handler(self.fields.reset))
-        self.example = button("Example", "Fill in a row that training has not used", self.handler(self._fill))
+        self.example = button("Example", "Fill in a row from the held-out part of the data", self.handler(self._fill))
         self.answer, self.reasons = LiveSheet(self), LiveSheet(self)
         on_change(self.fields, self.redraw)
         asking = column([self.fields, row([self.reset, self.example], "form")], "asking")

@@ -17,7 +17,7 @@ from netkiln_widgets.panes.predict.pixels import Levels, PixelIntake
 
 Strokes = Sequence[NDArray[Any]]  # each is (points, 2): across and down, in any unit
 _FINE = 160  # pixels on a side, before the picture is made small
-_SIZES, _PENS = (0.55, 0.72, 0.86, 1.0), (0.06, 0.1, 0.15, 0.22)
+_SIZES, _PENS, _WIDEST = (0.55, 0.72, 0.86, 1.0), (0.06, 0.1, 0.15, 0.22), 0.6
 # Each pair of figures is a point on a grid that is 7 wide and 10 high.
 _DIGITS = (
     "30 11 04 06 18 39 58 65 63 51 30",
@@ -38,10 +38,12 @@ class Hand(NamedTuple):
     is_light: bool = True  # the ink, on a dark ground
     size: float = 0.72  # of the figure's longer side, as a share of the picture's; as is the width of the pen
     pen: float = 0.1
+    is_upright: bool = False  # a figure that leans is set upright, and a wide one is made narrow
 
 
 def written(strokes: Strokes, hand: Hand, shape: Sequence[int]) -> NDArray[Any]:
     """A picture from 0 to 1, with the ink's centre of mass in the middle as far as the edges allow."""
+    strokes = _upright(strokes) if hand.is_upright else strokes
     points, pen = np.concatenate(strokes), hand.pen * _FINE
     canvas = np.round(np.array(shape[1::-1]) * _FINE / min(shape[:2])).astype(int)
     low, extent = points.min(0), np.ptp(points, axis=0)
@@ -59,10 +61,21 @@ def written(strokes: Strokes, hand: Hand, shape: Sequence[int]) -> NDArray[Any]:
     return ink if hand.is_light else 1 - ink
 
 
+def _upright(strokes: Strokes) -> Strokes:
+    step = np.ptp(np.concatenate(strokes), axis=0).max() / 50 or 1
+    pairs = (pair for each in strokes for pair in itertools.pairwise([*each, each[-1]]))
+    evenly = np.concatenate([np.linspace(a, b, 1 + int(np.hypot(*(b - a)) / step)) for a, b in pairs])
+    across, down = (evenly - evenly.mean(0)).T
+    shear = np.array([[1, 0], [-np.clip(across @ down / (down @ down or 1), -1, 1), 1]])
+    width, height = np.ptp(evenly @ shear, axis=0)
+    narrowing = np.clip(_WIDEST * height / (width or 1), 0.3, 1)
+    return [each @ shear * [narrowing, 1] for each in strokes]
+
+
 def _specimens() -> list[Strokes]:
-    """The digits upright, and then narrower and slanted."""
+    """The digits upright, and then wider and slanted."""
     plain = [[np.array([[*map(int, x)] for x in line.split()], float) for line in each.split(",")] for each in _DIGITS]
-    return [[line @ slant for line in each] for slant in (np.eye(2), [[0.85, 0], [-0.2, 1]]) for each in plain]
+    return [[line @ slant for line in each] for slant in (np.eye(2), [[1.2, 0], [-0.35, 1]]) for each in plain]
 
 
 def best_hand(intake: PixelIntake, classes: Sequence[Any], chances: Callable[[Any], NDArray[Any]]) -> Hand:
@@ -86,4 +99,5 @@ def best_hand(intake: PixelIntake, classes: Sequence[Any], chances: Callable[[An
 
     rough = itertools.product(intake.levels, (True, False), [(0.72, 0.1), (1.0, 0.18)])
     first = best([Hand(levels, is_light, *figure) for levels, is_light, figure in rough])
-    return best([first._replace(size=size, pen=pen) for size, pen in itertools.product(_SIZES, _PENS)])
+    fine = itertools.product(_SIZES, _PENS, {False, bool(known)})
+    return best([Hand(first.levels, first.is_light, *each) for each in fine])

@@ -50,7 +50,7 @@ class PredictMode(Pane):
         return self.handler(lambda *_: None)
 
     def held_out(self) -> Any:
-        """Rows of the data on the screen that training has not used, as the model takes them; or None."""
+        """The test rows of the data on the screen, or else its validation rows, as the model takes them; or None."""
         setup = self.experiment.setup
         if setup.rows is None or setup.obstacle:
             return None

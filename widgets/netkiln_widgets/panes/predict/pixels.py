@@ -56,7 +56,7 @@ class PixelIntake(NamedTuple):
         if used and all(each.kind == "number" for each in inputs):
             levels = ((min(each.low[0] for each in inputs), max(each.high[0] for each in inputs)),)
         elif isinstance(known, ArrayPreprocessing):  # by the mean brightness; scikit-learn's digits run to 16
-            mean = known.fill.max()
+            mean = 255 if (known.scaling.scale == 255).all() else known.fill.max()  # bytes are only divided
             levels = (
                 (-1 if known.fill.min() < 0 else 0, 1 if mean <= 1 else 16 if mean <= 16 and shape[0] == 8 else 255),
             )

@@ -31,7 +31,7 @@ class _Passage:
 
 
 class PromptMode(PredictMode):
-    title, tooltip = "Write", "Let the model go on from a text of yours"
+    title, tooltip = "Prompt", "Let the model go on from a text of yours"
 
     @staticmethod
     def suits(model: nk.Model) -> bool:
@@ -49,8 +49,8 @@ class PromptMode(PredictMode):
         self.generate.button_style = "primary"
         self.next, self.written = LiveSheet(self), LiveSheet(self)
         on_change(self.fields, self.redraw)
-        asking = column([self.fields, row([self.generate], "form"), self.next], "asking")
-        self.widget = row([asking, column([self.written], "answering")], "trying")
+        asking = column([self.fields, row([self.generate], "form")], "asking")
+        self.widget = row([asking, column([self.written, self.next], "answering")], "trying")
         self._request: tuple[str, int, float, int] | None = None
 
     def refresh(self) -> None:
@@ -67,7 +67,7 @@ class PromptMode(PredictMode):
         self._request = prompt, int(length), temperature, secrets.randbelow(10_000)
 
     def _next(self, prompt: str) -> list[Block]:
-        return [Section("The next character", verdicts(self.model, [prompt])[0][1:])]
+        return [Section("The character after the prompt", verdicts(self.model, [prompt])[0][1:])]
 
     def _written(self, request: tuple[str, int, float, int] | None) -> list[Block]:
         if request is None:

@@ -48,8 +48,8 @@ class Chances:
 
     @classmethod
     def likeliest(cls, labels: Sequence[object], shares: NDArray[Any]) -> "Chances":
-        """A few classes keep their order, so that the bars do not jump while a value moves."""
-        top = np.argsort(-shares, kind="stable")[:TOP_CLASSES] if len(labels) > TOP_CLASSES else range(len(labels))
+        """Up to three classes keep their order, so that the bars do not jump while a value moves."""
+        top = np.argsort(-shares, kind="stable")[:TOP_CLASSES] if len(labels) > 3 else range(len(labels))
         return cls([labels[i] for i in top], [float(shares[i]) for i in top])
 
     def text(self) -> str:
@@ -80,7 +80,7 @@ class Panels:
 
 
 def percent(share: float) -> str:
-    return "&gt;99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+    return "&gt;99.9%" if share >= 0.9995 else "&lt;0.1%" if share < 0.0005 else f"{share:.1%}"
 
 
 def verdicts(model: nk.Model, rows: Any) -> list[list[Block]]:
