@@ -27,7 +27,7 @@ ROWS = {
         "pretrained",
         "recipes",
         "estimators experiments",
-        "__init__ __main__ cli overview",
+        "__init__ __main__ cli device_check overview",
     ],
     "netkiln_widgets": ["sources", "state", "storage", "controls", "plots", "panes", "__init__ workbench", "app lab"],
 }

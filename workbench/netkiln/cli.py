@@ -11,6 +11,7 @@ import netkiln as nk
 from netkiln.console import redirect_as_utf8
 from netkiln.data import write_csv
 from netkiln.devices import auto_reason
+from netkiln.errors import DeviceError
 from netkiln.keras_hints import check_suffix
 from netkiln.model.paths import checked_path
 from netkiln.notebook import widgets
@@ -39,7 +40,17 @@ def _info(arguments: argparse.Namespace) -> None:
 
 
 def _devices(arguments: argparse.Namespace) -> None:
-    print(*nk.devices(), "", auto_reason(), sep="\n")
+    if arguments.check is None:
+        print(*nk.devices(), "", auto_reason(), sep="\n")
+        return
+    from netkiln.device_check import report
+
+    failures = 0
+    for line in report(arguments.check):
+        print(line.text, flush=True)
+        failures += line.failed
+    if failures:
+        raise DeviceError(f"{failures} of the checks failed. Do not train on a device that fails one.")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -71,7 +82,10 @@ def _parser() -> argparse.ArgumentParser:
     info.add_argument("model", metavar="MODEL", help="a saved model")
     info.set_defaults(run=_info)
 
-    commands.add_parser("devices", help="list the devices, and why any is unavailable").set_defaults(run=_devices)
+    devices = commands.add_parser("devices", help="list the devices, and why any is unavailable")
+    about = "test every kind of kernel against numpy, and time it: on these devices, or on all"
+    devices.add_argument("--check", metavar="DEVICE", nargs="*", help=about)
+    devices.set_defaults(run=_devices)
     return parser
 
 
