@@ -193,3 +193,15 @@ def test_workers_end_with_a_parent_that_is_killed_and_leave_no_data():
             parent.kill()
     worker.wait(120)
     until(lambda: not os.listdir("temp"))
+
+
+def test_the_workbench_opens_a_path_as_explorer_copies_it_and_offers_every_drive():
+    from netkiln_widgets.controls.browse import listing
+    from netkiln_widgets.controls.path_box import typed_path
+
+    TOWNS.to_csv("miasta.csv", index=False)
+    bench = nk.Workbench(typed_path(f'"{Path("miasta.csv").absolute()}"'))
+    assert len(bench.data.train) > 300
+    bench.close()
+    others = set(os.listdrives()) - {"C:\\"}
+    assert others <= {path for _, path, _ in listing(Path("C:\\"))["entries"]}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import anywidget
+import psutil
 
 from netkiln.data.archives import is_hidden
 from netkiln_widgets.controls.listening import module_of
@@ -46,4 +47,7 @@ def listing(folder: Path, words: str = "") -> dict[str, Any]:
     except OSError as error:
         remark = f"This folder cannot be read: {error.strerror}."
     shown = [(x.name, str(x), None if x.is_dir() else x.stat().st_size) for x in found if os.path.exists(x)]
+    if folder.drive and folder == folder.parent:  # Windows has no folder above its drives
+        drives = [each.mountpoint for each in psutil.disk_partitions(all=True) if Path(each.mountpoint) != folder]
+        shown = [*((each, each, None) for each in drives if words.casefold() in each.casefold()), *shown]
     return {"folder": str(folder), "crumbs": crumbs, "entries": shown, "remark": remark}

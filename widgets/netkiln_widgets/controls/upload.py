@@ -12,6 +12,7 @@ import traitlets
 
 from netkiln.data.report import short
 from netkiln.errors import FileError, NetkilnError, OptionError, TooLargeError
+from netkiln.files import fault_of_name
 from netkiln_widgets.controls.listening import module_of
 from netkiln_widgets.sources.kinds import UPLOADS
 
@@ -103,6 +104,8 @@ def _below(folder: Path, name: str) -> Path:
     parts = re.split(r"[/\\]", name)
     if any(not each.strip(". ") or "\0" in each or re.match("[A-Za-z]:", each) for each in parts):
         raise FileError(f"The upload names a path outside itself, {short(name)}, so it is not taken. Rename that file.")
+    if fault := next(filter(None, map(fault_of_name, parts)), ""):
+        raise FileError(f"Cannot store the uploaded {short(name)}: {fault}. Rename that file.")
     return folder.joinpath(*parts)
 
 

@@ -15,6 +15,7 @@ from jupyter_core.paths import jupyter_data_dir
 
 import netkiln as nk
 from netkiln.errors import NetkilnError, StateError
+from netkiln.files import move
 from netkiln.formats import model_file
 from netkiln_widgets.state.auto_run import AutoRun
 from netkiln_widgets.state.background import BackgroundRun
@@ -87,7 +88,7 @@ class Recovery:
                 self._restore_sweep(offer, setup, note)
                 return
             experiment.use_setup(setup)
-        offer.path.replace(self._path)
+        move(offer.path, self._path)
         self._left, self._holds = [], (experiment.digest * experiment.setup.trained, experiment.setup.online)
 
     def discard(self) -> None:
