@@ -22,6 +22,7 @@ from netkiln.layers.core import Activation, Dense, Dropout, GaussianNoise, PReLU
 from netkiln.layers.embedding import Embedding
 from netkiln.layers.ensemble import Ensemble
 from netkiln.layers.initializers import Constant, Identity, Orthogonal, RandomNormal, RandomUniform
+from netkiln.layers.latent import LatentSampling
 from netkiln.layers.masking import Masking
 from netkiln.layers.merges import Add, Average, Concatenate, Dot, Maximum, Minimum, Multiply, Subtract
 from netkiln.layers.normalization import BatchNorm, GroupNorm, LayerNorm
@@ -69,6 +70,7 @@ from netkiln.pretrained.base import pretrained
 from netkiln.recipes.front import auto, template
 from netkiln.registration import register
 from netkiln.tensors import gemm, tensor
+from netkiln.training.adversarial import GANStep
 from netkiln.training.callbacks import AtStep, Callback, EarlyStopping, ModelCheckpoint, StopAt
 from netkiln.training.optimizers import SGD, Adadelta, Adagrad, Adam, AdamW, Optimizer, RMSprop
 from netkiln.training.own_steps import TrainingStep
@@ -120,6 +122,7 @@ __all__ = [
     "ExponentialDecay",
     "ExponentialSmoothing",
     "Flatten",
+    "GANStep",
     "GaussianNoise",
     "GlobalAvgPool1D",
     "GlobalAvgPool2D",
@@ -131,6 +134,7 @@ __all__ = [
     "Identity",
     "Input",
     "InverseTimeDecay",
+    "LatentSampling",
     "Layer",
     "LayerNorm",
     "Masking",

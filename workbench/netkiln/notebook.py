@@ -15,6 +15,12 @@ def widgets(module: str = "") -> Any:
     return importlib.import_module(f"netkiln_widgets.{module}".rstrip("."))
 
 
+def stream_watcher(stream: Any) -> Any:
+    """What is to be told of a stream's predictions and targets, while plots are docked. Otherwise None."""
+    docked = sys.modules.get("netkiln_widgets.plots.docked")
+    return docked.watcher_of(stream) if docked else None
+
+
 def progress_of(session: Session, x: Any) -> AbstractContextManager[list[Callback]]:
     """The callbacks that show a `fit` on `x`: live plots in a notebook's cell, and elsewhere a line."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None

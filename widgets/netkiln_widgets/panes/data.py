@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from netkiln.data import SAMPLES
+from netkiln.captured_warnings import caught_warnings
+from netkiln.data import SAMPLES, Dataset
+from netkiln.data.texts.dataset import TextDataset
 from netkiln.data.time_series.series_dataset import SeriesDataset
-from netkiln.errors import StateError
+from netkiln.errors import NetkilnError, StateError
 from netkiln_widgets.controls import lazy_widgets
 from netkiln_widgets.controls.elements import Words, counted, on_change, row, set_choices, set_visible, styled
 from netkiln_widgets.controls.path_box import PathBox
@@ -42,6 +44,7 @@ class DataPane(Pane):
     def __init__(self, experiment: Experiment, namespace: Mapping[str, Any]) -> None:
         super().__init__(experiment)
         self._namespace = namespace
+        self._summed_up: tuple[tuple[object, ...], str] = (), ""
         samples = "\n".join(f"{name}: {SAMPLES[name].description}" for name in SAMPLES)
         tooltip = f"The data in use, the samples, and the notebook's DataFrames, arrays and datasets.\n{samples}"
         self.source = lazy_widgets.Dropdown(description="Data", tooltip=tooltip)
@@ -80,8 +83,10 @@ class DataPane(Pane):
         task, tasks = _task(setup), source.tasks(data) if source else []
         set_choices(self.task, [(name or "", name) for name in [*tasks] + [task] * (task not in tasks)], task)
         self.target.disabled, self.task.disabled = not choices, not tasks
-        self.summary.show(_summary(setup))
-        self.summary.tooltip = _summary(setup)  # which may not fit
+        if self._summed_up[0] != (facts := (setup.loaded, setup.design, setup.model and setup.model.preprocessing)):
+            self._summed_up = facts, _summary(setup)
+        self.summary.show(self._summed_up[1])
+        self.summary.tooltip = self._summed_up[1]  # which may not fit
         for field in (self.target, self.task):  # a graph's outputs say what both are
             set_visible(field, not isinstance(source, NamedSource))
         self.problem.show(on_screen(setup.loaded.problem))
@@ -140,12 +145,22 @@ def _task(setup: Setup) -> str | None:
         return FORECAST
     if isinstance(source, TableSource) and source.recording:
         return RECORDINGS
-    return TEXT if isinstance(source, TextSource) else data.task if data else source.task if source else None
+    return (
+        TEXT
+        if isinstance(source, TextSource) or isinstance(data, TextDataset)
+        else data.task
+        if data
+        else source.task
+        if source
+        else None
+    )
 
 
 def _summary(setup: Setup) -> str:
     if (data := setup.rows) is None:
         return ""
+    if isinstance(data, SeriesDataset):
+        data = _as_taken(data, setup)
     about = f" {SAMPLES[setup.loaded.sample].description}." if setup.loaded.sample else ""
     held_out = f"{len(data.validation):,} to validate, {len(data.test):,} to test."
     rows = counted(len(data.train), "row")
@@ -153,3 +168,12 @@ def _summary(setup: Setup) -> str:
         rows = f"{counted(len(data.train), 'window')} of {counted(data.preprocessing.window, 'step')}"
         rows += f" from {len(data.ids):,} series" * bool(data.preprocessing.id)
     return f"{rows} to train on, {held_out}{about}"
+
+
+def _as_taken(series: SeriesDataset, setup: Setup) -> Dataset:
+    """Auto, an opened model and some layers read other windows than the data's own."""
+    with contextlib.suppress(NetkilnError), caught_warnings():  # the network's view tells of those
+        if setup.model and (known := setup.model.preprocessing):
+            return series.encoded_with(known)
+        return setup.design.suited_to(series)[1] or series
+    return series

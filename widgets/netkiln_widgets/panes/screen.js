@@ -77,6 +77,25 @@ function copy(event) {
   setTimeout(() => (event.target.textContent = "Copy"), 2000);
 }
 
+const HELP_MS = 6000;
+
+// A tooltip needs a pointer that rests. So the sentence of a setting also shows when it gets the focus, until it is used.
+function explain({ target }) {
+  const field = target.closest?.(".nk-workbench :is(.nk-field, .nk-flag)");
+  const words = field?.title || field?.querySelector("[title]")?.title;
+  if (!words) return;
+  const help = Object.assign(document.createElement("div"), { className: "nk-help", role: "tooltip", popover: "manual" });
+  help.textContent = words.split("\n")[0];
+  field.closest(".nk-workbench").appendChild(help).showPopover();
+  const { left, top, bottom } = field.getBoundingClientRect();
+  help.style.left = `${Math.max(Math.min(left, innerWidth - help.offsetWidth - 4), 0)}px`;
+  help.style.top = `${top > help.offsetHeight + 4 ? top - help.offsetHeight - 2 : bottom + 2}px`;
+  const over = new AbortController();
+  const end = () => (over.abort(), help.remove());
+  for (const type of ["focusout", "input", "wheel"]) addEventListener(type, end, { capture: true, signal: over.signal });
+  setTimeout(end, HELP_MS);
+}
+
 const idOf = (element) => [...element.classList].find((name) => name.startsWith("nk-id-")).slice(6);
 
 // The path under the pointer, and the index of the card that a drop there would come before.
@@ -123,6 +142,7 @@ function render({ model, el }) {
   document.body.addEventListener("animationstart", reveal);
   document.body.addEventListener("click", clickOnce, { capture: true });
   document.body.addEventListener("click", copy);
+  document.body.addEventListener("focusin", explain);
   document.body.addEventListener("click", holdFocus);
   document.body.addEventListener("pointerdown", dragSplitter);
   document.body.addEventListener("keydown", keySplitter);

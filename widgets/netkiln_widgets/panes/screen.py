@@ -11,6 +11,7 @@ from netkiln_widgets.controls.front_end import THEME
 from netkiln_widgets.panes.controls import ControlsPane
 from netkiln_widgets.panes.data import DataPane
 from netkiln_widgets.panes.diagram import DiagramPane
+from netkiln_widgets.panes.gallery import GuidePane
 from netkiln_widgets.panes.glance import GlancePane
 from netkiln_widgets.panes.notices import NoticesPane
 from netkiln_widgets.panes.pane import Pane
@@ -64,8 +65,9 @@ class Screen:
         self.notices = NoticesPane(experiment, self.recovery, run_store, self.data)
         self.diagram = DiagramPane(experiment, self.stack, self.plots)
         self.glance = GlancePane(experiment)
+        self.guide = GuidePane(experiment)
 
-        messages = [self.save.question, self.notices.widget, self.plots.hints, self.reasons.widget]
+        messages = [self.save.question, self.notices.widget, self.plots.hints, self.reasons.widget, self.guide.widget]
         making = column([self.settings.widget, self.stack.widget, column(messages, "messages")], "making")
         scene = row([self.glance.widget, _splitter("glance", "the data's picture"), self.diagram.widget], "scene")
         results = [row([self.controls.widget, self.save.widget], "actions"), self.status.widget, scene]
@@ -105,7 +107,7 @@ class Screen:
         state = self._experiment.busy, self._experiment.paused
         panes: list[Pane] = [self.status, self.download, self.reasons, self.save, self.plots, self.diagram]
         if not progress or state != self._state:
-            panes = [self.data, self.glance, self.stack, self.settings, self.controls, *panes, self.views]
+            panes = [self.data, self.glance, self.guide, self.stack, self.settings, self.controls, *panes, self.views]
         self._state = state
         for pane in panes:
             try:

@@ -10,6 +10,7 @@ from netkiln_widgets.panes.data import DataPane
 from netkiln_widgets.panes.details import DetailsPane
 from netkiln_widgets.panes.export import ExportPane
 from netkiln_widgets.panes.forecast import ForecastPane
+from netkiln_widgets.panes.gallery import GalleryPane
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.panes.predict.predict_pane import PredictPane
 from netkiln_widgets.panes.results.results_pane import ResultsPane
@@ -23,6 +24,7 @@ from netkiln_widgets.storage.run_store import RunStore
 from netkiln_widgets.storage.sweeps import Sweeps
 
 TOOLTIPS = {
+    "Examples": "Jobs that open ready to train",
     "Network": "Build the network and train it",
     "Data details": "The rows, the columns' roles, the report, and how the data is read and split",
     "Results": "How good the trained network is, where it goes wrong, and why",
@@ -97,7 +99,9 @@ class ViewsPane(Pane):
         self.sheet.children = []
 
     def choose(self, name: str) -> None:
-        if name == "Runs" and name not in self.panes:
+        if name == "Examples" and name not in self.panes:
+            self.panes[name] = GalleryPane(self.experiment, self._bar, lambda: self.choose("Network"))
+        elif name == "Runs" and name not in self.panes:
             self.panes[name] = RunsPane(self.experiment, self._run_store, lambda: self.choose("Network"))
         elif name == "Sweep" and name not in self.panes:
             self.panes[name] = SweepPane(self.experiment, self._sweeps, lambda: self.choose("Network"))

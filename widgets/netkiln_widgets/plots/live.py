@@ -130,6 +130,7 @@ class PlotPanel(FigurePanel):
                 subject.probe,
                 now.epoch,
                 subject.online and subject.online.row,
+                subject.stream and subject.stream.steps,
                 subject.early,
                 subject.failed,
             )
@@ -178,7 +179,11 @@ class PlotPanel(FigurePanel):
                 job, interval, share = jobs[name]
                 self._paces[name].run(job, subject, interval, share / sharing)
             due = min(self._paces[each].due for each in jobs)
-            return min(due, time.monotonic() + FIRST_SECONDS) if self._blank and not subject.online else due
+            return (
+                min(due, time.monotonic() + FIRST_SECONDS)
+                if self._blank and not (subject.online or subject.stream)
+                else due
+            )
 
     def _offer(self, subject: Subject | None) -> None:
         """Lists the plots that suit the subject, staying on the open tab unless a new plot opens itself."""

@@ -90,7 +90,9 @@ class TextOptions(Declared):
 
 class Sizing(Declared):
     size: Any | None = option(default=None, help="Height and width to stretch to, as in 64, 48", convert=checked_size)
-    channels: int | None = option(default=None, help="1 for grey, 3 for colour", minimum=1, maximum=3)
+    channels: int | None = option(
+        default=None, help="Take the images as grey (1) or in colour (3)", minimum=1, maximum=3
+    )
 
 
 class Labelling(Declared):

@@ -7,6 +7,8 @@ from dataclasses import replace
 import netkiln as nk
 from netkiln.data.encoding.labels import Label
 from netkiln.errors import StateError
+from netkiln.network.architecture import InputSpec
+from netkiln.recipes.recipe import Recipe
 from netkiln.recipes.templates import Template, template_for
 from netkiln.training.hit_rates import HIT_RATES
 from netkiln_widgets.sources.kinds import SampleSource, Source
@@ -170,4 +172,12 @@ def _fitted_to(old: Setup, new: Setup, template: Template | None) -> Setup:
     recipe = chosen.recipe(data)
     settings = new.settings.suggesting(*RunOptions.of(recipe), insist=bool(template))
     design = replace(design, template=chosen)
-    return replace(new, settings=settings, design=design if design.edited else design.with_layers(recipe.layers))
+    return replace(new, settings=settings, design=design if design.edited else _following(design, recipe))
+
+
+def _following(design: Design, recipe: Recipe) -> Design:
+    """A recipe with a step of its own also says what the model takes."""
+    in_code = {"step": recipe.options["step"]} if "step" in recipe.options else {}
+    inputs = (InputSpec(recipe.input_shape),) if recipe.input_shape else ()
+    architecture = replace(design.architecture, inputs=inputs)
+    return replace(design, architecture=architecture, in_code=in_code).with_layers(recipe.layers)

@@ -12,6 +12,7 @@ from netkiln.training.hit_rates import scope_of
 from netkiln.training.watching.hints import hints
 from netkiln.training.watching.probe import Probe
 from netkiln.training.watching.trail import Moment, Recorder, Trail
+from netkiln_widgets.state.stream_record import StreamRecord
 
 if TYPE_CHECKING:
     from netkiln_widgets.state.online import Online
@@ -54,6 +55,7 @@ class Subject:
     model: Model
     probe: Probe | None = None  # only with data that suits the model
     online: "Online | None" = None
+    stream: StreamRecord | None = None  # of one that a cell drives
     scores: Mapping[str, Any] = field(default_factory=dict)  # of the test part, once a run has ended
     live: bool = False  # it is changing, so the plots follow it in the background
     blocked: bool = False  # a cell is running, so the kernel cannot hear what a view asks for

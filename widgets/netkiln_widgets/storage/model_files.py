@@ -17,6 +17,7 @@ from netkiln_widgets.state.changes import with_model
 from netkiln_widgets.state.experiment import Experiment
 from netkiln_widgets.state.journal import Journal, digest
 from netkiln_widgets.state.loaded_data import LoadedData
+from netkiln_widgets.state.run_options import RunOptions
 from netkiln_widgets.state.setup import Setup
 from netkiln_widgets.state.weights import Lesson, Numbers, Origin
 from netkiln_widgets.storage import setup_file
@@ -75,13 +76,18 @@ def open_model(experiment: Experiment, path: Path) -> None:
     with caught_warnings() as remarks:  # such as of a Keras optimizer that netkiln lacks
         model = nk.load(path, device=experiment.device)
     lesson, record, note = lesson_in(model), _note(model, RUN_NOTE), _note(model, SETUP_NOTE)
-    old = experiment.settled()
+    old = _without_suggestions(experiment.settled())
     if record:
         settings = replace(old.settings, options=setup_file.options_in(note))
         old = replace(old, loaded=_data_of_run(record, note, path.parent, old.loaded), settings=settings)
     origin = Origin("file", path.name.removesuffix(".nk.h5" * bool(record)), remark="\n".join(remarks))
     new = with_model(old, without_notes(model), origin, Journal.of_file(model, path), lesson)
     experiment.use_setup(_with_options_of(new, record.get("options")) if record else new)
+
+
+def _without_suggestions(setup: Setup) -> Setup:
+    """What a template has set, such as the epochs, was meant for another network. The user's own settings stay."""
+    return replace(setup, settings=setup.settings.suggesting(nk.Adam(), RunOptions(), insist=False))
 
 
 def _note(model: nk.Model, key: str) -> dict[str, Any]:

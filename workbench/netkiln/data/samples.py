@@ -61,6 +61,35 @@ def _digits(split: Sequence[float], seed: int | None) -> Dataset:
     return of_labelled("digits", sources, Splitter(split, seed, Report()), Augmentation())
 
 
+def _flowers(split: Sequence[float], seed: int | None) -> Dataset:
+    """The file has a row of photos for each kind."""
+    from PIL import Image
+
+    from netkiln.data.pictures.dataset import of_labelled
+    from netkiln.data.pictures.sources import ImageSources
+
+    kinds = np.array(["daisy", "dandelion", "rose", "sunflower", "tulip"])
+    with Image.open(_FILES / "flowers.jpg") as sheet:
+        side = sheet.height // len(kinds)
+        pixels = np.asarray(sheet).reshape(len(kinds), side, -1, side, 3).swapaxes(1, 2).reshape(-1, side, side, 3)
+    sources = ImageSources({"train": Labelled(pixels, kinds.repeat(len(pixels) // len(kinds))[:, None])})
+    return of_labelled("flowers", sources, Splitter(split, seed, Report()), Augmentation(flip=True, shift=0.1))
+
+
+def _shapes(split: Sequence[float], seed: int | None) -> Dataset:
+    from netkiln.data.pictures.dataset import images
+    from netkiln.data.pictures.drawn_shapes import drawn_shapes
+
+    folder = drawn_shapes().path
+    return images(folder / "images", masks=folder / "masks", split=split, seed=seed)
+
+
+def _alice(split: Sequence[float], seed: int | None) -> Dataset:
+    from netkiln.data.texts.dataset import text
+
+    return text(_FILES / "alice.txt", window=32, split=split, every_step=True)
+
+
 def _adding(split: Sequence[float], seed: int | None) -> Dataset:
     return arrays(*tasks.adding(rows=4000, steps=30), target="sum", split=split, seed=seed)
 
@@ -108,6 +137,9 @@ SAMPLES: Mapping[str, Sample] = {
     "two-spirals": Sample("1,000 points on two interleaved spirals: two classes that no line separates", _two_spirals),
     "penguins": Sample("344 Antarctic penguins of three species, with measurements, categories and gaps", _penguins),
     "digits": Sample("1,797 handwritten digits, as grey images of 8 × 8 pixels", _digits),
+    "flowers": Sample("350 colour photos of five kinds of flower, 48 × 48 pixels each", _flowers),
+    "shapes": Sample("300 grainy pictures of discs and squares, each with a mask that says which is where", _shapes),
+    "alice": Sample("The text of Alice's Adventures in Wonderland, to predict each next character", _alice),
     "sunspots": Sample(
         "The yearly number of sunspots from 1700 to 2008",
         _series(lambda: _FILES / "sunspots.csv", "sunspots", window=12),

@@ -87,4 +87,5 @@ BOUNDED = frozenset(ACTIVATIONS) - {"linear", "leaky_relu"}
 
 
 def activation_option(default: str = "linear") -> Any:
-    return option(default, "The function applied to each output", choices=ACTIVATIONS, none_means="linear")
+    about = "The function applied to each output. Without one that bends, layers can learn only straight lines"
+    return option(default, about, choices=ACTIVATIONS, none_means="linear")

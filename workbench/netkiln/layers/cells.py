@@ -31,7 +31,7 @@ def _dropout_option(of: str) -> Any:
 
 class _Sized(Cell):
     family = "Recurrent"
-    units: int = option(help="How many outputs", minimum=1, suggested=32)
+    units: int = option(help="How many numbers the layer remembers and gives at each step", minimum=1, suggested=32)
 
 
 class _Dense(_Sized):

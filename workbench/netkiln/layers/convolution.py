@@ -56,7 +56,11 @@ class Conv1D(_Convolution):
     rank, knows_padding = 1, True
     _: KW_ONLY
     padding: Any = padding_option(
-        "valid", "valid", "same", "causal", help="valid (none), same, causal (sees only the past), or (before, after)"
+        "valid",
+        "valid",
+        "same",
+        "causal",
+        help="The zeros at the ends: valid (none), same, causal (sees only the past), or (before, after)",
     )
 
 

@@ -41,7 +41,9 @@ class Dense(Affine):
     """
 
     family, knows_padding = "Basic", True
-    units: int = option(help="How many outputs", minimum=1, suggested=32)
+    units: int = option(
+        help="How many outputs it has. More can learn more, and overfit sooner", minimum=1, suggested=32
+    )
 
     def build(self, shape: Shape) -> None:
         self.declare((features(shape), self.units), self.units)
@@ -96,7 +98,7 @@ class Rescaling(Layer):
     """
 
     family = "Normalisation"
-    scale: float = option(help="The factor", suggested=1.0)
+    scale: float = option(help="What every input is multiplied by", suggested=1.0)
     _: KW_ONLY
     offset: float = option(0.0, "What is added after the factor")
 
@@ -109,7 +111,9 @@ class Activation(Layer):
     """Applies an activation function on its own."""
 
     family, knows_padding = "Basic", True
-    activation: str = option(help="The function", choices=ACTIVATIONS, none_means="linear", suggested="relu")
+    activation: str = option(
+        help="The function that is applied to each input", choices=ACTIVATIONS, none_means="linear", suggested="relu"
+    )
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         return context.activated(self.activation, x)
@@ -125,7 +129,7 @@ class ReLU(Layer):
     family = "Basic"
     _: KW_ONLY
     negative_slope: float = option(0.0, "The slope below the threshold", minimum=0)
-    max_value: float | None = option(None, "The largest output", minimum=0)
+    max_value: float | None = option(None, "The ceiling above which no output goes", minimum=0)
     threshold: float = option(0.0, "Where the slope changes", minimum=0, advanced=True)
 
     def forward(self, x: Tensor, context: Context) -> Tensor:

@@ -13,7 +13,7 @@ from netkiln.options import REQUIRED, Option, option
 
 _SIZE = Option("size", "integer", minimum=1, maximum=2**20)
 _WIDTH = Option("width", "integer", minimum=0, maximum=2**20)
-PADDING_HELP = "valid (none), same (keeps the size), or how much to add: a number, or one or a pair for each axis"
+PADDING_HELP = "The zeros around the input: valid (none), same (keeps the size), a number, or one or a pair an axis"
 
 
 def _numbers(check: Option, depth: int, value: Any) -> Any:

@@ -87,8 +87,8 @@ class RandomNormal(Initializer):
     """Normal, with the given mean and standard deviation."""
 
     _: KW_ONLY
-    mean: float = 0.0
-    stddev: float = option(0.05, minimum=0)
+    mean: float = option(0.0, "The average of the first weights")
+    stddev: float = option(0.05, "How widely the first weights spread around their mean", minimum=0)
 
     def values(self, draw: Draw) -> NDArray[Any]:
         return draw.random.normal(self.mean, self.stddev, draw.shape)
@@ -98,8 +98,8 @@ class RandomUniform(Initializer):
     """Uniform between two bounds."""
 
     _: KW_ONLY
-    minval: float = -0.05
-    maxval: float = 0.05
+    minval: float = option(-0.05, "The lowest that a first weight can be")
+    maxval: float = option(0.05, "The highest that a first weight can be")
 
     def values(self, draw: Draw) -> NDArray[Any]:
         if self.minval > self.maxval:
@@ -111,7 +111,7 @@ class Orthogonal(Initializer):
     """A random matrix with orthonormal rows or columns. All axes but the last count as rows."""
 
     _: KW_ONLY
-    gain: float = 1.0
+    gain: float = option(1.0, "What the matrix is multiplied by")
 
     def values(self, draw: Draw) -> NDArray[Any]:
         rows, columns = math.prod(draw.shape[:-1]), draw.shape[-1]
@@ -124,7 +124,7 @@ class Identity(Initializer):
     """The identity matrix."""
 
     _: KW_ONLY
-    gain: float = 1.0
+    gain: float = option(1.0, "What the matrix is multiplied by")
 
     def values(self, draw: Draw) -> NDArray[Any]:
         if len(draw.shape) != 2:
@@ -135,7 +135,7 @@ class Identity(Initializer):
 class Constant(Initializer):
     """One value everywhere."""
 
-    value: float = 0.0
+    value: float = option(0.0, "The number that every weight starts as")
 
     def values(self, draw: Draw) -> NDArray[Any]:
         return np.full(draw.shape, self.value)

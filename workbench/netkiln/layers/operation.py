@@ -68,7 +68,9 @@ class Operation(Layer):
     """Applies one function of NumPy's, with NumPy's broadcasting, to each row."""
 
     family, joins = "", True
-    function: str = option(help="Its name", choices=(*OF_ONE, *OF_TWO, *ALONG_AXES, "expand_dims"))
+    function: str = option(
+        help="Which function of nk.ops it applies", choices=(*OF_ONE, *OF_TWO, *ALONG_AXES, "expand_dims")
+    )
     _: KW_ONLY
     left: Any = option(None, "Fixed numbers for the first of two operands", convert=_numbers, optional=True)
     right: Any = option(None, "Fixed numbers for the second", convert=_numbers, optional=True)

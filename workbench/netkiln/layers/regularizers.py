@@ -6,6 +6,8 @@ from typing import Any
 from netkiln.graph import Tensor
 from netkiln.options import Declared, Registry, option
 
+_L1 = "How much the sizes of the weights add to the loss, which drives many of them to zero"
+_L2 = "How much the squares of the weights add to the loss, which keeps them small"
 REGULARIZERS: Registry[type["Regularizer"]] = Registry("regularizer")
 
 
@@ -17,7 +19,7 @@ class Regularizer(Declared):
 class L1(Regularizer):
     """l1 × Σ|w|"""
 
-    l1: float = option(0.01, minimum=0)
+    l1: float = option(0.01, _L1, minimum=0)
 
     def penalty(self, weight: Tensor) -> Tensor:
         return self.l1 * abs(weight).sum()
@@ -26,7 +28,7 @@ class L1(Regularizer):
 class L2(Regularizer):
     """l2 × Σw²"""
 
-    l2: float = option(0.01, minimum=0)
+    l2: float = option(0.01, _L2, minimum=0)
 
     def penalty(self, weight: Tensor) -> Tensor:
         return self.l2 * (weight * weight).sum()
@@ -36,8 +38,8 @@ class L1L2(Regularizer):
     """Both penalties. Each is 0 unless it is given."""
 
     _: KW_ONLY
-    l1: float = option(0.0, minimum=0)
-    l2: float = option(0.0, minimum=0)
+    l1: float = option(0.0, _L1, minimum=0)
+    l2: float = option(0.0, _L2, minimum=0)
 
     def penalty(self, weight: Tensor) -> Tensor:
         return L1(self.l1).penalty(weight) + L2(self.l2).penalty(weight)

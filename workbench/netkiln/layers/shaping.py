@@ -105,7 +105,7 @@ class RepeatVector(Layer):
     """
 
     family, keeps_whole_numbers = "Shape", True
-    n: int = option(help="How many steps", minimum=1, maximum=2**20, suggested=8)
+    n: int = option(help="How many steps the vector is repeated for", minimum=1, maximum=2**20, suggested=8)
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         if x.ndim != 2:

@@ -13,6 +13,7 @@ from netkiln.errors import warn
 from netkiln.evaluation.seen_steps import after_rows
 from netkiln.keras_hints import check_assignment
 from netkiln.model.paths import path_to_save
+from netkiln.notebook import stream_watcher
 from netkiln.options import Option
 from netkiln.training.online import observing, values
 from netkiln.training.online.flow import Flow, StreamOptions
@@ -55,18 +56,29 @@ class Stream:
     def step(self, x: Any) -> NDArray[Any]:
         """Takes one time step, and returns its prediction."""
         self._doubt(x=[x])
-        return self._values.shown(self._do(self._flow.step, self._values.inputs(x, single=True)))[0]
+        outputs = self._do(self._flow.step, self._values.inputs(x, single=True))
+        if watcher := stream_watcher(self):
+            watcher.predicted(outputs)
+        return self._values.shown(outputs)[0]
 
     def learn(self, y: Any) -> None:
         """Gives the target of the latest prediction. A step that gets none, or NaN, teaches nothing."""
         self._doubt(y=[y])
-        self._do(self._flow.answer, *self._values.targets(y, 1, single=True))
+        targets = self._values.targets(y, 1, single=True)
+        self._do(self._flow.answer, *targets)
+        if watcher := stream_watcher(self):
+            watcher.answered(*targets)
 
     def run(self, xs: Any, ys: Any = None) -> NDArray[Any]:
         """`step` and `learn` for each of many steps, at full speed. Returns the predictions."""
         self._doubt(x=xs, y=ys)
         inputs = self._values.inputs(xs)
-        return self._values.shown(self._do(self._flow.run, inputs, *self._values.targets(ys, len(inputs))))
+        targets = self._values.targets(ys, len(inputs))
+        outputs = self._do(self._flow.run, inputs, *targets)
+        if watcher := stream_watcher(self):
+            watcher.predicted(outputs)
+            watcher.answered(*targets)
+        return self._values.shown(outputs)
 
     def observe(self, rows: Any) -> Any:
         """For a model that was fitted on a series: takes its raw rows, and returns dated forecasts from the new ones.
@@ -74,7 +86,10 @@ class Stream:
         It learns only from earlier forecasts whose time has come, and skips the rows that it has seen. With
         several series it remembers each one by itself, and takes up new ones.
         """
-        return self._observed(rows).forecasts
+        made = self._observed(rows)
+        if watcher := stream_watcher(self):
+            watcher.observed(made)
+        return made.forecasts
 
     def _observed(self, rows: Any) -> observing.Observed:
         model, seen = self._model, self._model._kept.seen

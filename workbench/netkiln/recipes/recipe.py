@@ -31,6 +31,7 @@ class Recipe:
         batch_size: How many rows each update learns from.
         patience: Training stops after so many epochs without a lower loss, and goes back to the best. None runs all.
         options: Any other options of `fit`.
+        input_shape: Of the model, where a training step gives it other rows than the data's.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Recipe:
     batch_size: int = 32
     patience: int | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
+    input_shape: tuple[int, ...] | None = None
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other values, as in `recipe.replace(epochs=5)`."""
@@ -60,7 +62,7 @@ class Recipe:
         return math.ceil(len(self.data.train) / self.batch_size)
 
     def _new_model(self, seed: int | None, device: str) -> Model:
-        return Sequential(self.layers, input_shape=self.data.input_shape, seed=seed, device=device)
+        return Sequential(self.layers, input_shape=self.input_shape or self.data.input_shape, seed=seed, device=device)
 
     def _fit_options(self) -> dict[str, Any]:
         monitor = "val_loss" if len(self.data.validation) else "loss"

@@ -21,7 +21,7 @@ from netkiln.layers.pondering import ACT
 from netkiln.layers.pretrained import suited
 from netkiln.layers.shaping import Flatten, Slice
 from netkiln.layers.unitary import UnitaryRNN
-from netkiln.recipes import forecasters
+from netkiln.recipes import forecasters, generative
 from netkiln.recipes.recipe import Recipe
 from netkiln.recipes.starters import (
     autoencoder_layers,
@@ -74,6 +74,14 @@ TEMPLATES = [
         task="autoencode",
     ),
     Template(
+        name="VAE",
+        about="an autoencoder whose code is a random draw, so that it can also make new rows",
+        layers=generative.vae_layers,
+        sample="digits",
+        suits=lambda data: isinstance(data, AutoencodingDataset),
+        task="autoencode",
+    ),
+    Template(
         name="Forecast",
         about="smoothing and a network for a series with a season or a trend, and otherwise an LSTM",
         layers=forecasters.template_layers,
@@ -100,6 +108,7 @@ TEMPLATES = [
         name="U-Net",
         about="gives each pixel of an image its class, as in the masks",
         layers=u_net_layers,
+        sample="shapes",
         suits=lambda data: isinstance(data, MaskDataset),
         settings=lambda data: {"epochs": 100, "patience": 15, "batch_size": 8},
     ),
@@ -132,6 +141,7 @@ TEMPLATES = [
             LSTM(64, return_sequences=len(data.preprocessing.output_shape) > 1),
             output_layer(data),
         ],
+        sample="alice",
         suits=lambda data: isinstance(data, TextDataset),
     ),
     Template(
@@ -149,6 +159,15 @@ TEMPLATES = [
         layers=lambda data: dense_layers(data, 32, 32),
         sample="penguins",
         suits=lambda data: None not in data.input_shape and not isinstance(data, TextDataset | MaskDataset),
+    ),
+    Template(
+        name="GAN",
+        about="a generator learns to draw small pictures that a critic cannot tell from real ones",
+        layers=generative.gan_layers,
+        sample="digits",
+        suits=generative.suits_gan,
+        optimizer=Adam(learning_rate=0.0005, beta_1=0.5),
+        settings=generative.gan_settings,
     ),
     # The usual network solves the spirals between two frames. A smaller one struggles for long enough to be watched.
     Template(

@@ -73,4 +73,5 @@ def _rate_or_schedule(value: Any) -> Any:
 
 
 def rate_option(default: float) -> Any:
-    return option(default, "The size of a step, or a schedule", kind="number", minimum=0, convert=_rate_or_schedule)
+    about = "How far each update moves the weights. Too low is slow, and too high makes the loss jump"
+    return option(default, about, kind="number", minimum=0, convert=_rate_or_schedule)

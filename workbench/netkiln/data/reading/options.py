@@ -111,7 +111,7 @@ class Reading(Declared):
     )
     join_times: bool = option(default=True, help="Whether a column of times is added to the dates on its left")
     kinds: dict[str, str] | None = option(
-        default=None, help="number, category, date or text, by column", convert=_kinds
+        default=None, help="What each column holds: number, category, date or text", convert=_kinds
     )
 
     def check_lines(self) -> None:

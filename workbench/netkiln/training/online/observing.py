@@ -23,6 +23,7 @@ class Observed(NamedTuple):
     forecasts: Any
     keys: list[str]  # of each one's series
     ages: list[int]  # how many steps before the latest of its series each was made
+    actual: NDArray[Any]  # the encoded targets at the step where each was made
 
 
 def observe(flow: Flow, series: Any, rows: Any) -> Observed:
@@ -49,7 +50,8 @@ def observe(flow: Flow, series: Any, rows: Any) -> Observed:
     table = series.forecasts(times, np.reshape([output for *_, output in made], (len(made), series.outputs)))
     if series.id:
         table.insert(0, series.id, [each.id for each, *_ in made])
-    return Observed(table, [each.key for each, *_ in made], [each.new.stop - 1 - at for each, at, _ in made])
+    ages, actual = [x.new.stop - 1 - at for x, at, _ in made], np.array([x.new.steps.y[at] for x, at, _ in made])
+    return Observed(table, [each.key for each, *_ in made], ages, actual)
 
 
 class _Track:
