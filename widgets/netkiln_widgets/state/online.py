@@ -159,7 +159,7 @@ class Online(BackgroundRun):
             plans = frame.iloc[line.rows[after]].assign(**dict.fromkeys(series.table.target_names, np.nan))
             rows = pd.concat([rows, plans])
         with caught_warnings() as messages:
-            forecasts, keys, ages = self.stream._observed(rows)
+            forecasts, keys, ages, _ = self.stream._observed(rows)
         # The others are about gaps, which the data's report has already.
         self.warning = next((each for each in messages if "blew up" in each), self.warning)
         if series.padded or series.known:  # whose streams take rows at the end without a target for plans
