@@ -51,14 +51,14 @@ def test_no_setting_on_any_tab_lacks_its_sentence(plain):
 
 def test_every_example_opens_ready_with_its_data_in_view_and_undo_leads_back(plain):
     bench, screen = plain()
-    seen, first = set(), bench.model.fingerprint
+    seen, guides, first = set(), set(), bench.model.fingerprint
     for title, button in view(screen, "Examples").buttons.items():
         button.click()
         assert (title, text(screen.notices.error), text(screen.status.words)) == (title, "", "Ready to train.")
-        assert text(screen.guide.words).startswith("Press ")
+        guides.add(screen.plots.panel.placeholder)
         assert any(mark in screen.glance.widget.value for mark in ("<circle", "<polyline", "<img", "<td", "Alice was"))
         seen.add(bench.model.fingerprint)
-    assert len(seen) == 10
+    assert len(seen) == len(guides) == 10
 
     screen.data.source.value = "penguins"  # after the GAN, whose step must not stay
     assert (bench.model.input_shape, text(screen.status.words)) == ((11,), "Ready to train.")

@@ -12,7 +12,7 @@ from netkiln_widgets.controls.elements import Words, button, column, row
 from netkiln_widgets.panes.data import DataPane
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.sources.kinds import AUTOENCODE, SampleSource
-from netkiln_widgets.state.experiment import Experiment
+from netkiln_widgets.state.experiment import Experiment, Setup
 
 PICTURES = Path(__file__).with_name("gallery_pictures")  # docs/record.py makes them, of each job's result
 
@@ -22,7 +22,7 @@ class ExampleJob(NamedTuple):
     sample: str
     template: str
     about: str
-    guide: str  # shown beside the network
+    guide: str  # what to press, and after that first sentence what to look for
 
 
 JOBS = (
@@ -66,14 +66,14 @@ JOBS = (
         FIRST_SAMPLE,
         "Spirals",
         "Watch every unit of a tiny network untangle two spirals.",
-        "Press Train to watch it learn. Then drop a file of your own here, or open one of the Examples.",
+        "Press Train to see the network learn. Then drop a file of your own here, or open one of the Examples.",
     ),
     ExampleJob(
         "Attention",
         "adding",
         "Transformer",
         "A transformer learns to look at the two marked steps of thirty.",
-        "Press Train, and open Inside, then Attention. Bright columns appear at the two steps that must be added.",
+        "Press Train. Under Inside, Attention comes to show bright columns at the two steps that must be added.",
     ),
     ExampleJob(
         "U-Net",
@@ -87,14 +87,14 @@ JOBS = (
         "digits",
         "VAE",
         "Squeeze each digit into two numbers, and draw new ones from those.",
-        "Press Train, and watch the copies sharpen. Predict then draws new digits from random codes.",
+        "Press Train. The copies sharpen, and Predict then draws new digits from random codes.",
     ),
     ExampleJob(
         "GAN",
         "digits",
         "GAN",
         "A generator learns to draw digits by fooling a critic.",
-        "Press Train, and watch noise turn into digits. The losses do not fall, since each network foils the other.",
+        "Press Train. Noise turns into digits. The losses do not fall, since each network foils the other.",
     ),
 )
 
@@ -119,16 +119,21 @@ class GalleryPane(Pane):
 
 
 class GuidePane(Pane):
-    """What to do and to look for, while the screen shows one of the jobs."""
+    """What to look for in a job. Before it has run, that stands in the place of the loss."""
 
     def __init__(self, experiment: Experiment) -> None:
         super().__init__(experiment)
         self.widget = self.words = Words("", "guide")
 
     def refresh(self) -> None:
-        loaded, design = self.experiment.setup.loaded, self.experiment.setup.design
-        shown = loaded.sample, design.template and not design.edited and design.template.name
-        self.words.show(next((job.guide for job in JOBS if (job.sample, job.template) == shown), ""))
+        setup = self.experiment.setup
+        has_run = self.experiment.busy or setup.trained or setup.shown_online
+        self.words.show(guide_of(setup).partition(". ")[2] if has_run and setup.loaded.sample != FIRST_SAMPLE else "")
+
+
+def guide_of(setup: Setup) -> str:
+    shown = setup.loaded.sample, setup.design.template and not setup.design.edited and setup.design.template.name
+    return next((job.guide for job in JOBS if (job.sample, job.template) == shown), "")
 
 
 def _picture(job: ExampleJob) -> lazy_widgets.HTML:

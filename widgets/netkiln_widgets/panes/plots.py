@@ -10,6 +10,7 @@ from netkiln.training.examples import examples_from
 from netkiln.training.goals import choose_objectives
 from netkiln.training.watching.probe import Probe
 from netkiln_widgets.controls.elements import Words
+from netkiln_widgets.panes.gallery import guide_of
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.panes.status import share_done, status_of
 from netkiln_widgets.plots import docked
@@ -49,7 +50,7 @@ class PlotsPane(Pane):
             subject.scores = weights.scores.test.every if weights and weights.scores else {}
             subject.failed = bool(online.error if online else outcome and outcome.error)
             subject.early = is_early(training.run.progress) if training else bool(outcome and outcome.early)
-            subject.advises = not experiment.auto
+            subject.advises, subject.guide = not experiment.auto, guide_of(setup)
             subject.status, subject.share_done = status_of(experiment, {}), share_done(experiment)
         self.panel.show(subject)
         # Every cell leads here, and one that has just fitted a model of its own keeps the docked panel.

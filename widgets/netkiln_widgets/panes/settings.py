@@ -214,7 +214,8 @@ def _set_in_code(design: Design) -> str:
             ", ".join(f"{each} for {key}" for key, each in value.items() if each) if name != "step" else repr(value)
         )
         parts.append(f"{words[name]} ({listed})")
-    return f"Set in Python: {'; '.join(parts)}." if parts else ""
+    origin = "From the template" if design.template else "Set in Python"
+    return f"{origin}: {'; '.join(parts)}." if parts else ""
 
 
 def _setting(option: Option, value: Any) -> str:

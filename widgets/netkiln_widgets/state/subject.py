@@ -62,6 +62,7 @@ class Subject:
     early: bool = False  # too early in the run to hold it against the baseline
     failed: bool = False  # its error says more than any hint
     advises: bool = True  # not while Auto makes the choices that hints are about
+    guide: str = ""  # what to do, while nothing has been trained
     status: str = ""
     share_done: float = 0.0
     hints: list[str] = field(default_factory=list)

@@ -49,9 +49,8 @@ class LossPlot(Plot):
         page.frame["key of validation"] = {"visible": epochs > 0 and "val_loss" in history}
         page.frame["key of training"] = {"visible": epochs > 0}
         if not epochs and not len(within):
-            page.placeholder = (
-                "Waiting for the first batch…" if page.subject.live else "Press Train to see the network learn."
-            )
+            guide = page.subject.guide or "Press Train to see the network learn."
+            page.placeholder = "Waiting for the first batch…" if page.subject.live else guide
 
     def _send(self, page: Page, name: str, scores: list[float], epochs: int) -> None:
         # Only new epochs are converted: a long list would hold the GIL against the training thread.
