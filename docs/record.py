@@ -16,7 +16,6 @@ DOCS = Path(__file__).parent
 sys.path.insert(0, str(DOCS.parent / "tests"))
 
 from browser.lab_driver import Page, expect, launch, serve  # noqa: E402
-
 from netkiln_widgets.panes.gallery import JOBS, PICTURES  # noqa: E402
 
 MOST_BYTES = 1_500_000
