@@ -42,11 +42,11 @@ def test_the_models_launch_every_kind_of_kernel_and_the_largest_tile():
 
 @pytest.mark.slow
 def test_a_sound_device_passes_and_is_timed(opencl, only, capsys):
-    only("small LSTM", "text")
+    only("dense", "dense, float64")
     assert main(["devices", "--check", opencl]) == 0
     lines = capsys.readouterr().out.splitlines()
     assert lines[2] == f"opencl: {choose(opencl).description}"
-    for line, name in zip(lines[4:], ("small LSTM", "text"), strict=True):
+    for line, name in zip(lines[4:], ("dense", "dense, float64"), strict=True):
         error, milliseconds, verdict = line.removeprefix(name).split()
         assert (0 < float(error) < 1e-3, float(milliseconds.replace(",", "")) > 0, verdict) == (True, True, "ok")
 
