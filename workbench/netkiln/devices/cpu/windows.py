@@ -17,7 +17,7 @@ class WindowsCompiler(Compiler):
 
     def __init__(self) -> None:
         if not ((package := importlib.util.find_spec("ziglang")) and package.origin):
-            raise DeviceError("The C compiler that comes with netkiln is missing. Run `pip install ziglang`.")
+            raise DeviceError("The C compiler that comes with netkiln is missing. Install netkiln again, with pip.")
         zig = Path(package.origin).with_name(f"zig{sysconfig.get_config_var('EXE')}")
         super().__init__("zig's clang", [str(zig)], package.origin)
         self._imports: dict[str, bytes] = {}  # made once, since Windows is slow to start a program
