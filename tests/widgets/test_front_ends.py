@@ -1,7 +1,10 @@
 """What Colab and VS Code are known to need. tests/front_ends works the screen in real pages."""
 
+import os
 import re
+import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -48,3 +51,15 @@ def test_a_label_stays_text_and_has_its_tooltip_in_each_version_of_ipywidgets(ki
         assert not re.search(r"<[\w/]|&\w", state["description"])
     else:
         assert not state["description_allow_html"]
+
+
+@pytest.mark.parametrize(("kernel", "page", "warns"), [("7.7.1", "3.0.17", True), ("8.1.9", "3.0.17", False)])
+def test_netkiln_lab_says_when_its_page_cannot_draw_this_ipywidgets(monkeypatch, capsys, kernel, page, warns):
+    pytest.importorskip("ipykernel")
+    from netkiln_widgets import lab
+
+    monkeypatch.setitem(sys.modules, "jupyterlab.labapp", Mock())
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.setattr(lab, "version", {"ipywidgets": kernel, "jupyterlab_widgets": page}.get)
+    lab.launch([])
+    assert ("--upgrade ipywidgets" in capsys.readouterr().err) == warns

@@ -2,8 +2,10 @@
 
 import json
 import os
+import sys
 import tempfile
 import uuid
+from importlib.metadata import version
 from pathlib import Path
 
 __all__ = ["launch"]
@@ -14,6 +16,10 @@ def launch(jupyter_args: list[str]) -> int:
     from ipykernel.kernelspec import write_kernel_spec
     from jupyterlab.labapp import LabApp  # slow, and of no use to a kernel that imports `tabs`
 
+    # pip leaves version 7 where it finds it, for Colab's sake, and that version does not bound its part in JupyterLab.
+    if version("ipywidgets").startswith("7.") and not version("jupyterlab_widgets").startswith("1."):
+        advice = "If the workbench stays empty, run: python -m pip install --upgrade ipywidgets"
+        print(f"This JupyterLab draws the widgets of ipywidgets 8, but 7 is installed. {advice}", file=sys.stderr)
     with tempfile.TemporaryDirectory(prefix="netkiln-lab-") as folder:
         # This interpreter wins over a "python3" kernel from another environment, and this package's own bundle over
         # the copy that an editable install made of an earlier one.
