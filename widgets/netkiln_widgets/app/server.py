@@ -28,9 +28,9 @@ _TEMPLATE = "netkiln"
 
 class _OnePage(Voila):
     def init_handlers(self) -> list[Any]:
-        """Without the files beside the notebook, and with those of no template but ours."""
+        """It serves the files of our template alone."""
         ours = rf"/voila/templates/({_TEMPLATE}/static/[\w.-]+)"
-        routes = [each for each in super().init_handlers() if not each[0].startswith("/voila/files/")]
+        routes = super().init_handlers()
         return [(ours if route.startswith("/voila/templates/") else route, *rest) for route, *rest in routes]
 
 
@@ -83,6 +83,7 @@ def _config(dark: bool) -> Config:
     config.VoilaConfiguration.update(
         template=_TEMPLATE,
         theme="dark" if dark else "light",
+        file_allowlist=[],
         allow_template_override="NO",
         allow_theme_override="NO",
         extension_allowlist=[
