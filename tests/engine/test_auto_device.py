@@ -1,5 +1,7 @@
 """With a GPU, `auto` chooses by the work in a step, and says why."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -20,7 +22,7 @@ def test_a_small_model_never_opens_the_gpu(pretend_gpu, tmp_path):
     model.save(tmp_path / "model.h5")
     assert model.device == nk.load(tmp_path / "model.h5").device == model.to("auto").device == "cpu"
     assert "cuda" not in pretend_gpu
-    assert model.device_reason.startswith("auto is cpu, since a step on a batch of 32 is about ")
+    assert model.device_reason.startswith("auto is cpu, since the model has too little work for a GPU.")
 
 
 @pytest.mark.parametrize(
@@ -47,7 +49,7 @@ def test_each_fit_chooses_for_its_batch_size_and_training_goes_on_alike(tmp_path
         for each in (model, named):
             each.fit(X[:rows], X[:rows, 0], batch_size=batch, progress=False)
         assert (model.device, named.device) == (device, "cuda")
-        assert f"auto is {device}, since a step on a batch of {min(batch, rows):,} " in model.device_reason
+        assert re.match(f"auto is {device}, .* on a batch of {min(batch, rows):,} has", model.device_reason)
     np.testing.assert_equal(model.get_weights(), named.get_weights())
     assert named.device_reason == "cuda was asked for by name."
     model.save(tmp_path / "model.h5")

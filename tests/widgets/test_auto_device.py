@@ -1,5 +1,7 @@
 """With a GPU, the picker says which device `auto` chose for the model, and why."""
 
+import re
+
 import numpy as np
 
 import netkiln as nk
@@ -14,6 +16,6 @@ def test_the_picker_follows_auto_from_one_device_to_the_other(pretend_gpu, show)
         type_into(screen.settings.run_form, "batch_size", str(batch))
         train(screen, 1)
         assert (picker.value, picker.label, bench.model.device) == ("auto", f"auto ({device})", device)
-        assert f"auto is {device}, since a step on a batch of {batch} is" in picker.tooltip
+        assert re.search(f"auto is {device}, .* on a batch of {batch} has", picker.tooltip)
     script = bench.code()
     assert script.index("model.fit") < script.index('model.to("cuda")') < script.rindex("model.fit")

@@ -50,8 +50,9 @@ class DevicePane(Pane):
         in_use = model.device if model else self._auto if chosen == "auto" else chosen
         labels = {name: name for name in (*KINDS, in_use)}
         labels |= {each.name: each.name + " (unavailable)" * (not each.available) for each in self._devices}
-        auto = in_use if model and chosen == "auto" else "cpu or cuda" if self._has_choice else self._auto
-        set_choices(self.picker, [(f"auto ({auto})", "auto"), *((labels[name], name) for name in labels)], chosen)
+        auto = in_use if model and chosen == "auto" else "" if self._has_choice else self._auto
+        labels = {"auto": f"auto ({auto})" if auto else "auto", **labels}
+        set_choices(self.picker, [(label, name) for name, label in labels.items()], chosen)
         self.picker.disabled = self.experiment.busy
         why = model.device_reason if model and chosen == "auto" and self._has_choice else ""
         device = model._device if model else choose(in_use)

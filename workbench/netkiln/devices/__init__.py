@@ -113,10 +113,11 @@ def auto_reason(work: StepWork | None = None) -> str:
         return "auto is cuda for tensors and for a model with enough work in each step, and cpu for a smaller model."
     if not work.rows:
         return "auto is cpu until the model has weights, and then it chooses by the work in a step."
+    choice = "cuda, since the model has enough" if work.fills_a_gpu else "cpu, since the model has too little"
+    each = float(f"{work.multiply_adds / work.stages:.2g}")
     return (
-        f"auto is {'cuda' if work.fills_a_gpu else 'cpu'}, since a step on a batch of {work.rows:,} is about "
-        f"{float(f'{work.multiply_adds / work.stages:.2g}'):,.0f} multiply-adds in each of {work.stages:,} stages, "
-        f"and a GPU gains from about {_WORTH_A_STAGE:,} on."
+        f"auto is {choice} work for a GPU. A step on a batch of {work.rows:,} has {work.stages:,} stages of about "
+        f"{each:,.0f} multiply-adds, and a GPU needs stages of about {_WORTH_A_STAGE:,} to be the faster."
     )
 
 
