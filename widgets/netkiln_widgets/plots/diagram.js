@@ -53,6 +53,9 @@ function render({ model, el }) {
   const switcher = made("div", { className: "nk-diagram-views" }, ...views.map(([, each]) => each));
   const tools = made("div", { className: "nk-diagram-tools" }, ...actions.map(([, each]) => each), hint);
   const save = button("SVG", "Save the diagram as SVG", () => send("save", { view: id }));
+  const enlarge = button("⤢", "Give the diagram the room of the plots, or give it back", () => {
+    enlarge.ariaPressed = el.classList.toggle("nk-diagram-large");
+  });
   const stage = made("div", { className: "nk-diagram-stage", tabIndex: 0, role: "application" });
   stage.ariaLabel = "The network's diagram. The arrow keys select a layer or an arrow.";
   const words = made("span");
@@ -60,11 +63,12 @@ function render({ model, el }) {
   const problem = made("div", { className: "nk-diagram-problem", role: "status" }, words, fix);
   const spoken = made("div", { className: "nk-diagram-spoken", ariaLive: "polite" });
   el.classList.add("nk-diagram");
-  el.append(made("div", { className: "nk-diagram-bar" }, switcher, tools, save), stage, problem, spoken);
+  el.append(made("div", { className: "nk-diagram-bar" }, switcher, tools, save, enlarge), stage, problem, spoken);
 
   let selected = model.get("state").selected ?? "";
   let joining = ""; // the key of the first of two
   let dialog = null;
+  let ahead = null; // what is typed while a dialog is on its way
   const can = (key) => model.get("facts").can?.[key] ?? [];
   const itemOf = (key) => stage.querySelector(`[data-key="${CSS.escape(key)}"]`);
 
@@ -75,7 +79,7 @@ function render({ model, el }) {
     }
     const offered = joining || !itemOf(selected) ? [] : can(selected);
     for (const [name, each] of actions) each.hidden = !offered.includes(name);
-    hint.textContent = joining ? "Now choose the layer to join it with." : "Click a layer or an arrow to change the network.";
+    hint.textContent = joining ? "Now choose the layer to join it with." : "Click a layer or an arrow to edit.";
     hint.classList.toggle("nk-diagram-asking", Boolean(joining));
     hint.hidden = offered.length > 0;
   }
@@ -121,6 +125,7 @@ function render({ model, el }) {
     if (name === "join" && !more.other) return void ((joining = selected), mark());
     if (name.endsWith("fold")) return send("fold", about);
     if (name === "remove") return send(name, about);
+    ahead = { keys: [], until: Date.now() + 5000 };
     send("ask", { ...about, ...more, edit: name, view: id, about: { ...about, ...more } });
   }
 
@@ -151,8 +156,17 @@ function render({ model, el }) {
       stage.focus({ preventScroll: true });
     });
     el.append(dialog);
-    dialog.querySelector("input").select();
-    dialog.querySelector("input").focus();
+    dialog.showModal(); // above the page, since the diagram may be small
+    const { left, top } = stage.getBoundingClientRect();
+    dialog.style.left = `${Math.max(Math.min(left + 8, innerWidth - dialog.offsetWidth - 8), 0)}px`;
+    dialog.style.top = `${Math.max(Math.min(top, innerHeight - dialog.offsetHeight - 8), 0)}px`;
+    const [field, early] = [dialog.querySelector("input"), ahead?.keys ?? []];
+    ahead = null;
+    field.select();
+    field.focus();
+    field.value = early.filter((key) => key.length === 1).join("") || field.value;
+    field.dispatchEvent(new Event("input"));
+    if (early.includes("Enter")) field.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
   }
 
   stage.onclick = (event) => {
@@ -170,9 +184,10 @@ function render({ model, el }) {
   };
   stage.onkeydown = (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.key !== "Escape" && ahead?.until > Date.now()) return void (ahead.keys.push(event.key), event.preventDefault());
     const key = event.key === "Backspace" ? "delete" : event.key.toLowerCase();
-    const items = Object.keys(model.get("facts").can ?? {}).filter((each) => !joining || can(each).includes("join"));
-    const order = (model.get("facts").order ?? []).filter((each) => items.includes(each)).map(itemOf).filter(Boolean);
+    const isFit = (each) => !joining || can(each).includes("join");
+    const order = (model.get("facts").order ?? []).filter(isFit).map(itemOf).filter(Boolean);
     const at = order.indexOf(itemOf(selected));
     const steps = { arrowright: at + 1, arrowleft: at - 1, home: 0, end: order.length - 1 };
     const action = Object.keys(ACTIONS).find((name) => ACTIONS[name][1] === key && can(selected).includes(name));

@@ -59,11 +59,12 @@ function dialogFor(asked, finish) {
   const close = made("button", { title: "Close (Escape)", onclick: () => finish() }, "×");
   const title = made("div", { className: "nk-diagram-title" }, TITLES[asked.edit], close);
   const parts = (asked.families ? layerChooser : portForm)(asked, finish);
-  const dialog = made("div", { className: "nk-diagram-dialog", role: "dialog", ariaLabel: TITLES[asked.edit] });
-  dialog.append(title, ...parts);
+  const dialog = made("dialog", { className: "nk-diagram-dialog", ariaLabel: TITLES[asked.edit] });
+  dialog.append(made("div", {}, title, ...parts));
+  dialog.onclick = (event) => event.target === dialog && finish(); // beside it
   dialog.onkeydown = (event) => {
+    if (event.key === "Escape" || (event.key === "Enter" && event.target.matches("input"))) event.preventDefault();
     if (event.key === "Escape") finish();
-    if (event.key === "Enter" && event.target.matches("input")) event.preventDefault();
   };
   return dialog;
 }

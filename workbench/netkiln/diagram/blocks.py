@@ -10,7 +10,7 @@ from netkiln.diagram.view import Staging, View
 from netkiln.layers.submodel import Submodel
 from netkiln.training.watching.readings import Readings
 
-_WIDTH, _PICTURE, _SIGN, _MAP = 92, 50, 28, 124
+_WIDTH, _SIGN = 92, 28
 _SIGNS = {
     "Add": "+",
     "Residual": "+",
@@ -37,6 +37,7 @@ class BlockView(View):
 
     def __init__(self, scene: Scene, staging: Staging) -> None:
         super().__init__(scene, staging)
+        self._picture, self._map = (30, 80) if staging.is_low else (50, 124)
         arrows, places = scene.arrows.values(), {box: i for i, box in enumerate(scene.boxes)}
         gaps = dict.fromkeys(scene.boxes, 30.0)
         for each in arrows:
@@ -52,8 +53,8 @@ class BlockView(View):
             words = _junction_words(box)
             return _SIGN if len(words) < 3 else 5.6 * len(words) + 18, _SIGN
         if box.key == "out0" and self.staging.has_plane:
-            return _MAP + 12, _MAP + 28
-        return _WIDTH - 16 * (box.kind in ("input", "output")), 42 + _PICTURE * self.staging.has_data
+            return self._map + 12, self._map + 28
+        return _WIDTH - 16 * (box.kind in ("input", "output")), 42 + self._picture * self.staging.has_data
 
     def _ties(self) -> Iterator[str]:
         """A dotted line from each later call of a layer to its first."""
@@ -103,7 +104,7 @@ class BlockView(View):
         title, detail = self._words(box, readings)
         yield text(middle, y + 14, title, "bold", width - 2)
         if box.key == "out0" and readings.plane and 0 in readings.outputs and self.staging.has_plane:
-            yield marks.boundary(x + 6, y + 22, _MAP, readings, 0)
+            yield marks.boundary(x + 6, y + 22, self._map, readings, 0)
             return
         yield text(middle, y + height - 7, detail, "quiet", width - 2)
         if box.kind == "input":
@@ -111,7 +112,7 @@ class BlockView(View):
         else:
             values = readings.outputs.get(box.number or 0) if is_port else readings.values.get(box.outline.name)
         if self.staging.has_data:
-            place = x + 6, y + 24, width - 12, _PICTURE - 2
+            place = x + 6, y + 24, width - 12, self._picture - 2
             is_drawn = values is not None and values.size and not box.off
             picture = (
                 marks.preview(*place, values, is_port and not readings.plane) if is_drawn and values is not None else ""

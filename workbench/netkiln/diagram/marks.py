@@ -120,9 +120,14 @@ def class_names(sketch: Sketch) -> list[str]:
     return [repr(each) if str(each).isspace() else str(each) for each in known]
 
 
-def heat(x: float, y: float, width: float, height: float, values: NDArray[Any], limit: Any = None) -> str:
-    """A matrix: blue below 0, clear at 0 and orange above. `limit` is the size that gets the full colour."""
-    values = np.nan_to_num(values[:: -(-len(values) // 128), :: -(-values.shape[1] // 128)].astype(float))
+def heat(
+    x: float, y: float, width: float, height: float, values: NDArray[Any], limit: Any = None, most: int = 128
+) -> str:
+    """A matrix: blue below 0, clear at 0 and orange above. `limit` is the size that gets the full colour.
+
+    One of more than `most` rows or columns is thinned out.
+    """
+    values = np.nan_to_num(values[:: -(-len(values) // most), :: -(-values.shape[1] // most)].astype(float))
     shares = values / (limit or np.abs(values).max() or 1)
     return _shaded(_place(x, y, width, height), shares > 0, np.abs(shares), (BLUE, ORANGE), 255, limit is None)
 

@@ -13,7 +13,7 @@ from netkiln.diagram.view import Staging, View
 from netkiln.layers.recurrent import Bidirectional, Cell
 from netkiln.training.watching.readings import Readings
 
-_LEFT, _RIGHT, _PITCH, _CELLS, _ROWS = 150, 62, 30, 52, 104
+_LEFT, _RIGHT, _PITCH, _CELLS, _ROWS = 150, 62, 30, 38, 88
 _ANY_LENGTH = 20  # steps that stand for a sequence of any length
 
 
@@ -42,11 +42,11 @@ class UnrolledView(View):
         self._box, length = next((each for each in cells if each[0].name == staging.chosen), cells[0])
         self.cell, self._steps = self._box.name, length or staging.steps or _ANY_LENGTH
         rows = 3 + (staging.method == "trace")
-        least = _ROWS + 44 * rows + 20
+        least = _ROWS + 35 * rows + 14
         scale = min(staging.width / 470, max(staging.height / least, 0.78), max(staging.height / 400, 1))
         width, height = staging.width / scale, max(staging.height / scale, least)
-        self._row = min((height - _ROWS - 20) / rows, 72)
-        self.size, room = (width, _ROWS + rows * self._row + 20, scale), width - _LEFT - _RIGHT
+        self._row = min((height - _ROWS - 14) / rows, 72)
+        self.size, room = (width, _ROWS + rows * self._row + 14, scale), width - _LEFT - _RIGHT
         count, steps = int(room // _PITCH), self._steps
         # Of a long sequence, the first two steps and the last are drawn. None stands for those between.
         self._shown: list[int | None] = (
@@ -77,13 +77,13 @@ class UnrolledView(View):
         for i, (name, title, words, first, way) in enumerate(rows):
             top, (width, _, _) = _ROWS + i * self._row, self.size
             y, left, right = (
-                top + self._row - 12,
+                top + self._row - 10,
                 self._x(first) - self._pitch / 3,
                 self._x(steps - 1) + self._pitch / 3,
             )
-            parts = [rect(4, top, width - 8, self._row - 3, "lane", 6), text(12, y - 14, title, "bold start")]
+            parts = [rect(4, top, width - 8, self._row - 3, "lane", 6), text(12, y - 11, title, "bold start")]
             parts += [
-                text(12, y - 1, words, "quiet start"),
+                text(12, y + 1, words, "quiet start"),
                 *self._bars(sizes if name != "trace" else None, first, y - 4),
             ]
             if name == "truncated":
@@ -98,13 +98,13 @@ class UnrolledView(View):
             yield marks.group(parts, "learner" + " chosen" * (name == chosen))
         if sizes is not None:
             yield text(
-                12, self.size[1] - 7, "Bars: how much each step's input matters to the last step's loss", "quiet start"
+                12, self.size[1] - 4, "Bars: how much each step's input matters to the last step's loss", "quiet start"
             )
 
     def _chain(self, states: NDArray[Any] | None) -> Iterator[str]:
         box, side, end = self._box, min(self._pitch - 11, 30), self._x(self._steps - 1)
         assert box.layer
-        yield rect(4, 6, self.size[0] - 8, _ROWS - 12, "zone", 6)
+        yield rect(4, 2, self.size[0] - 8, _ROWS - 5, "zone", 6)
         yield text(12, _CELLS - 5, box.name, "bold start", _LEFT - 16)
         yield text(
             12, _CELLS + 8, f"{marks.kind_of(box.layer)} {marks.settings_of(box.layer)}", "quiet start", _LEFT - 16
@@ -131,7 +131,7 @@ class UnrolledView(View):
 
     def _bars(self, sizes: NDArray[Any] | None, first: int, y: float) -> Iterator[str]:
         if sizes is not None:
-            heights = np.nan_to_num(sizes / (np.nanmax(sizes) or 1)) * (self._row - 22)
+            heights = np.nan_to_num(sizes / (np.nanmax(sizes) or 1)) * (self._row - 18)
             lags = [(x, self._steps - 1 - x) for x in self._shown if x is not None and x >= first]
             bars = (f"M{self._x(step):.1f},{y:.1f}v{-heights[lag]:.1f}" for step, lag in lags if lag < len(heights))
             yield path("".join(bars), "bars", f' stroke-width="{min(self._pitch / 2, 18):.1f}"')

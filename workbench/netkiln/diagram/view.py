@@ -23,6 +23,11 @@ class Staging(NamedTuple):
     truncate: int | None = None
     steps: int | None = None  # of a sequence of any length
 
+    @property
+    def is_low(self) -> bool:
+        """Whether to do without captions and legends."""
+        return self.height < 250
+
 
 class View(ABC):
     """It is laid out once, and then drawn with the numbers of any moment."""
