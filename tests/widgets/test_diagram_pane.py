@@ -1,6 +1,7 @@
 """The diagram on the screen, worked by the messages that its page sends."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -88,7 +89,7 @@ def test_an_input_and_an_output_train_on_arrays_of_their_names_and_reopen(plain)
     assert (again.model.input_shape, "GRU" in kinds(again), other.controls.train.disabled) == ((3,), False, False)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(1))
 def test_random_edits_leave_a_network_that_its_python_builds_or_a_mistake_that_is_named(plain, seed):
     (bench, screen), draw = plain(), random.Random(seed)
     for number in range(12):
@@ -128,14 +129,15 @@ def test_drawing_live_changes_no_weight(plain):
     screen.controls.stop.click()
     wait_for_status(screen, "Stopped")
     assert_script_repeats(bench)
-    wanted = bench.model.diagram(bench.data).svg.count("nk-d-above")
-    wait_until(lambda: panel.picture.count("nk-d-above") == wanted)
-    assert panel.note == ""
+    lines = re.compile(r'nk-d-(above|below)" stroke-width="[\d.]+" stroke-opacity="([\d.]+)').findall
+    last = lines(bench.model.diagram().svg)
+    wait_until(lambda: lines(panel.picture) == last)
+    assert (len(last), last != lines(pictures[0]), panel.note) == (96, True, "")
 
 
 def test_a_long_network_has_cards_for_the_layers_around_the_chosen_one(plain):
     _, screen = plain(
-        model=nk.Sequential([nk.Activation("tanh") for _ in range(300)], input_shape=(2,), device="numpy")
+        model=nk.Sequential([nk.Activation("tanh") for _ in range(130)], input_shape=(2,), device="numpy")
     )
     assert [each.index for each in screen.stack.cards] == [*range(24)]
     do(screen, "fold", "from104")

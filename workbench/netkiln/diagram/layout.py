@@ -132,6 +132,8 @@ def _packed(stops: Sequence[_Stop], ranks: list[list[int]]) -> dict[int, float]:
         part = list(group)
         boxes = [[i for i in rank if stops[i].shape.width] for rank in part]
         lanes = {i: stops[i].lane for rank in part for i in rank}
+        for a, b in (pair for rank in part for pair in itertools.pairwise(rank)):
+            lanes[b] = max(lanes[b], lanes[a] + 0.25)  # now and then igraph gives two stops one place
         if all(len(each) == 1 for each in boxes):  # one line of layers stays straight, and skips pass beside it
             lanes = {
                 i: n - rank.index(box) for rank, (box,) in zip(part, boxes, strict=True) for n, i in enumerate(rank)
