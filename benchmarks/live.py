@@ -1,9 +1,10 @@
 """What the live plots cost: training speed, waits for Train and Pause, idling, memory, and a notebook's size.
 
-    python benchmarks/live.py [speed] [first] [pause] [idle] [memory] [--seconds 2] [--rounds 3] [--steps 1000000]
+    python benchmarks/live.py [speed] [diagram] [first] [pause] [idle] [memory] [--seconds 2] [--rounds 3]
 
 `speed` runs in a real kernel that has no browser, and compares each run with runs without plots just before and
-after it. The others drive JupyterLab in Chromium, which needs the `test` extra.
+after it. `diagram` runs there too, and adds up the processor time of all that goes on beside the training thread.
+The others drive JupyterLab in Chromium, which needs the `test` extra.
 """
 
 import argparse
@@ -11,6 +12,8 @@ import statistics
 import sys
 import time
 from pathlib import Path
+
+import psutil
 
 import netkiln as nk
 from live_browser import FOREVER, first, idle, memory, pause
@@ -111,7 +114,47 @@ def speed_in_kernel(sample, seconds, rounds):
     bench.close()
 
 
+def diagram_in_kernel(sample, seconds, rounds):
+    """At worst, each second that is spent beside the training thread holds that thread up for a second."""
+    from IPython.display import display
+
+    nk.set_threads(1)
+    display(bench := nk.Workbench())
+    experiment, pane, frames = bench._experiment, bench._screen.diagram, []
+    bench._screen.data.source.value = sample
+    options = experiment.run_options.replace(epochs=FOREVER, patience=None)
+    experiment.attempt(experiment.set_run_options, options)
+    pane.panel.observe(frames.append, "picture")
+    experiment.attempt(experiment.train)
+
+    def clocks():
+        return {each.id: each.user_time + each.system_time for each in psutil.Process().threads()}
+
+    def beside_training(width):
+        pane.panel.hear("room", "benchmark", width, 300)
+        time.sleep(1)
+        before, began, drawn = clocks(), time.perf_counter(), len(frames)
+        time.sleep(2 * seconds)
+        used, passed = [x - before.get(thread, 0) for thread, x in clocks().items()], time.perf_counter() - began
+        return (sum(used) - max(used)) / passed, (len(frames) - drawn) / passed
+
+    beside_training(700)
+    time.sleep(WARM_UP)
+    hidden, shown = zip(*((beside_training(0), beside_training(700)) for _ in range(rounds)), strict=True)
+    without, (share, rate) = statistics.mean(x for x, _ in hidden), map(statistics.mean, zip(*shown, strict=True))
+    print(f"{sample}: {without:.1%} of a processor without the diagram, {share:.1%} with it; {rate:.1f} frames/s")
+    bench.close()
+
+
 def speed(options):
+    in_kernel("speed_in_kernel", options)
+
+
+def diagram(options):
+    in_kernel("diagram_in_kernel", options)
+
+
+def in_kernel(function, options):
     from jupyter_client.manager import run_kernel
 
     def relay(message):
@@ -120,7 +163,7 @@ def speed(options):
 
     for sample in options.samples:
         code = f"import sys; sys.path.insert(0, {str(HERE)!r}); import live\n"
-        code += f"live.speed_in_kernel({sample!r}, {options.seconds}, {options.rounds})"
+        code += f"live.{function}({sample!r}, {options.seconds}, {options.rounds})"
         with run_kernel() as client:
             reply = client.execute_interactive(code, allow_stdin=True, output_hook=relay)
         if reply["content"]["status"] != "ok":
@@ -128,7 +171,7 @@ def speed(options):
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (speed, first, pause, idle, memory)}
+    parts = {each.__name__: each for each in (speed, diagram, first, pause, idle, memory)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--samples", nargs="+", default=SAMPLES)

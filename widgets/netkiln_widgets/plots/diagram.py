@@ -20,7 +20,7 @@ from netkiln_widgets.plots.pacing import DRAWING, Pace, Painter
 from netkiln_widgets.state.subject import Subject, trouble
 
 # Shares of the time that passes, and the least seconds between two turns.
-FRAME_SHARE, CHECK_SHARE = 0.018, 0.003
+FRAME_SHARE, CHECK_SHARE = 0.02, 0.003
 FRAME_SECONDS, CHECK_SECONDS = 0.15, 2.0
 
 

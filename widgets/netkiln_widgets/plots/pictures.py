@@ -21,7 +21,7 @@ from netkiln_widgets.plots.curves import thin
 
 MOST_POINTS, MOST_COMPARED, BINS, THUMBNAILS, THUMBNAIL_SIDE = 600, 200, 24, 45, 112
 # Okabe and Ito's colours for colour-blind readers, and two more of Paul Tol's. Further classes share the grey.
-COLOURS = ("#2b8cd6", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#d6c800", "#aa4499", "#999933", "#999999")
+COLOURS = CLASS_COLOURS
 _LOW, _HIGH = np.array([43, 140, 214]), np.array([230, 159, 0])
 _MOST_MASKS = 200  # of a part, whose pixels are counted
 
