@@ -62,9 +62,9 @@ def _head_scale(weight: Weight) -> float:
     site, layers = weight.site, weight.site.network.layers
     if site.parent or not site.network.is_chain or not isinstance(site.layer, Dense):
         return 1
-    before = [each for each in layers[: layers.index(site.layer)] if each._built.weight_count]
+    before = next((x for x in reversed(layers[: layers.index(site.layer)]) if x._built.weight_count), None)
     is_usual = site.layer.kernel_initializer == "glorot_uniform" and weight.attribute == "kernel"
-    return before[-1]._head_scale if is_usual and before and isinstance(before[-1], Pretrained) else 1
+    return before._head_scale if is_usual and isinstance(before, Pretrained) else 1
 
 
 def pretrained_value(weight: Weight, values: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
