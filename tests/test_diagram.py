@@ -123,7 +123,7 @@ def test_what_is_large_is_folded():
     assert words(parts(model.diagram())["0"]) == ["base", "9 layers"]
     assert sum(">" not in key for key in parts(model.diagram(unfold=True))) == 13
 
-    found = parts(chain(*[nk.Dense(2) for _ in range(1000)]).diagram())
+    found = parts(chain(*[nk.Activation("tanh") for _ in range(1000)]).diagram())
     folded = [int(words(each)[1].split()[0]) for key, each in found.items() if re.fullmatch(r"from\d+", key)]
     assert (len(found) < 60, sum(folded) + sum(map(str.isdigit, found))) == (True, 1000)
 

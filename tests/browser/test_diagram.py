@@ -1,5 +1,7 @@
 """The diagram as a user works it: it moves, a graph is built in it by keyboard, and it is saved."""
 
+import json
+
 import numpy as np
 
 from browser.lab_driver import expect
@@ -76,9 +78,9 @@ def test_an_input_and_an_output_are_added_and_a_recurrent_layer_is_unrolled(lab)
 
 
 def test_a_thousand_layers_make_a_small_page_that_answers(lab):
-    layers = ", ".join(['{"type": "Activation", "activation": "tanh"}'] * 1000)
-    setup = '"format": "netkiln set-up", "version": 1, "data": {"sample": "two-spirals"}, "optimizer": "adam"'
-    (lab.folder / "deep.nk.json").write_text(f'{{{setup}, "training": null, "layers": [{layers}]}}')
+    setup = {"format": "netkiln set-up", "version": 1, "data": {"kind": "sample", "sample": "two-spirals"}}
+    setup |= {"optimizer": "adam", "training": None, "layers": [{"type": "Activation", "activation": "tanh"}] * 1000}
+    (lab.folder / "deep.nk.json").write_text(json.dumps(setup))
     lab.type("File", "deep.nk.json")
     part(lab, "from4").dblclick()
     part(lab, "from4").wait_for(state="detached")

@@ -217,7 +217,11 @@ function render({ model, el }) {
   let waiting;
   const measure = () => {
     const [width, height] = [Math.max(stage.offsetWidth - 14, 0), Math.max(stage.offsetHeight - 2, 0)];
-    if (room !== (room = `${width} ${height}`)) send("room", { view: id, width, height });
+    try {
+      if (room !== (room = `${width} ${height}`)) send("room", { view: id, width, height });
+    } catch {
+      // Its kernel has gone. The last picture stays, and shrinks with its box.
+    }
   };
   const watcher = new ResizeObserver(() => {
     clearTimeout(waiting);

@@ -17,11 +17,11 @@ from netkiln.data.tables.dataset import TableDataset
 from netkiln.data.tables.large import LargeTableDataset
 from netkiln.data.texts.dataset import TextDataset
 from netkiln.data.time_series.series_dataset import SeriesDataset
+from netkiln.drawing.svg import CLASS_COLOURS
 from netkiln_widgets.plots.curves import thin
 
 MOST_POINTS, MOST_COMPARED, BINS, THUMBNAILS, THUMBNAIL_SIDE = 600, 200, 24, 45, 112
-# Okabe and Ito's colours for colour-blind readers, and two more of Paul Tol's. Further classes share the grey.
-COLOURS = CLASS_COLOURS
+COLOURS = CLASS_COLOURS  # further classes share the last
 _LOW, _HIGH = np.array([43, 140, 214]), np.array([230, 159, 0])
 _MOST_MASKS = 200  # of a part, whose pixels are counted
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 INK = "#808080"  # reads on light and on dark
 # Blue and orange stay apart for colour-blind readers, on light and on dark.
 BLUE, ORANGE, GREY = "#2b8cd6", "#e68a00", "#999999"
+# Okabe and Ito's colours for colour-blind readers, and two more of Paul Tol's.
 CLASS_COLOURS = (BLUE, "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#d6c800", "#aa4499", "#999933", GREY)
 LEFT, TOP, BOTTOM = 56, 22, 20
 MOST_WIDTH, LETTER_WIDTH = 1120, 6
