@@ -210,7 +210,7 @@ function render({ model, el }) {
     const ours = target.closest?.(".nk-card.nk-selected")?.closest(".nk-workbench").contains(el);
     if (key === "Escape" && ours) stage.focus();
   };
-  document.body.addEventListener("keydown", comeBack, { signal: ended.signal });
+  document.body.addEventListener("keydown", comeBack, { capture: true, signal: ended.signal });
 
   // The outer size, so that a scroll bar that comes or goes cannot start another layout.
   let room = "";
