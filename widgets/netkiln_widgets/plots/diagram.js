@@ -98,7 +98,7 @@ function render({ model, el }) {
   function tell() {
     const state = model.get("state");
     words.textContent = words.title = state.problem || model.get("note");
-    Object.assign(fix, { textContent: state.fix, hidden: !state.fix });
+    Object.assign(fix, { textContent: `Fix: ${state.fix}`, hidden: !state.fix });
     problem.hidden = !words.textContent && !state.fix;
   }
 

@@ -7,6 +7,7 @@ from netkiln.diagram.layout import Shape2D, laid_out
 from netkiln.diagram.marks import path, rect, text
 from netkiln.diagram.scene import Scene, Tile
 from netkiln.diagram.view import Staging, View
+from netkiln.drawing.svg import shortened
 from netkiln.layers.submodel import Submodel
 from netkiln.training.watching.readings import Readings
 
@@ -54,7 +55,7 @@ class BlockView(View):
             return _SIGN if len(words) < 3 else 5.6 * len(words) + 18, _SIGN
         if box.key == "out0" and self.staging.has_plane:
             return self._map + 12, self._map + 28
-        return _WIDTH - 16 * (box.kind in ("input", "output")), 42 + self._picture * self.staging.has_data
+        return _WIDTH - 16 * (box.kind == "input"), 42 + self._picture * self.staging.has_data
 
     def _ties(self) -> Iterator[str]:
         """A dotted line from each later call of a layer to its first."""
@@ -122,7 +123,13 @@ class BlockView(View):
     def _words(self, box: Tile, readings: Readings) -> tuple[str, str]:
         if box.kind == "output" and (ruling := readings.rulings.get(box.number or 0)) and not readings.plane:
             names, found = marks.class_names(self.scene.sketch), int(ruling.classes)
-            return box.name, f"{(names[found] if found < len(names) else str(found))[:8]}: {ruling.confidence:.0%}"
+            return (
+                box.name,
+                f"{shortened(names[found] if found < len(names) else str(found), 10)}: {ruling.confidence:.0%}",
+            )
+        known = self.scene.sketch.preprocessing
+        if box.kind == "output" and readings.outputs and known and not known.classes:
+            return box.name, "in scaled units"
         if box.layer is None:
             count = f"{len(box.inside):,} layers" if box.kind == "stretch" else box.kind * (box.name != box.kind)
             return box.name.removeprefix("Layers "), count or marks.shape_words(box.outline.output_shape)

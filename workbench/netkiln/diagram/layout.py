@@ -84,7 +84,7 @@ def laid_out(shapes: Sequence[Shape2D], edges: Sequence[tuple[int, int]], width:
         top += high - low + _ROW_GAP
 
     def route(chain: list[int]) -> Route:
-        path, labels = "", []
+        path, labels, turns = "", [], []
         for a, b in itertools.pairwise(chain):
             r, y, to_y = stops[a].rank, down[a], down[b]
             out, way = (-1 if row_of[each] % 2 else 1 for each in (r, r + 1))
@@ -98,9 +98,9 @@ def laid_out(shapes: Sequence[Shape2D], edges: Sequence[tuple[int, int]], width:
                 inner = min(max(sum(down[i] > y for i in ranks[r]), sum(down[i] < to_y for i in ranks[r + 1])), 5)
                 turn = (right if out > 0 else left) + out * (_TURN + _WIRE * inner + 4)
                 path += f"H{turn - 10 * out:.1f}q{10 * out},0 {10 * out},10V{to_y - 10:.1f}q0,10 {-10 * out},10"
-                labels.append((turn - 4 * out, y + (to_y - y) / 2 + 3))
+                turns.append((turn - 4 * out, (y + to_y) / 2 + 3 + 12 * inner))
         tip = along[r + 1] - way * stops[b].shape.width / 2
-        return Route(f"{path}H{tip - 5 * way:.1f}", labels[len(labels) // 2], (tip, to_y), way)
+        return Route(f"{path}H{tip - 5 * way:.1f}", (labels or turns)[len(labels) // 2], (tip, to_y), way)
 
     centres = [(along[stops[i].rank], down[i]) for i in range(len(shapes))]
     return Layout(room, whole, min(scale, width / room), centres, [*map(route, chains)])
