@@ -33,7 +33,7 @@ class Sketch:
 
     @classmethod
     def of(cls, network: Network, preprocessing: Preprocessing | None, mismatch: str = "") -> Self:
-        outputs = [each.name for each in network.outputs]
+        outputs = ["output"] if network.has_one_way and not network.wiring.names else [x.name for x in network.outputs]
         return cls(Architecture.of(network), outline_built(network), outputs, preprocessing, mismatch)
 
 
