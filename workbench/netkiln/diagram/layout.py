@@ -99,6 +99,7 @@ def laid_out(shapes: Sequence[Shape2D], edges: Sequence[tuple[int, int]], width:
                 turn = (right if out > 0 else left) + out * (_TURN + _WIRE * inner + 4)
                 path += f"H{turn - 10 * out:.1f}q{10 * out},0 {10 * out},10V{to_y - 10:.1f}q0,10 {-10 * out},10"
                 turns.append((turn - 4 * out, (y + to_y) / 2 + 3 + 12 * inner))
+        labels = [(along[stops[i].rank], down[i] - 5) for i in chain[1:-1]] or labels
         tip = along[r + 1] - way * stops[b].shape.width / 2
         return Route(f"{path}H{tip - 5 * way:.1f}", (labels or turns)[len(labels) // 2], (tip, to_y), way)
 
