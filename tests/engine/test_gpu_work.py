@@ -96,6 +96,7 @@ def test_a_lookups_gradient_adds_each_entrys_terms_in_order(compiled):
 
 
 @on_gpus
+@pytest.mark.slow
 def test_a_sequence_goes_on_across_launches(compiled):
     check_sequences(compiled, [(3, 1), (2, 128), (3, 257)])
 
