@@ -55,12 +55,13 @@ def record_result(lab, job):
         lab.screen.locator(".nk-plots").get_by_role("tab", name=name, exact=True).click()
     lab.page.wait_for_timeout(SETTLING_MS)
     figure = lab.screen.locator(".nk-open-plot .nk-figure" if job.template in PLOTS else ".nk-beside .nk-figure")
-    figure = figure.last if job.template == "Transformer" else figure.first
-    if job.template == "Text":  # whose result is no plot
-        figure = lab.screen.locator(".nk-glance")
-    figure.evaluate("(each) => (each.style.cssText = 'flex: none; width: 296px; height: 222px')")
-    made = picture(lab, figure if job.template == "Text" else figure.locator(".nk-canvas, .nk-gallery"))
-    figure.evaluate("(each) => (each.style.cssText = '')")
+    part = figure.nth(2 if job.template == "Transformer" else 0).locator(".nk-canvas, .nk-gallery")
+    if job.template in ("Text", "Image"):  # whose data says more than any plot
+        figure = part = lab.screen.locator(".nk-glance")
+    if job.template in ("Text", "Image", "Table", "Online"):  # which have another shape than the card
+        figure.first.evaluate("(each) => (each.style.cssText = 'flex: none; width: 296px; height: 222px')")
+    made = picture(lab, part)
+    figure.first.evaluate("(each) => (each.style.cssText = '')")
     ImageOps.pad(made, (296, 222), color="white").save(PICTURES / f"{job.template.lower()}.webp", quality=80)
 
 

@@ -38,7 +38,7 @@ JOBS = (
         "co2",
         "Forecast",
         "Carry on the rise and the seasons of the CO₂ in the air.",
-        "Press Train. Then open Forecast, and ask for 200 steps to see the years to come.",
+        "Press Train. Under Forecast, 200 steps then show the years to come.",
     ),
     ExampleJob(
         "Classify photos",
@@ -52,7 +52,7 @@ JOBS = (
         "alice",
         "Text",
         "Learn to spell from Alice in Wonderland, a character at a time.",
-        "Press Train. Then open Predict, and give it a few words to go on from.",
+        "Press Train. Under Predict, it then goes on from a few words of yours.",
     ),
     ExampleJob(
         "Learn online",

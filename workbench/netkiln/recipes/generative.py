@@ -21,7 +21,7 @@ _UPDATES = 20_000
 
 def vae_layers(data: Dataset) -> list[Layer]:
     """The loss is a mean over a row's numbers, so the code's weight in it falls as they grow in number."""
-    size, layers = data.preprocessing.outputs, dense_layers(data, 128, 64, 64, 128)
+    size, layers = data.preprocessing.outputs, dense_layers(data, 128, 64, 64, 128, activation="leaky_relu")
     code = LatentSampling(2 if size <= 100 else 8, kl_weight=float(f"{0.06 / size:.1g}"), name="code")
     return [*layers[:-3], code, *layers[-3:]]
 
