@@ -84,3 +84,12 @@ def test_a_clipped_step_keeps_no_gradient_of_the_tables_size_and_a_bad_one_chang
 
     assert step.run(arrays | {"factors": device.upload(factors * 0)}, range(0, rows, rows)) == 1  # 0 / 0
     assert np.array_equal(arrays["table"].read(), after)
+
+
+def test_ids_are_checked_in_each_prediction_of_one_row():
+    model = nk.Sequential([nk.Embedding(5, 2)], input_shape=(3,), device="cpu", seed=0)
+    for _ in range(2):
+        np.testing.assert_array_equal(model.predict(np.array([[1.0, 4, 0]]))[0], model.get_weights()[0][[1, 4, 0]])
+        for wrong in (5, 1.5):
+            with pytest.raises(nk.NetkilnError, match=f"row 0 of x has {wrong}"):
+                model.predict(np.array([[1.0, wrong, 0]]))

@@ -61,6 +61,15 @@ def test_features_outlast_a_fit_and_a_model_but_not_their_weights(computed):
     np.testing.assert_allclose(second.predict(X), np.tanh(X @ (kernel + 1) + bias) @ head[0] + head[1], atol=1e-6)
 
 
+def test_predictions_look_features_up_only_once_training_has_kept_some(computed):
+    model = nk.Sequential([nk.Dense(8, **FROZEN), nk.Dense(1)], input_shape=(6,), device="cpu", seed=0)
+    before = model.predict(X)
+    assert computed == []
+    model.fit(X[:30], Y[:30], optimizer=nk.SGD(0.0), progress=False)
+    np.testing.assert_array_equal(model.predict(X), before)
+    assert computed == [30, 10]
+
+
 def test_a_frozen_branch_may_take_only_some_features(computed, monkeypatch):
     branches = [[nk.Slice(0, 2), nk.Dense(3)], [nk.Slice(2), nk.Dense(5, **FROZEN)]]
     compare(chain(nk.Concat(branches)), monkeypatch)

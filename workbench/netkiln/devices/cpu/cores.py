@@ -112,21 +112,23 @@ def _attention(task: Task, core: Tensor, operands: Operands, result: Access) -> 
     heads, (q, k, v) = core.setting, core.inputs[:3]
     size, value_size, reach = q.shape[2] // heads.number, v.shape[2] // heads.number, (heads.window or 2**30) - 1
     sizes = heads.number, q.shape[1], k.shape[1], size, value_size, reach, 0 if heads.causal else reach
-    head = [task.products(core.dtype), f"&(nk_attending){{{task.arguments(sizes)}, {heads.dropout!r}}}", COUNT[0]]
-    given = ["NULL" if x is None else task.share(operands[x]) for x in (q, k, v, *heads.extras(core.inputs))]
+    head = task.products(core.dtype), f"&(nk_attending){{{task.arguments(sizes)}, {float(heads.dropout)}}}", COUNT[0]
+    given: list[Access | str] = [
+        "NULL" if x is None else task.share(operands[x]) for x in (q, k, v, *heads.extras(core.inputs))
+    ]
     # Room for a head's keys and values in panels, and for the scores of a block of queries and their gradient.
     width = task.unit.library.packing(core.dtype).panel_width
-    work = task.temporary(
-        (k.shape[1] + _QUERIES + 2 * width, 2 * (size + value_size + _QUERIES) + 6 * width), core.dtype
-    )
+    room = k.shape[1] + _QUERIES + 2 * width, 2 * (size + value_size + _QUERIES) + 6 * width
+    work = task.temporary(room, core.dtype)
     routine, step = Routine("attention.c", core.op, core.dtype), _matrix(result).strides[0]
     if core.op == "attention":
         taken = (FIRST[1] // value_size, COUNT[1] // value_size) if task.way == "heads" else (0, heads.number)
         return task.call_routine(routine, *head, *taken, *given, result, step, work)
     starts = itertools.accumulate((core.inputs[side].shape[2] for side in heads.sides), initial=0)
-    places = {side: result.narrow(2, start, 0) for side, start in zip(heads.sides, starts, strict=False)}
+    places: dict[int, Access | str] = dict.fromkeys(range(3), "NULL")
+    places |= {side: result.narrow(2, start, 0) for side, start in zip(heads.sides, starts, strict=False)}
     gradient = task.share(operands[core.inputs[-1]])
-    return task.call_routine(routine, *head, *given, gradient, *(places.get(i, "NULL") for i in range(3)), step, work)
+    return task.call_routine(routine, *head, *given, gradient, *places.values(), step, work)
 
 
 CORES: dict[str, Callable[[Task, Tensor, Operands, Access], list[str]]] = {
