@@ -54,6 +54,12 @@ class Front(Page):
             found[:] = [each for each in found if not re.search(pattern, each)]
         self.expect_no_complaints()
 
+    def type(self, label, text):
+        """Key by key, since in Firefox Playwright's `fill` sets the value by a script, and no change event follows."""
+        self.field(label).select_text()
+        self.field(label).press_sequentially(str(text))
+        self.field(label).press("Enter")
+
     def go_to_cell(self, number):
         """JupyterLab draws only the cells that are in view."""
         self.page.evaluate(f"() => {{ globalThis.jupyterapp?.shell.currentWidget.content.scrollToItem({number}); }}")
