@@ -62,7 +62,8 @@ class Front(Page):
 
     def go_to_cell(self, number):
         """JupyterLab draws only the cells that are in view."""
-        self.page.evaluate(f"() => {{ globalThis.jupyterapp?.shell.currentWidget.content.scrollToItem({number}); }}")
+        notebook = "globalThis.jupyterapp?.shell.currentWidget?.content"  # which Voilà and the classic Notebook lack
+        self.page.evaluate(f"() => {{ {notebook}?.scrollToItem?.({number}); }}")
 
     def run_all(self):
         self.page.wait_for_function("globalThis.jupyterapp?.shell.currentWidget?.sessionContext?.isReady")
