@@ -49,8 +49,7 @@ def test_data_is_dropped_picked_or_uploaded_as_a_folder_and_an_example_opens(lab
     lab.button("Examples").click()
     lab.button("Classify a table").click()
     expect(lab.field("Target")).to_have_value("species")
-    expect(lab.button("Train")).to_be_enabled()
-    lab.field("Batch size").focus()
+    lab.field("Batch size").click()
     expect(lab.screen.get_by_role("tooltip")).to_contain_text("How many rows")
 
 

@@ -7,6 +7,7 @@ when its parent is sent, in the state that it has by then.
 import re
 import secrets
 from typing import Any
+from urllib.parse import quote
 
 import ipywidgets as ipw
 import traitlets
@@ -55,34 +56,50 @@ class _Light(ipw.Widget):
         super().close()
 
 
+class _Explained(_Light):
+    """ipywidgets shows no tooltip on a text box with a label. So it also goes along as a class, for screen.js."""
+
+    _says = ""
+
+    def __init__(self, *arguments: Any, **traits: Any) -> None:
+        super().__init__(*arguments, **traits)
+        self._say()
+        self.observe(self._say, "tooltip")
+
+    def _say(self, _change: object = None) -> None:
+        self.remove_class(self._says)
+        self._says = f"nk-says-{quote(self.tooltip or '', errors='replace')}"
+        self.add_class(self._says)
+
+
 class Box(_Light, ipw.Box): ...
 
 
 class Button(_Light, ipw.Button): ...
 
 
-class Checkbox(_Light, ipw.Checkbox): ...
+class Checkbox(_Explained, ipw.Checkbox): ...
 
 
-class Combobox(_Light, ipw.Combobox): ...
+class Combobox(_Explained, ipw.Combobox): ...
 
 
-class Dropdown(_Light, ipw.Dropdown): ...
+class Dropdown(_Explained, ipw.Dropdown): ...
 
 
-class FloatLogSlider(_Light, ipw.FloatLogSlider): ...
+class FloatLogSlider(_Explained, ipw.FloatLogSlider): ...
 
 
 class FloatProgress(_Light, ipw.FloatProgress): ...
 
 
-class FloatSlider(_Light, ipw.FloatSlider): ...
+class FloatSlider(_Explained, ipw.FloatSlider): ...
 
 
 class HTML(_Light, ipw.HTML): ...
 
 
-class SelectMultiple(_Light, ipw.SelectMultiple): ...
+class SelectMultiple(_Explained, ipw.SelectMultiple): ...
 
 
-class Text(_Light, ipw.Text): ...
+class Text(_Explained, ipw.Text): ...

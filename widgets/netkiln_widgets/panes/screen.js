@@ -79,10 +79,17 @@ function copy(event) {
 
 const HELP_MS = 6000;
 
+// The setting around an element, with its sentence from lazy_widgets.py as its tooltip.
+function explained({ target }) {
+  const field = target.closest?.(".nk-workbench [class*=nk-says-]");
+  if (field) field.title = decodeURIComponent([...field.classList].find((x) => x.startsWith("nk-says-")).slice(8));
+  return field;
+}
+
 // A tooltip needs a pointer that rests. So the sentence of a setting also shows when it gets the focus, until it is used.
-function explain({ target }) {
-  const field = target.closest?.(".nk-workbench :is(.nk-field, .nk-flag)");
-  const words = field?.title || field?.querySelector("[title]")?.title;
+function explain(event) {
+  const field = explained(event);
+  const words = field?.title;
   if (!words) return;
   const help = Object.assign(document.createElement("div"), { className: "nk-help", role: "tooltip", popover: "manual" });
   help.textContent = words.split("\n")[0];
@@ -143,6 +150,7 @@ function render({ model, el }) {
   document.body.addEventListener("click", clickOnce, { capture: true });
   document.body.addEventListener("click", copy);
   document.body.addEventListener("focusin", explain);
+  document.body.addEventListener("pointerover", explained);
   document.body.addEventListener("click", holdFocus);
   document.body.addEventListener("pointerdown", dragSplitter);
   document.body.addEventListener("keydown", keySplitter);
