@@ -5,7 +5,8 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 # The tests that compile and run C.
-cases="cpu or same_bits or place_in_the_batch"
+cases=(-m "not slow" tests/engine/test_{cases,fast_convolutions,attention_kernel}.py)
+chosen="cpu or same_bits or place_in_the_batch or gradients_agree or kernel_agrees"
 
 install() {
     local apt=(flock "${TMPDIR:-/tmp}/netkiln-apt.lock" env DEBIAN_FRONTEND=noninteractive apt-get -qq)
