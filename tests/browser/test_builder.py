@@ -27,6 +27,7 @@ def test_a_residual_convolutional_network_is_built_trained_saved_and_loaded(lab)
     lab.field("Confusion matrix").check()
     lab.button("Train").click()
     expect(lab.status).to_contain_text("Finished after 12 epochs")
+    expect(lab.screen.locator("figcaption")).to_contain_text(["test rows, by class"])  # not those beside the loss
     counts = lab.plotted("confusion_matrix", "count")
     lab.type("Model file", "residual.h5")
     expect(lab.screen).to_contain_text("Saved.")
