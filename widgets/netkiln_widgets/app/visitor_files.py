@@ -71,7 +71,7 @@ class VisitorFiles(Files):
         return _VisitorUpload(on_path, self.experiment.attempt, words)
 
     def opener(self, label: str, on_path: Callable[[Path], Any], takes: str) -> Opener:
-        return _VisitorUpload(on_path, self.experiment.attempt, f"{label}: drop {takes} here")
+        return _VisitorUpload(on_path, self.experiment.attempt, f"Drop {takes} here")
 
     def csv_writer(self, tooltip: str, write: Callable[[Path], Written]) -> Giver:
         return _VisitorWriter(write, self.experiment)

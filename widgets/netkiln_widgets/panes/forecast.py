@@ -48,7 +48,7 @@ class ForecastPane(Pane):
         )
         tooltip = "The range that should hold this share of the values to come"
         self.interval = lazy_widgets.Dropdown(description="Interval", options=_INTERVALS, tooltip=tooltip)
-        self.rows = files.opener("Other rows", functools.partial(self._open, "rows"), "a file with a later end")
+        self.rows = files.opener("Other rows", functools.partial(self._open, "rows"), "the series so far")
         self.plans = files.opener("Plans", functools.partial(self._open, "plans"), "a file of the inputs to come")
         self.back = button("Close files", "Forecast from the data on the screen again", self.handler(self._close_files))
         self.writer = files.csv_writer("Write the forecast of every series to this file", self._write)

@@ -161,4 +161,6 @@ def _spelled(each: Any, cell: pd.Series) -> str:
         return _moment(numbers_in(cell)[0]).removesuffix(" 00:00:00")
     if each.kind == "category":
         return str(next((label for label in each.categories if label == value), value))
-    return f"{value:.10g}" if each.kind == "number" else str(value)
+    if each.kind == "number":  # a duration's is its seconds
+        return f"{(number := numbers_in(cell)[0]):.{15 if number.is_integer() else 7}g}"
+    return str(value)

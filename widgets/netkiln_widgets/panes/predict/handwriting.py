@@ -83,11 +83,11 @@ def best_hand(intake: PixelIntake, classes: Sequence[Any], chances: Callable[[An
     specimens, labels = _specimens(), [*map(str, classes)]
     known = [(i, labels.index(str(i % 10))) for i in range(len(specimens)) if str(i % 10) in labels]
 
+    def read(hand: Hand) -> NDArray[Any]:
+        return chances(intake.rows(np.array([written(x, hand, intake.shape) for x in specimens]), hand.levels))
+
     def best(hands: list[Hand]) -> Hand:
-        rows = [
-            intake.rows(np.array([written(x, hand, intake.shape) for x in specimens]), hand.levels) for hand in hands
-        ]
-        found = chances(np.concatenate(rows)).reshape(len(hands), len(specimens), -1)
+        found = np.array([*map(read, hands)])
         right = np.mean([found[:, i, j] for i, j in known] or np.zeros((1, len(hands))), axis=0)
         if right.max() > 0.45 and len(known) > 4:
             # Values that are too large make any model sure of itself, so the likeliest levels stand unless they fail.
