@@ -93,6 +93,7 @@ def _config(dark: bool) -> Config:
             "@jupyter-widgets/jupyterlab-manager",
         ],
     )
+    config.VoilaExecutor.startup_timeout = 300  # a first start may be slow, as under a virus scanner
     # A page that is closed ends its kernel. This is for one that could not say so.
     config.MappingKernelManager.update(cull_idle_timeout=_IDLE_SECONDS, cull_interval=60, cull_connected=False)
     return config
