@@ -135,7 +135,9 @@ def test_a_graph_gets_a_field_for_each_number_and_an_answer_for_each_output(open
     assert answers(form.answer) == [f"{found['cost'].item():.4g}", str(found["kind"].argmax())]
 
 
-@pytest.mark.parametrize("form", ["sample", "dark ink", "columns"])
+@pytest.mark.parametrize(
+    "form", ["sample", *(pytest.param(x, marks=pytest.mark.slow) for x in ("dark ink", "columns"))]
+)
 def test_drawn_digits_are_read_wherever_they_are_on_the_pad(opened, form):
     data = nk.data.sample("digits")
     x, y = np.asarray(data.train.x), data.train.y

@@ -21,7 +21,7 @@ from netkiln_widgets.controls import lazy_widgets
 from netkiln_widgets.controls.elements import on_change, set_visible, styled
 from netkiln_widgets.panes.predict.dropped import DroppedMode
 from netkiln_widgets.panes.predict.mode import inputs_of
-from netkiln_widgets.panes.predict.pixels import PixelIntake, picture_shape
+from netkiln_widgets.panes.predict.pixels import PixelIntake, picture_shape, within_range
 from netkiln_widgets.panes.predict.verdicts import Panels, copies, verdicts
 
 SIDE = 128
@@ -84,7 +84,9 @@ class PicturesMode(DroppedMode):
         given, model = self.given(rows, *settings), self.model
         originals = [figure_of(*each) for each in self.originals(rows, SIDE)]
         if shape := _drawn_shape(model):
-            made = (copies(model, given) if model.preprocessing else model.predict(given)).reshape(-1, *shape)
+            made = within_range(model, copies(model, given) if model.preprocessing else model.predict(given)).reshape(
+                -1, *shape
+            )
             beside = [[figure_of("What the model makes", each, like=made)] for each in made]
             answers = verdicts(model, given) if model.preprocessing else [[]] * len(made)
         else:

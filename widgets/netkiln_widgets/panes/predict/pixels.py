@@ -31,6 +31,11 @@ def picture_shape(shape: Sequence[Any]) -> tuple[int, ...] | None:
     return (side, side, 1) if side >= 8 and tuple(shape) in ((side, side), (side * side,)) else None
 
 
+def within_range(model: nk.Model, made: NDArray[Any]) -> NDArray[Any]:
+    """Pixels from image files run from 0 to 1, which a last layer may overshoot."""
+    return made.clip(0, 1) if isinstance(inputs_of(model), ImagePreprocessing) else made
+
+
 class PixelIntake(NamedTuple):
     shape: tuple[int, ...]  # of a picture
     row_shape: tuple[Any, ...]

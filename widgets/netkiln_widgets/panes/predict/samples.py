@@ -16,7 +16,7 @@ from netkiln_widgets.controls.elements import Words, button, column, counted, on
 from netkiln_widgets.controls.value_fields import ValueFields, slider
 from netkiln_widgets.panes.predict.mode import LiveSheet, PredictMode
 from netkiln_widgets.panes.predict.pictures import figure_of
-from netkiln_widgets.panes.predict.pixels import picture_shape
+from netkiln_widgets.panes.predict.pixels import picture_shape, within_range
 
 MOST_SLIDERS = 128
 _PICTURES, _POINTS, _ROWS, _COLUMNS = 40, 1000, 12, 12
@@ -66,7 +66,7 @@ class SamplesMode(PredictMode):
 
     def _many(self, seed: int, typed: tuple[str, ...]) -> list[Block]:
         if self._picture:
-            made = self.model.sample(_PICTURES, seed=seed).reshape(-1, *self._picture)
+            made = within_range(self.model, self.model.sample(_PICTURES, seed=seed)).reshape(-1, *self._picture)
             return [Figures([figure_of("", each, 72, made) for each in made])]
         if not self._is_points:
             return self._listed(self.model.sample(_ROWS, seed=seed))
@@ -76,7 +76,7 @@ class SamplesMode(PredictMode):
         return [Figure(f"{_POINTS:,} samples", chart.dots(own_x, own_y, ORANGE, size=12, opacity=1).address)]
 
     def _one(self, typed: tuple[str, ...]) -> list[Block]:
-        made = self._steered(typed)
+        made = within_range(self.model, self._steered(typed))
         shown = [figure_of("", made.reshape(self._picture), 160)] if self._picture else self._listed(made)
         return [Section("A code of your own", shown)]
 
