@@ -69,7 +69,7 @@ def test_each_kind_of_model_is_tried_in_its_own_way(lab, tmp_path, monkeypatch):
     lab.button("Generate", pane).click()
     expect(pane.locator(".nk-passage")).to_have_text(writer.generate("abc a", length=300, temperature=0))
 
-    coding = nk.Flatten(), nk.LatentSampling(2), nk.Dense(64, activation="sigmoid")
+    coding = nk.Flatten(), nk.LatentSampling(2), nk.Dense(64)
     predict_with(lab, trained(nk.data.autoencoding(nk.data.sample("digits")), *coding), "vae.h5")
     lab.button("Samples", pane).click()
     expect(pane.locator(".nk-answering img")).to_have_count(40)
