@@ -60,7 +60,7 @@ class PadMode(PredictMode):
         self.pad, self.answer = Pad(), LiveSheet(self)
         self.clear = button("Clear", "Wipe the pad", self.handler(setattr, self.pad, "value", []))
         tooltip = "Whether the pictures that the model has learned from are light on dark, or dark on light"
-        self.ink = lazy_widgets.Dropdown(description="Ink", options=_INKS, tooltip=tooltip)
+        self.ink = lazy_widgets.Dropdown(description="Ink", options=[*_INKS.items()], tooltip=tooltip)
         on_change(self.pad, self.redraw)
         on_change(self.ink, self.redraw)
         drawing = column([self.pad, row([self.clear, styled(self.ink, "field", "inline")], "form")], "drawing")
