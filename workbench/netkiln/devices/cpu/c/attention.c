@@ -141,7 +141,7 @@ void attention_gradient(const nk_products *products, const nk_attending *a, long
     real *room = work, shares[QUERIES];
     real *const k_turned = taken(&room, a->keys, size), *const keys = taken(&room, a->keys, size);
     real *const v_turned = taken(&room, a->keys, v_size), *const right = taken(&room, QUERIES, nk_max(size, v_size));
-    real *const weights = taken(&room, a->keys, QUERIES), *const slopes = room;
+    real *const weights = taken(&room, nk_pieces(a->keys, SUMS) * SUMS, QUERIES), *const slopes = room;
     for (long key = 0; to_k && key < rows * a->keys; key++) {
         memset((real *)to_k + key * step, 0, wide * sizeof(real));
         memset((real *)to_v + key * step, 0, v_wide * sizeof(real));
