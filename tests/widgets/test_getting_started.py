@@ -13,7 +13,7 @@ from netkiln.training import OPTIMIZERS
 from netkiln.training.schedules import SCHEDULES
 from widgets.data_driver import open_path, view
 from widgets.plot_driver import sent
-from widgets.screen_driver import field, text, wait_until
+from widgets.screen_driver import field, text, train, wait_until
 
 ipw = pytest.importorskip("ipywidgets")
 
@@ -128,3 +128,12 @@ def test_a_stream_of_dated_rows_has_each_forecast_docked_beside_what_came(dock):
     made = pd.concat([stream.observe(rows[:30]), stream.observe(rows)])
     assert plotted(dock, len(made) - 2, "prediction") == pytest.approx(made["v+2"][:-2].to_numpy())
     assert plotted(dock, len(made) - 2, "target") == pytest.approx(rows["v"][-(len(made) - 2) :].to_numpy())
+
+
+@pytest.mark.slow
+def test_the_curves_of_a_u_net_go_on_in_a_second_run(plain):
+    bench, screen = plain()
+    view(screen, "Examples").buttons["U-Net"].click()
+    train(screen, 1)
+    train(screen, 1)
+    assert np.isfinite(bench.model.history["f1"]).tolist() == [True, True]

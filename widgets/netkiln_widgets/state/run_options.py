@@ -124,7 +124,9 @@ class RunOptions(Declared):
             main, *others = metrics_for(data)
             curves = [name for name in others if name in (*self.metrics, self.watch) and name != CONFUSION]
             loss = loss or (model.loss and _usual_loss(model, data.preprocessing))
-            metrics = [main, *curves] if curves or any(name in model.history for name in others) else None
+            usual = ["f1"] * data.preprocessing.predicts_masks  # which `fit` measures unasked
+            differs = curves or any(name in model.history for name in others if name not in usual)
+            metrics = list(dict.fromkeys([main, *usual, *curves])) if differs else None
         return {
             "epochs": self.epochs,
             "batch_size": self.batch_size,

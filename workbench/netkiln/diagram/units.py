@@ -18,7 +18,7 @@ from netkiln.layers.normalization import BatchNorm
 from netkiln.training.watching.readings import Readings
 
 MOST_UNITS, MOST_LINES, MOST_COLUMNS = 32, 1500, 9
-_PAD, _LEAST_PITCH, _LEAST_COLUMN = 8, 8, 60
+_PAD, _LEAST_PITCH, _LOW_PITCH, _LEAST_COLUMN = 8, 8, 5, 60
 
 
 class UnitView(View):
@@ -48,7 +48,8 @@ class UnitView(View):
         is_below = not staging.is_low and staging.has_plane and staging.height > 0.9 * staging.width
         after = 8 if staging.has_plane else after
         least_width = before + after + _LEAST_COLUMN * len(counts) + 150 * (staging.has_plane and not is_below)
-        least_height = max(top + foot + _LEAST_PITCH * max(counts), 150) + 180 * is_below
+        pitch = _LOW_PITCH if staging.is_low else _LEAST_PITCH
+        least_height = max(top + foot + pitch * max(counts), 150) + 180 * is_below
         scale = min(staging.width / least_width, max(staging.height / least_height, 0.75), max(staging.height / 420, 1))
         width, height = staging.width / scale, max(staging.height / scale, least_height)
         self.size, self._map = (width, height, scale), (0.0, 0.0, 0.0)

@@ -97,7 +97,7 @@ def _figure(names: tuple[str, ...]) -> Any:
     labels = {i: PlainText(text=_shortened(names[i])) for i in ticks}
     for axis in figure.axis:
         axis.update(ticker=ticks, major_label_overrides=labels, major_tick_line_alpha=0)
-    if sum(len(names[i]) for i in ticks) > 36:
+    if len(ticks) * max(len(names[i]) for i in ticks) > 24:  # side by side they would overlap in a narrow pane
         figure.xaxis.major_label_orientation = 0.6
     figure.grid.visible = False
     return figure

@@ -6,17 +6,19 @@ from collections.abc import Sequence
 
 from netkiln.devices.expressions import block
 
+_MANY_JOBS = 150  # fewer compile quickly, and short ones run faster with their numbers known
 _VARIABLE = re.compile(r"(\bloop\d+\b|(?<![\w.])(?<!\de-)\d+(?![\w.]))")  # a whole number, or the name of a loop
 
 
 def job_table(jobs: Sequence[str], are_long: bool) -> list[str]:
     """The functions, and `jobs`: for each job its function, with the numbers that set it apart."""
-    alike: defaultdict[tuple[str, ...], dict[int, list[str]]] = defaultdict(dict)
+    alike: defaultdict[tuple[tuple[str, ...], int], dict[int, list[str]]] = defaultdict(dict)
+    stay_apart = not are_long and len(jobs) < _MANY_JOBS
     for number, body in enumerate(jobs):
         pieces = _VARIABLE.split(body)
-        alike[tuple(pieces[::2])][number] = pieces[1::2]
+        alike[tuple(pieces[::2]), number * stay_apart][number] = pieces[1::2]
     source, calls = list[str](), {}
-    for kind, (texts, members) in enumerate(alike.items()):
+    for kind, ((texts, _), members) in enumerate(alike.items()):
         columns: dict[tuple[str, ...], int] = {}
         parts = [texts[0]]
         for values, text in zip(zip(*members.values(), strict=True), texts[1:], strict=True):
