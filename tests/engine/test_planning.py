@@ -93,6 +93,19 @@ def test_a_step_with_any_update_that_is_not_finite_changes_nothing(device):
     assert arrays["seen"].read().tolist() == [0, 30, 30, 140]
 
 
+def test_a_step_sees_what_an_earlier_one_of_its_run_wrote(device):
+    """The first entry of the log has a fixed place, as a weight has, and yet it changes."""
+    x, on = stored("x", (R,), "float32", CURSOR), choose(device)
+    scaled = x * ops.square(stored("log", (), "float32") + 1)
+    program = Program(
+        [(stored("y", (R,), "float32", CURSOR), scaled), (stored("log", (), "float32", (TURN + 2) % 4), x.sum())]
+    )
+    arrays = {"x": on.upload(np.ones(4, "float32")), "y": on.empty(4, "float32"), "log": on.empty(4, "float32")}
+    arrays["log"].write(np.zeros(4, "float32"))
+    on.compile(program).run(arrays, range(4))
+    assert arrays["y"].read()[[0, 1, 3]].tolist() == [1, 1, 4]
+
+
 @pytest.mark.parametrize(
     ("step", "words"),
     [

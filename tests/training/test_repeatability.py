@@ -59,7 +59,7 @@ def test_arrays_on_disk_stream_in_chunks_with_the_same_bits(device, kind, tmp_pa
     expected = in_memory.predict(X, batch_size=4)
 
     read, check = [], Inputs.checked
-    monkeypatch.setattr(Inputs, "checked", lambda x, network, rows: read.append(len(x)) or check(x, network, rows))
+    monkeypatch.setattr(Inputs, "checked", lambda x, *rest, **more: read.append(len(x)) or check(x, *rest, **more))
     for module in (feed, outputs):
         monkeypatch.setattr(module, "CHUNK_BYTES", 256)
     np.save(tmp_path / "x.npy", X)

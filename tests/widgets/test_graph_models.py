@@ -107,7 +107,7 @@ def test_a_graph_is_reset_kept_restored_saved_exported_and_predicts(plain):
     assert "loss weights (2.0 for sold)" in text(screen.settings.in_code)
     screen.controls.reset.click()
     np.testing.assert_equal(bench.model.get_weights(), shop().get_weights())
-    screen.page._handle_custom_msg({"freeze": 0}, [])
+    screen.stack.cards[0].freeze.click()
     step(screen, 2)
     stop(screen)
     np.testing.assert_equal(bench.model.get_weights()[0], shop().get_weights()[0])

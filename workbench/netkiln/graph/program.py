@@ -11,8 +11,9 @@ from netkiln.graph.tensor import Tensor
 class Program:
     """Pairs of a `stored` tensor and the value to write there.
 
-    Outputs go to arrays that the program does not read. Updates replace state that it does read, such as weights:
-    all of them take effect together at the end of a step, or none does if any number in them is not finite.
+    Outputs go to places that the same step does not use, though a later one may, as with RTRL's log. Updates replace
+    state that it does read, such as weights: all of them take effect together at the end of a step, or none does if
+    any number in them is not finite.
     """
 
     outputs: Sequence[tuple[Tensor, Tensor]]

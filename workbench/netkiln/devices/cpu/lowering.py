@@ -39,9 +39,11 @@ def lowered(program: Program, library: Library) -> Program:
 def steady_nodes(program: Program) -> set[Tensor]:
     """Those that are the same at every step, such as a prediction's weights and all that is made of them alone."""
     updated, steady = {place for place, _ in program.updates}, set[Tensor]()
+    outputs = {place.setting.array for place, _ in program.outputs}
     for node in in_order(program.values):
+        changes = node in updated or (node.op == "stored" and node.setting.array in outputs)
         start = node.setting.offset if node.op == "stored" else node.setting if node.op == "arange" else 0
-        if steady.issuperset(node.inputs) and node not in updated and not symbols(*node.shape, start):
+        if steady.issuperset(node.inputs) and not changes and not symbols(*node.shape, start):
             steady.add(node)
     return steady
 

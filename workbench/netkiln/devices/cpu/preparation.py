@@ -3,7 +3,7 @@
 They run again only when an array that they read has been written to.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from netkiln.graph.kernels import Kernel, Work
 from netkiln.graph.sizes import symbols
@@ -12,8 +12,9 @@ from netkiln.graph.sizes import symbols
 def set_apart(works: Sequence[Work]) -> tuple[list[Work], list[Work]]:
     """Those kernels, and the rest. The buffers that go from the one to the other are marked as kept."""
     steady: dict[Work, None] = {}
+    outputs = {each.buffer.name for work in works for each in work.writes if each.buffer.kind == "bound"}
     for work in works if any(each.by_rows for each in works) else ():
-        if isinstance(work, Kernel) and all(each in steady for each in work.after) and _is_steady(work):
+        if isinstance(work, Kernel) and all(each in steady for each in work.after) and _is_steady(work, outputs):
             steady[work] = None
     rest = [work for work in works if work not in steady]
     made = {access.buffer for work in steady for access in work.writes}
@@ -24,7 +25,8 @@ def set_apart(works: Sequence[Work]) -> tuple[list[Work], list[Work]]:
     return list(steady), rest
 
 
-def _is_steady(kernel: Kernel) -> bool:
-    if any(a.buffer.kind != "scratch" for a in kernel.writes) or any(a.buffer.kind == "current" for a in kernel.reads):
+def _is_steady(kernel: Kernel, outputs: Container[str]) -> bool:
+    changing = (each.buffer.kind == "current" or each.buffer.name in outputs for each in kernel.reads)
+    if any(changing) or any(each.buffer.kind != "scratch" for each in kernel.writes):
         return False
     return not any(symbols(a.offset, *a.shape, *a.strides, *a.buffer.shape) for a in (*kernel.reads, *kernel.writes))
