@@ -91,6 +91,7 @@ function explain(event) {
   const field = explained(event);
   const words = field?.title;
   if (!words) return;
+  for (const shown of document.querySelectorAll(".nk-help")) shown.remove(); // each workbench of the page hears the event
   const help = Object.assign(document.createElement("div"), { className: "nk-help", role: "tooltip", popover: "manual" });
   help.textContent = words.split("\n")[0];
   field.closest(".nk-workbench").appendChild(help).showPopover();
