@@ -91,7 +91,6 @@ function explain(event) {
   const field = explained(event);
   const words = field?.title;
   if (!words) return;
-  for (const shown of document.querySelectorAll(".nk-help")) shown.remove(); // each workbench of the page hears the event
   const help = Object.assign(document.createElement("div"), { className: "nk-help", role: "tooltip", popover: "manual" });
   help.textContent = words.split("\n")[0];
   field.closest(".nk-workbench").appendChild(help).showPopover();
@@ -146,16 +145,18 @@ function drag(start, send) {
 }
 
 function render({ model, el }) {
-  // These are added once, however many views there are.
-  document.body.addEventListener("animationstart", reveal);
-  document.body.addEventListener("click", clickOnce, { capture: true });
-  document.body.addEventListener("click", copy);
-  document.body.addEventListener("focusin", explain);
-  document.body.addEventListener("pointerover", explained);
-  document.body.addEventListener("click", holdFocus);
-  document.body.addEventListener("pointerdown", dragSplitter);
-  document.body.addEventListener("keydown", keySplitter);
-  document.body.addEventListener("dblclick", resetSplitter);
+  // The page has these once. Each workbench loads this file anew, so it takes over from the one before.
+  globalThis.netkilnListeners?.abort();
+  const { signal } = (globalThis.netkilnListeners = new AbortController());
+  document.body.addEventListener("animationstart", reveal, { signal });
+  document.body.addEventListener("click", clickOnce, { capture: true, signal });
+  document.body.addEventListener("click", copy, { signal });
+  document.body.addEventListener("focusin", explain, { signal });
+  document.body.addEventListener("pointerover", explained, { signal });
+  document.body.addEventListener("click", holdFocus, { signal });
+  document.body.addEventListener("pointerdown", dragSplitter, { signal });
+  document.body.addEventListener("keydown", keySplitter, { signal });
+  document.body.addEventListener("dblclick", resetSplitter, { signal });
   // And these for each view, so that closing one leaves the others theirs.
   const closed = new AbortController();
   const onPointer = (event) => {
