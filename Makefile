@@ -12,7 +12,7 @@ COMPILER := $(BIN)/python -c "import netkiln; netkiln.Sequential([], device='cpu
 # Even an editable install copies the extension's bundle, so a new bundle is installed again.
 INSTALLED := pyproject.toml widgets/netkiln_widgets/lab/labextensions/netkiln/package.json
 
-.PHONY: lab test test-slow test-browser check fuzz benchmark extension
+.PHONY: lab test test-slow test-browser check api fuzz benchmark extension
 
 lab: $(VENV)/has-lab
 	$(BIN)/netkiln lab $(ARGS)
@@ -32,6 +32,10 @@ check: $(VENV)/has-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+# Adds new public names to tests/public_api.txt.
+api: $(VENV)/has-test
+	PYTHONPATH=docs/site $(BIN)/python tests/test_public_api.py
 
 # ARGS is the first seed and the number of programs.
 fuzz: $(VENV)/has-test

@@ -1,4 +1,4 @@
-"""The figures of docs/attention.md: batched products, a transformer on text, and RTRL beside truncated BPTT.
+"""The figures of docs/guide/attention.md: batched products, a transformer on text, and RTRL beside truncated BPTT.
 
 The text is the start of Python's own help pages, which come with every Python. Times are processor time on one thread.
 """

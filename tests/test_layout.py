@@ -11,7 +11,7 @@ ENGINE = ROOT / "workbench" / "netkiln"
 # Each part may import those in its own row and in earlier rows. docs/architecture.md has the same tables.
 ROWS = {
     "netkiln": [
-        "arguments captured_warnings console errors files keras_hints keras_names options registry version",
+        "arguments captured_warnings console docstrings errors files keras_hints keras_names options registry version",
         "drawing graph",
         "devices",
         "layers",

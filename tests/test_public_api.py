@@ -1,4 +1,4 @@
-"""All that docs/api.md promises stays as public_api.txt lists it. After adding to it, run this file."""
+"""All that docs/api.md promises stays as public_api.txt lists it. `make api` rewrites it."""
 
 import dataclasses
 import inspect
@@ -8,26 +8,12 @@ from pathlib import Path
 import pytest
 
 import netkiln as nk
-from netkiln.data.dataset import Part, Preprocessing
 from netkiln.data.reading.options import Reading
-from netkiln.devices import KINDS, DeviceInfo
-from netkiln.layers import ACTIVATIONS, Context
-from netkiln.layers.initializers import INITIALIZERS
-from netkiln.model.streams import Stream
-from netkiln.network.inheritance import Inherited
-from netkiln.pretrained.base import Base
-from netkiln.recipes.recipe import Recipe
-from netkiln.training import LOSSES, METRICS
-from netkiln.training.background import Run
-from netkiln.training.callbacks import Progress
-from netkiln.training.online.learner import Cost
+from public_names import MEMBERS, MODULES, NAMED, class_of
 
 DOCS = Path(__file__).parents[1] / "docs"
 LISTING = Path(__file__).with_name("public_api.txt")
-ROWS = re.findall(r"(?m)^\| `(\w+)` \|.*\| `(.*)` \|$", (DOCS / "api.md").read_text("utf-8"))
-MEMBERS = {kind: names.split() for kind, names in ROWS}
-MEMBERS["Sequential"] = MEMBERS["Model"]
-NAMED = {"activation": ACTIVATIONS, "initializer": INITIALIZERS, "loss": LOSSES, "metric": METRICS, "device": KINDS}
+KINDS = MEMBERS | {"Sequential": MEMBERS["Model"]}
 
 
 @pytest.fixture(autouse=True)
@@ -58,21 +44,11 @@ def member(cls, name):
 
 
 def signatures():
-    from netkiln.diagram.front import Diagram
-    from netkiln.evaluation.backtest import Backtest
-    from netkiln.evaluation.report import ModelReport
-    from netkiln.experiments.cross_validation import CrossValidation
-    from netkiln.experiments.sweep import Sweep
-    from netkiln.explanations.results import Explanation, Reasons
-
-    classes = [Context, Cost, DeviceInfo, Inherited, nk.data.Dataset, Part, Preprocessing, Progress, Run, Stream, Sweep]
-    classes += [Backtest, CrossValidation, Diagram, Explanation, ModelReport, Reasons, Recipe]
-    unexported = {each.__name__: each for each in [*classes, Base]}
-    for module in (nk, nk.data, nk.data.tasks, nk.ops):
+    for module in MODULES:
         yield from (f"{module.__name__}.{name}{exported(getattr(module, name))}" for name in module.__all__)
     yield from (f"reading option {each.name}={each.default!r}" for each in dataclasses.fields(Reading))
-    for kind, names in MEMBERS.items():
-        yield from (f"{kind}.{name}{member(unexported.get(kind) or getattr(nk, kind), name)}" for name in names)
+    for kind, names in KINDS.items():
+        yield from (f"{kind}.{name}{member(class_of(kind), name)}" for name in names)
 
 
 def surface():
@@ -88,7 +64,7 @@ def test_nothing_that_was_promised_has_changed_or_gone():
 
 
 def test_every_public_signature_is_listed():
-    assert sorted(set(signatures()) - listed()) == [], f"Run {__file__} to add these to the listing."
+    assert sorted(set(signatures()) - listed()) == [], "`make api` adds these to the listing."
 
 
 @pytest.mark.parametrize(
@@ -96,12 +72,12 @@ def test_every_public_signature_is_listed():
     {"model": "Sequential", "stream": "Stream", "run": "Run", "bench": "Workbench", "context": "Context"}.items(),
 )
 def test_the_manual_uses_only_public_members(variable, kind):
-    text = "".join(page.read_text("utf-8") for page in DOCS.glob("*.md"))
+    text = "".join(page.read_text("utf-8") for page in DOCS.rglob("*.md"))
     text = re.sub(r"`model\.(py|safetensors)`", "", text)  # the names of files
     of_keras = {"compile", "load_weights", "trainable", "learning_rate"}
     used = set(re.findall(rf"(?<![\w./\"]){variable}\.([a-z_]+)\b", text)) - of_keras
     assert used
-    assert used <= set(MEMBERS[kind])
+    assert used <= set(KINDS[kind])
 
 
 if __name__ == "__main__":

@@ -1,9 +1,7 @@
 """The layers that resize and augment images, against Keras."""
 
 import functools
-import inspect
 import itertools
-import textwrap
 
 import numpy as np
 import pytest
@@ -14,7 +12,7 @@ from layers.random_models import assert_close, normal, quick_keras, random_model
 from netkiln.graph.differentiate import gradients
 from netkiln.graph.primitives import constant, stored
 from netkiln.graph.sizes import ROWS
-from netkiln.layers import LAYERS, Context
+from netkiln.layers import Context
 from netkiln.layers.resampling import FILTERS
 
 pytestmark = pytest.mark.slow
@@ -188,12 +186,3 @@ def test_flips_teach_what_the_training_images_do_not_show():
 def test_what_does_not_fit_is_refused(make, shape, message):
     with pytest.raises(nk.NetkilnError, match=message):
         random_model([make()], shape)
-
-
-@pytest.mark.parametrize("name", [name for name in LAYERS if LAYERS[name].family in ("Image size", "Augmentation")])
-def test_the_docstring_has_every_option_and_an_example_that_runs(name):
-    text, names = inspect.getdoc(LAYERS[name]), {"nk": nk}
-    exec(textwrap.dedent(text.partition("Example:")[2]), names)
-    layer = names["model"].layers[0]
-    assert type(layer) is LAYERS[name]
-    assert {each for each in layer.options() if f"    {each}: " not in text} == {"name", "trainable", "enabled"}

@@ -8,7 +8,9 @@ import pytest
 
 from browser.lab_driver import NOTEBOOK, Page, expect, wait_until
 
-MANUAL = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/graphs.md").read_text("utf-8"), re.S)
+MANUAL = re.findall(
+    r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/guide/graphs.md").read_text("utf-8"), re.S
+)
 ODD = "<img src=x onerror=alert(1)>$$a^2$$"
 ODD_NAMES = f"""odd = {ODD!r}
 x = nk.Input((3,), name=odd + "in")

@@ -46,7 +46,7 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_photos(tmp_path / "flowers")
     Image.fromarray(photo()).save("new-photo.jpg")
-    page, names = (Path(__file__).parents[2] / "docs/pretrained.md").read_text("utf-8"), {}
+    page, names = (Path(__file__).parents[2] / "docs/guide/pretrained.md").read_text("utf-8"), {}
     for example in re.findall(r"(?ms)^```py\n(.*?)^```", page):
         exec(example, names)
     assert names["model"].evaluate(names["data"])["accuracy"] == 1

@@ -1,4 +1,4 @@
-"""Classes that declare their options once, as fields. Checks, forms, reprs and saved descriptions all follow."""
+"""Classes that declare their options once, as fields. Checks, forms, help and saved descriptions all follow."""
 
 import dataclasses
 import functools
@@ -12,12 +12,14 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self, TypeVar, dataclass_transform
 
 from netkiln.arguments import advising, plain
+from netkiln.docstrings import OptionsDoc, with_options
 from netkiln.errors import OptionError, unknown
 from netkiln.keras_hints import check_assignment
 from netkiln.registry import Registry as Registry
 from netkiln.registry import exact, is_built_in, saved_name
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 REQUIRED: Any = dataclasses.MISSING
 Kind = Literal["flag", "integer", "number", "text", "choice", "custom", "stack", "stacks"]
 _KINDS: dict[Any, Kind] = {bool: "flag", int: "integer", float: "number", str: "text"}
@@ -150,6 +152,16 @@ def _option(cls: type, field: dataclasses.Field[Any], hint: Any) -> Option:
     return Option(field.name, details.pop("kind", kind), field.default, **details)
 
 
+def documenting(cls: type) -> Callable[[F], F]:
+    """For a function that takes the options of `cls` as keywords: its docstring lists them."""
+
+    def documented(function: F) -> F:
+        function.__doc__ = with_options(function.__doc__, options_of(cls))
+        return function
+
+    return documented
+
+
 @dataclass_transform(eq_default=False)
 class Declared:
     """The base of layers, optimizers and the like. Annotated fields are options, checked whenever they are set."""
@@ -160,7 +172,9 @@ class Declared:
                 f"{cls.__name__} cannot have an __init__, because it is copied and saved by its options. "
                 "Declare them as fields, such as `units: int = 32`."
             )
+        docstring = cls.__doc__  # before dataclass makes one up
         dataclasses.dataclass(cls, repr=False, eq=False)
+        cls.__doc__ = typing.cast(str, OptionsDoc(docstring, options_of))
         cls.__init__ = _with_clear_errors(cls.__init__)  # type: ignore[method-assign]
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -176,7 +190,18 @@ class Declared:
 
     @advising
     def replace(self, **changes: Any) -> Self:
-        """A fresh object with the same options but for `changes`."""
+        """Makes a copy with some options changed.
+
+        Args:
+            **changes: The new value of each option that is to differ.
+
+        Returns:
+            A new object of the same class. This one stays as it is.
+
+        Example:
+            >>> nk.Adam(0.01).replace(clipnorm=1)
+            Adam(learning_rate=0.01, clipnorm=1.0)
+        """
         return type(self)(**{**self.options(), **changes})
 
     def to_config(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The stated limits on data. docs/data.md lists them."""
+"""The stated limits on data. docs/guide/data.md lists them."""
 
 from netkiln.devices.host import memory
 from netkiln.errors import TooLargeError

@@ -1,4 +1,4 @@
-"""Generated tasks for recurrent networks, as plain arrays. docs/series.md gives their sources and reference scores.
+"""Generated tasks for recurrent networks, as plain arrays. docs/guide/series.md gives their sources.
 
 A stream is (steps, features), and a set of sequences is (rows, steps, features). The same seed gives the same data.
 """

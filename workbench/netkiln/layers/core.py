@@ -37,7 +37,18 @@ class Affine(Layer):
 class Dense(Affine):
     """Connects every input to every output.
 
-    y = activation(x @ kernel + bias), on the last axis: (..., features) to (..., units).
+    It works on the last axis, so it treats each step of a sequence, or each pixel of an image, alike.
+
+    Equation:
+        y = activation(x @ kernel + bias)
+
+    Shapes:
+        (..., features) to (..., units). The kernel is (features, units) and the bias is (units,).
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(8, activation="relu")], input_shape=(3,))
+        >>> model.output_shape
+        (8,)
     """
 
     family, knows_padding = "Basic", True

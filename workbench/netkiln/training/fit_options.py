@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from netkiln.arguments import advising
 from netkiln.keras_hints import no_option
-from netkiln.options import option, options_of
+from netkiln.options import documenting, option, options_of
 from netkiln.training.optimizers import Optimizer
 from netkiln.training.own_steps import TrainingStep
 
@@ -73,4 +73,4 @@ def showing_fit_options(method: F) -> F:
     ]
     first = method.__code__.co_argcount
     vars(method)["__signature__"] = signature.replace(parameters=[*own[:first], *listed, *own[first:]])
-    return advising(method, options_of=FitOptions)
+    return advising(documenting(FitOptions)(method), options_of=FitOptions)

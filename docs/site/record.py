@@ -1,7 +1,7 @@
 """Remakes the pictures of the screen, by working `netkiln lab` in Chromium. It needs the `test` extra.
 
-python docs/record.py             # docs/workbench.gif and docs/workbench.png
-python docs/record.py gallery     # the picture of each example's result
+python docs/site/record.py             # docs/pictures/workbench.gif and docs/pictures/workbench.png
+python docs/site/record.py gallery     # the picture of each example's result
 """
 
 import io
@@ -12,7 +12,7 @@ from pathlib import Path
 from PIL import Image, ImageOps
 from playwright.sync_api import sync_playwright
 
-DOCS = Path(__file__).parent
+DOCS = Path(__file__).parents[1]
 sys.path.insert(0, str(DOCS.parent / "tests"))
 
 from browser.lab_driver import Page, expect, launch, serve  # noqa: E402
@@ -72,7 +72,7 @@ def record_animation(lab):
         lab.type("Epochs", epochs)
         train(lab, ending=f"Finished after {(done := done + epochs):,} epochs")
         frames.append((picture(lab), 400 if epochs != EPOCHS[-1] else 1500))
-    frames[-1][0].save(DOCS / "workbench.png", optimize=True)
+    frames[-1][0].save(DOCS / "pictures" / "workbench.png", optimize=True)
     go_to(lab, "Examples")
     frames.append((picture(lab), 2000))
     open_example(lab, "U-Net")
@@ -82,7 +82,7 @@ def record_animation(lab):
         train(lab, ending=f"Finished after {done} epochs")
         frames.append((picture(lab), 700 if done < 16 else 2500))
     first, *others = (each.quantize(128, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE) for each, _ in frames)
-    path = DOCS / "workbench.gif"
+    path = DOCS / "pictures" / "workbench.gif"
     first.save(path, save_all=True, append_images=others, duration=[ms for _, ms in frames], loop=0, optimize=True)
     assert path.stat().st_size < MOST_BYTES, f"{path} has grown to {path.stat().st_size:,} bytes."
 
