@@ -12,10 +12,21 @@ COMPILER := $(BIN)/python -c "import netkiln; netkiln.Sequential([], device='cpu
 # Even an editable install copies the extension's bundle, so a new bundle is installed again.
 INSTALLED := pyproject.toml widgets/netkiln_widgets/lab/labextensions/netkiln/package.json
 
-.PHONY: lab test test-slow test-browser check api fuzz benchmark extension
+.PHONY: lab docs pictures notebooks test test-slow test-browser check api fuzz benchmark extension
 
 lab: $(VENV)/has-lab
 	$(BIN)/netkiln lab $(ARGS)
+
+# Builds the manual as a site in build/site.
+docs: $(VENV)/has-docs
+	$(BIN)/python docs/site/build.py
+
+# These two remake the manual's pictures and the notebooks' outputs, in Chromium. ARGS may name the ones to remake.
+pictures: $(VENV)/has-test
+	$(BIN)/python docs/site/pictures.py $(ARGS)
+
+notebooks: $(VENV)/has-test
+	$(BIN)/python docs/site/outputs.py $(ARGS)
 
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup -m "not slow" $(ARGS)

@@ -68,7 +68,7 @@ def test_the_set_up_that_the_manual_shows_opens_with_its_data(tmp_path, monkeypa
 
 def test_no_example_is_in_a_form_that_these_tests_pass_over():
     openings = {each for page in PAGES for each in re.findall(r"(?m)^ *```.*", page.read_text("utf-8"))[::2]}
-    assert openings == {"```python", "```sh", "```json", "```py"}  # the last download, so tests/slow runs them
+    assert openings == {"```python", "```sh", "```json", "```text", "```py"}  # the last need files or a download
 
 
 def test_the_page_of_limits_points_to_all_the_others():

@@ -16,53 +16,35 @@ from netkiln.options import Declared, option, options_of
 pytest.importorskip("pandas")
 pytest.importorskip("anywidget")
 
-from public_names import MEMBERS, NAMED, class_of, things
+from public_names import MEMBERS, NAMED, class_of, docstring, entries, is_called_by_users, sections, things
 
 THINGS = things()
 # These train in earnest, download or start processes, so they run in the second tier and on the usual device.
 HEAVY = re.compile(r"nk\.(auto|pretrained|sweep|cross_validate|Classifier|Regressor|Workbench)\(")
 
 
-def section(text, title):
-    found = re.search(rf"(?ms)^{title}:\n(.*?)(?=^\S|\Z)", text)
-    return found[1] if found else ""
-
-
-def entries(text, title):
-    """The names that a section explains."""
-    return set(re.findall(r"(?m)^    \**(\w+): \S", section(text, title)))
-
-
-def own_doc(thing):
-    return inspect.cleandoc(thing.__doc__ or "")
-
-
-def is_made_by_users(name, thing):
-    return inspect.isfunction(thing) or not (
-        name in MEMBERS or thing in (nk.Tensor, nk.data.Dataset) or issubclass(thing, Exception)
-    )
-
-
 def faults(name, thing):
-    text = own_doc(thing)
+    parts = sections(text := docstring(thing))
     if not re.match(r".{10,}\.(\n\n|$)", text):
         yield "It does not begin with one sentence on a line of its own."
-    if is_made_by_users(name, thing):
+    if is_called_by_users(name, thing):
         signature = inspect.signature(thing)
-        wanted, given = set(signature.parameters) - {"self"}, entries(text, "Args")
+        wanted, given = (
+            set(signature.parameters) - {"self"},
+            {each.lstrip("*") for each in entries(parts.get("Args", ""))},
+        )
         takes_any = any(each.kind == each.VAR_KEYWORD for each in signature.parameters.values())
         yield from (f"Args lacks {each}." for each in sorted(wanted - given))
         yield from (f"Args has {each}, which it does not take." for each in sorted(given - wanted) if not takes_any)
-        if inspect.isfunction(thing) and signature.return_annotation is not None and not section(text, "Returns"):
+        if inspect.isfunction(thing) and signature.return_annotation is not None and "Returns" not in parts:
             yield "It has no Returns."
-    if not re.search(rf"(?m)^ *(>>>|\.\.\.) .*\b{name.rpartition('.')[2]}\b", section(text, "Example")) and not (
-        name in MEMBERS and ">>> " in section(text, "Example")
-    ):
+    used = "" if name in MEMBERS else rf"\b{name.rpartition('.')[2]}\b"  # a class that is given is never named
+    if not re.search(rf"(?m)^(>>>|\.\.\.) .*{used}", parts.get("Example", "")):
         yield "It has no Example that uses it."
     if inspect.isclass(thing) and issubclass(thing, Declared) and "Args:" in (vars(thing)["__doc__"].docstring or ""):
         yield "Its Args are written by hand, but follow from its options."
     if inspect.isclass(thing) and issubclass(thing, nk.Layer) and thing not in (nk.Layer, nk.Cell) and "." in name:
-        yield from (f"It has no {title}." for title in ("Equation", "Shapes") if not section(text, title))
+        yield from (f"It has no {title}." for title in ("Equation", "Shapes") if title not in parts)
 
 
 @pytest.mark.parametrize("name", THINGS)
@@ -73,7 +55,7 @@ def test_a_docstring_gives_the_parameters_the_result_and_an_example(name):
 @pytest.mark.parametrize("kind", MEMBERS)
 def test_a_class_explains_its_attributes(kind):
     cls = class_of(kind)
-    explained = entries(own_doc(cls), "Attributes")
+    explained = set(entries(sections(docstring(cls)).get("Attributes", "")))
     if issubclass(cls, Declared):
         explained |= {each.name for each in options_of(cls)}
     for name in MEMBERS[kind]:
@@ -85,20 +67,20 @@ def test_a_class_explains_its_attributes(kind):
 
 @pytest.mark.parametrize("kind", [each for each in NAMED if each != "device"])
 def test_whatever_an_option_names_says_what_it_is(kind):
-    summaries = {name: own_doc(NAMED[kind][name]).partition("\n")[0] for name in NAMED[kind]}
+    summaries = {name: docstring(NAMED[kind][name]).partition("\n")[0] for name in NAMED[kind]}
     assert [name for name, text in summaries.items() if not re.fullmatch(r"\S+ .+\.", text)] == []
 
 
 def with_examples():
     for thing, name in {thing: name for name, thing in THINGS.items()}.items():  # an inherited method, once
-        if ">>> " in (text := own_doc(thing)):
-            yield pytest.param(name, marks=[pytest.mark.slow] if HEAVY.search(section(text, "Example")) else [])
+        if ">>> " in (text := docstring(thing)):
+            yield pytest.param(name, marks=[pytest.mark.slow] if HEAVY.search(text[text.index(">>> ") :]) else [])
 
 
 @pytest.mark.parametrize("name", list(with_examples()))
 @pytest.mark.filterwarnings("ignore::netkiln.NetkilnWarning")
 def test_an_example_gives_what_it_shows(name, request, tmp_path, monkeypatch):
-    text = own_doc(THINGS[name])
+    text = docstring(THINGS[name])
     monkeypatch.chdir(tmp_path)
     if not request.node.get_closest_marker("slow"):  # compiling them all would take minutes
         monkeypatch.setattr(sys.modules["netkiln.devices"], "_PREFERRED", ("numpy",))

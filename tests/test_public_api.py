@@ -9,7 +9,7 @@ import pytest
 
 import netkiln as nk
 from netkiln.data.reading.options import Reading
-from public_names import MEMBERS, MODULES, NAMED, class_of
+from public_names import MEMBERS, MODULES, NAMED, VARIABLES, class_of, signature
 
 DOCS = Path(__file__).parents[1] / "docs"
 LISTING = Path(__file__).with_name("public_api.txt")
@@ -20,12 +20,6 @@ KINDS = MEMBERS | {"Sequential": MEMBERS["Model"]}
 def _all_is_installed():
     pytest.importorskip("pandas")
     pytest.importorskip("anywidget")
-
-
-def signature(thing):
-    """Without annotations, which may be improved."""
-    parameters = [each for each in inspect.signature(thing).parameters.values() if each.name != "self"]
-    return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
 
 
 def exported(thing):
@@ -67,10 +61,7 @@ def test_every_public_signature_is_listed():
     assert sorted(set(signatures()) - listed()) == [], "`make api` adds these to the listing."
 
 
-@pytest.mark.parametrize(
-    ("variable", "kind"),
-    {"model": "Sequential", "stream": "Stream", "run": "Run", "bench": "Workbench", "context": "Context"}.items(),
-)
+@pytest.mark.parametrize(("variable", "kind"), VARIABLES.items())
 def test_the_manual_uses_only_public_members(variable, kind):
     text = "".join(page.read_text("utf-8") for page in DOCS.rglob("*.md"))
     text = re.sub(r"`model\.(py|safetensors)`", "", text)  # the names of files

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ MEMBERS = {kind: names.split() for kind, names in _TABLE}
 MODULES = (nk, nk.data, nk.data.tasks, nk.ops)
 # What an option names with a string.
 NAMED = {"activation": ACTIVATIONS, "initializer": INITIALIZERS, "loss": LOSSES, "metric": METRICS, "device": KINDS}
+# What the manual calls an object of each class.
+VARIABLES = {"model": "Model", "stream": "Stream", "run": "Run", "bench": "Workbench", "context": "Context"}
 
 
 def class_of(kind: str) -> type:
@@ -57,3 +60,45 @@ def things() -> dict[str, Any]:
             found[kind] = cls
         found |= {f"{kind}.{name}": each for name in names if inspect.isfunction(each := getattr(cls, name, None))}
     return found
+
+
+def known_names() -> dict[str, str]:
+    """From each name as the manual writes it, such as `model.fit`, to that name in the reference."""
+    found = {name: name for name, _ in exports()}
+    for kind, members in MEMBERS.items():
+        full = next((name for name, thing in exports() if thing is class_of(kind)), kind)
+        found[kind] = full
+        for owner in (kind, full, kind.lower(), *(name for name, each in VARIABLES.items() if each == kind)):
+            found |= {f"{owner}.{member}": f"{full}.{member}" for member in members}
+    return found
+
+
+def is_called_by_users(name: str, thing: Any) -> bool:
+    """The other classes are only ever given to the user, so their constructors are private."""
+    if inspect.isfunction(thing):
+        return True
+    return name.startswith("nk.") and thing not in (nk.Tensor, nk.data.Dataset) and not issubclass(thing, Exception)
+
+
+def signature(thing: Any) -> str:
+    """Without annotations, which may be improved."""
+    parameters = [each for each in inspect.signature(thing).parameters.values() if each.name != "self"]
+    return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
+
+
+def docstring(thing: Any) -> str:
+    """Its own, and not one that it inherits."""
+    return inspect.cleandoc(thing.__doc__ or "")
+
+
+def sections(text: str) -> dict[str, str]:
+    """The text under each heading of a docstring, such as Args. What comes before them has an empty one."""
+    first, *rest = re.split(r"(?m)^(Equation|Shapes|Args|Returns|Yields|Raises|Attributes|Example):\n", text)
+    pairs = zip(rest[::2], rest[1::2], strict=True)
+    return {"": first.strip(), **{title: textwrap.dedent(body).strip() for title, body in pairs}}
+
+
+def entries(section: str) -> dict[str, str]:
+    """What a section such as Args says of each name."""
+    found = re.findall(r"(?ms)^(\**\w+): (\S.*?)(?=^\S|\Z)", section)
+    return {name: " ".join(text.split()) for name, text in found}

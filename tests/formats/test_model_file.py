@@ -60,7 +60,7 @@ def test_the_manuals_reader_predicts_without_netkiln(tmp_path, monkeypatch):
     model = random_model([nk.Dense(5, activation="relu", name="a/b.c"), nk.Dense(1)], (4,))
     model.fit(nk.data.table(frame, target="y"), progress=False)
     model.save(tmp_path / "m.h5")
-    exec(code.partition("\nprint(")[0], reader := {})
+    exec(code, reader := {})
     assert_close(reader["predict"](tmp_path / "m.h5", frame)[:, 0], model.predict(frame)["y"])
     convolutions = [nk.Conv2D(3, (2, 3), activation="relu"), nk.BatchNorm(), nk.MaxPool2D(), nk.Flatten()]
     cells = [nk.LSTM(3, return_sequences=True), nk.Dropout(0.5), nk.Dense(2, enabled=False), nk.LSTM(2)]

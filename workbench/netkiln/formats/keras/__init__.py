@@ -1,4 +1,4 @@
-"""Opens Keras's .h5 and .keras files, without Keras. docs/guide/interop.md is the manual."""
+"""Opens Keras's .h5 and .keras files, without Keras. docs/guide/keras.md is the manual."""
 
 import os
 from pathlib import Path

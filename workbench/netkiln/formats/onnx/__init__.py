@@ -1,4 +1,4 @@
-"""Writes a model's prediction as an ONNX file. docs/guide/interop.md is the manual. Importing this needs `onnx`."""
+"""Writes a model's prediction as an ONNX file. docs/guide/onnx.md is the manual. Importing this needs `onnx`."""
 
 import json
 import os
