@@ -114,10 +114,11 @@ def serve(home, **variables):
         process.wait(PATIENCE_SECONDS)
 
 
-def launch(playwright):
+def launch(playwright, *flags):
     """Chromium, cut off from all but this computer. Blocking requests one by one would switch off its cache."""
     offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[offline, "--no-proxy-server"])
+    flags = [offline, "--no-proxy-server", *flags]
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
 
 
 class Page:

@@ -14,7 +14,7 @@ from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.sources.kinds import AUTOENCODE, SampleSource
 from netkiln_widgets.state.experiment import Experiment, Setup
 
-PICTURES = Path(__file__).with_name("gallery_pictures")  # docs/site/record.py makes them, of each job's result
+PICTURES = Path(__file__).with_name("gallery_pictures")  # docs/site/pictures.py makes them, of each job's result
 
 
 class ExampleJob(NamedTuple):
