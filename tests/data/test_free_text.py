@@ -1,5 +1,7 @@
 """A table's columns of free text."""
 
+import warnings
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -126,3 +128,19 @@ def test_a_text_to_predict_does_not_end_at_its_comma(tmp_path, name, content):
     known = nk.data.table(reviews()[["review", "liked"]], target="liked").preprocessing
     (tmp_path / name).write_text(content)
     assert list(known.read(tmp_path / name)["review"]) == ["great, really", '"awful", it is']
+
+
+def test_taking_in_the_text_does_not_warn_again_of_what_the_loader_has_said():
+    frame = reviews(100)
+    frame.loc[::5, ["price", "review"]] = None
+    frame.loc[nk.data.table(frame, target="liked").validation.raw.index[0], "shop"] = "east"
+    with pytest.warns(nk.NetkilnWarning, match="'east'"):
+        data = nk.data.table(frame, target="liked")
+    assert any(each.startswith("Gaps are filled") for each in data.report)
+    with warnings.catch_warnings(action="error"):
+        known = with_texts(data, None, "BagOfWords").preprocessing
+    assert known.columns == ["price", "shop", "review"]
+
+    without_price = nk.data.table(frame.assign(shop="north"), target="liked", inputs=["shop"])
+    with pytest.warns(nk.NetkilnWarning, match="Gaps are filled .* 'price'"):  # which its loader had no cause to say
+        without_price.encoded_with(known)

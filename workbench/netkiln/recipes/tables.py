@@ -133,8 +133,8 @@ def _explain(data: Dataset, recipe: Recipe, trainer: Trainer) -> None:
     assert isinstance(ensemble, Ensemble)
     together = f"the average of {ensemble.members} small networks" if ensemble.members > 1 else "one small network"
     trainer.say(f"With {count(len(data.train), 'training row')}, this table gets {together}.")
-    scaled = ", scaled so that outliers do no harm," * isinstance(known, TablePreprocessing)
-    trainer.say(f"Each number{scaled} and each category becomes a learned vector, which makes thresholds easy.")
+    scaled = " Numbers are first scaled so that outliers do no harm." * isinstance(known, TablePreprocessing)
+    trainer.say(f"Each number and each category becomes a learned vector, called an embedding.{scaled}")
     if added := [name for name in known._indexed if name not in getattr(data.preprocessing, "columns", ())]:
         trainer.say(f"That also takes in {quoted(added)}, with too many categories for a plain network.")
     if data.task == "classes":

@@ -21,7 +21,15 @@ from netkiln.data.report import Report, count, listed, quoted
 from netkiln.data.splits import PARTS, Rows, Splitter, group_ids, groups_by_part
 from netkiln.data.tables import recoding
 from netkiln.data.tables.preprocessing import TablePreprocessing
-from netkiln.data.tables.roles import Column, assign_roles, doubt_spellings, find_columns, fit_inputs, report_left_out
+from netkiln.data.tables.roles import (
+    FREE_TEXT,
+    Column,
+    assign_roles,
+    doubt_spellings,
+    find_columns,
+    fit_inputs,
+    report_left_out,
+)
 from netkiln.errors import DataError, OptionError
 
 
@@ -36,6 +44,7 @@ class TableDataset(Dataset):
         if not isinstance(preprocessing, TablePreprocessing):
             raise DataError(f"{self.name} is a table, but the model was fitted on other data. Build a new model.")
         encoded = self._recoded(preprocessing, report := Report())
+        report.doubts = [x for x in report.doubts if not any(said.endswith(x) for said in self.doubts)]
         report.warn(advice=False)
         return encoded
 
@@ -48,7 +57,9 @@ class TableDataset(Dataset):
     def _recoded_part(self, name: str, preprocessing: TablePreprocessing, report: Report) -> Part:
         part, needed = getattr(self, name), preprocessing.columns + preprocessing.target_names
         rows = preprocessing.columns_of(part.raw, needed, report)
-        x = preprocessing.encode_columns(rows, report)
+        # The loader has noted the gaps of its own inputs, and a text has none to fill.
+        noted = {x.name for x in self.columns if x.role == "input" or x.reason == FREE_TEXT or not x.gaps}
+        x = preprocessing.encode_columns(rows, report, expect_gaps=noted >= set(preprocessing.columns))
         return dataclasses.replace(part, x=x, y=preprocessing.targets_in(rows))
 
     # The loader has reported its doubts about these rows, so these two drop theirs.
