@@ -14,9 +14,24 @@ from netkiln.options import Option
 
 
 def tensor(values: Any, *, device: str = "auto", dtype: Any = None) -> Tensor:
-    """A copy of `values` on a device.
+    """Copies numbers to a device, as a tensor.
 
-    An array keeps float64 or float32, Python's own floats become float32, and whole numbers become int32.
+    Maths on it runs at once, with NumPy's operators and the functions in `nk.ops`. The first use of each kind of
+    operation compiles a kernel, which then serves all shapes. Models take NumPy arrays, so they need no tensors.
+
+    Args:
+        values: A number, nested lists, a NumPy array, or another tensor.
+        device: The device that holds it, such as `"cpu"`. `nk.devices()` lists them.
+        dtype: `"float32"`, `"float64"`, `"int32"` or `"bool"`. With None, a float64 array stays float64, other floats
+            become float32, and whole numbers become int32.
+
+    Returns:
+        A `Tensor` with its own copy of the numbers.
+
+    Example:
+        >>> a = nk.tensor([[1.0, 2.0], [3.0, 4.0]])
+        >>> a.dtype, (2 * a).sum(axis=1).numpy().tolist()
+        ('float32', [6.0, 14.0])
     """
     try:
         given = np.asarray(values)
@@ -52,10 +67,28 @@ def gemm(
     transpose_b: bool = False,
     device: str | None = None,
 ) -> Any:
-    """c ← alpha × a @ b + beta × c, in place, and returns c. Without c the result is a new tensor.
+    """Sets the matrix c to alpha × a @ b + beta × c, in place.
 
-    Each matrix is a tensor or a NumPy array, or a view of one. With beta = 0, c is not read; with alpha = 0, nor
-    are a and b. It runs on the device of the tensors among them, or else on `device`.
+    This is the general matrix product of BLAS. Each matrix is a tensor or a NumPy array, or any slice of one.
+
+    Args:
+        a: A matrix of shape (m, k), after any transposing.
+        b: A matrix of shape (k, n), after any transposing.
+        c: A matrix of floats of shape (m, n), which gets the result. None makes a new tensor.
+        alpha: The factor of the product. With 0, the numbers of `a` and `b` are not used, even if they are NaN.
+        beta: The factor of the old `c`. With 0, its numbers are not used.
+        transpose_a: Use the transpose of `a`.
+        transpose_b: Use the transpose of `b`.
+        device: Where NumPy arrays are multiplied. None means the device of the tensors that are given, or `"auto"`.
+
+    Returns:
+        `c`, or the new tensor.
+
+    Example:
+        >>> a, c = nk.tensor([[1.0, 2.0]]), nk.ops.ones((2, 2))
+        >>> corner = nk.gemm(a, a, c[:1, :1], beta=10, transpose_b=True)
+        >>> c.numpy().tolist()
+        [[15.0, 1.0], [1.0, 1.0]]
     """
     alpha, beta = (Option(name, "number").check(x, "gemm") for name, x in (("alpha", alpha), ("beta", beta)))
     if c is None and beta:

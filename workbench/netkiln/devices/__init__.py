@@ -26,7 +26,19 @@ _slow_unsaid = threading.Lock()  # taken for good by the first warning
 
 @dataclass(frozen=True)
 class DeviceInfo:
-    """One entry of `nk.devices()`. `reason` says why the device is unavailable, and how to get it."""
+    """One entry of `nk.devices()`.
+
+    Attributes:
+        name: What to give as `device=`, such as `"cpu"` or `"opencl:1"`.
+        description: What the device is, and how much memory it has.
+        available: Whether it was found and passed its self-test.
+        reason: Why it is unavailable and how to get it, or `""` if it is available.
+
+    Example:
+        >>> first = nk.devices()[0]
+        >>> first.name, first.available, first.reason
+        ('numpy', True, '')
+    """
 
     name: str
     description: str
@@ -133,7 +145,18 @@ def warn_if_slow(device: Device, stacklevel: int) -> None:
 
 
 def devices() -> list[DeviceInfo]:
-    """Every device, whether it is available here or not."""
+    """Lists every device, and says why any is unavailable.
+
+    The first call opens each device and runs a tiny program on it, which can take a few seconds. `netkiln devices`
+    shows the same list in a terminal.
+
+    Returns:
+        A list of `DeviceInfo`. Print one to read it as a line of text.
+
+    Example:
+        >>> "numpy" in [each.name for each in nk.devices() if each.available]
+        True
+    """
     infos = []
     for kind in KINDS:
         with _opening[kind].turn():

@@ -23,7 +23,18 @@ _threads: int | None = None
 
 @advising
 def set_threads(count: int | None) -> None:
-    """Sets how many threads the `cpu` device uses. None returns to the default. Results do not depend on it."""
+    """Sets the most threads that the `cpu` device may use.
+
+    A small model takes fewer where that is faster. Results are the same with any number of threads.
+
+    Args:
+        count: From 1 to 1,023. None returns to the default, which is `$NETKILN_THREADS` if that is set, and otherwise
+            the number of processors that this process, or its container, may use.
+
+    Example:
+        >>> nk.set_threads(2)  # leaves the other processors free
+        >>> nk.set_threads(None)
+    """
     global _threads
     _threads = _THREADS.check(count, "set_threads")
 

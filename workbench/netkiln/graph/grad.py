@@ -15,9 +15,11 @@ def grad(y: Tensor, x: Tensor) -> Tensor: ...
 @overload
 def grad(y: Tensor, x: Sequence[Tensor]) -> Sequence[Tensor]: ...
 def grad(y: Tensor, x: Tensor | Sequence[Tensor]) -> Tensor | Sequence[Tensor]:
-    """The gradient of sum(y) with respect to x, inside a layer. It can be differentiated again, and training does so.
+    """The gradient of sum(y) with respect to x, as a value inside a layer.
 
-    Where each row of y comes from its own row of x, each row of the result is that row's derivative.
+    Where each row of y comes from its own row of x, each row of the result is that row's derivative. The result can be
+    differentiated again, and training does so. That lets a loss hold a differential equation, or a penalty on slopes.
+    It works only inside a model.
 
     Args:
         y: A tensor of floats that was computed from x.
@@ -27,10 +29,11 @@ def grad(y: Tensor, x: Tensor | Sequence[Tensor]) -> Tensor | Sequence[Tensor]:
         A tensor with the shape of x, or a list or tuple with one for each.
 
     Example:
-        def forward(self, x, context):
-            u = nk.ops.tanh(x @ self.inner) @ self.outer
-            u_x = nk.ops.grad(u, x)
-            return nk.ops.grad(u_x, x) + u  # 0 where u solves u'' = -u
+        >>> class SlopeOfCube(nk.Layer):
+        ...     def forward(self, x, context):
+        ...         return nk.ops.grad(x**3, x)
+        >>> nk.Sequential([SlopeOfCube()]).predict([[1.0, 2.0]]).tolist()
+        [[3.0, 12.0]]
     """
     given: list[Any] = list(x) if isinstance(x, list | tuple) else [x]
     for name, each in (("y", y), *(("x", each) for each in given)):

@@ -46,9 +46,22 @@ def subscript(x: Tensor, key: Any) -> Tensor:
 
 
 def take(x: Tensor, indices: Any, axis: int = 0) -> Tensor:
-    """The entries of `x` at `indices` along an axis. A negative index counts from the end.
+    """Picks entries along an axis by their positions.
 
-    An index that a model computes cannot be refused while it runs. Out of range, it gives NaN, or the lowest int32.
+    An entry that is picked several times gets the sum of those gradients. An index out of range is an error, unless a
+    model computes it while it runs: then it gives NaN, or the lowest int32.
+
+    Args:
+        x: A tensor.
+        indices: Whole numbers, in a list, an array or a tensor of any shape. A negative one counts from the end.
+        axis: The axis to pick from.
+
+    Returns:
+        A tensor that has the axes of `indices` in place of that axis.
+
+    Example:
+        >>> nk.ops.take(nk.tensor([10, 20, 30]), [0, 0, -1]).numpy().tolist()
+        [10, 10, 30]
     """
     x = p.as_tensor(x)
     axis = p.axis_of(x.ndim, axis)

@@ -232,7 +232,19 @@ def joinable(pieces: Any) -> list[Tensor]:
 
 
 def concatenate(pieces: Sequence[Any], axis: int = 0) -> Tensor:
-    """Joins tensors along an axis that they already have."""
+    """Joins tensors along an axis that they already have.
+
+    Args:
+        pieces: A list of tensors whose shapes differ only along `axis`.
+        axis: The axis to join along. Inside a layer, 0 is the rows and -1 is the features.
+
+    Returns:
+        A tensor with as many axes as each piece.
+
+    Example:
+        >>> nk.ops.concatenate([nk.ops.zeros((5, 2)), nk.ops.ones((5, 3))], axis=-1).shape
+        (5, 5)
+    """
     tensors = joinable(pieces)
     first = tensors[0]
     axis = axis_of(first.ndim, axis)
@@ -266,7 +278,21 @@ def reduce(op: str, x: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
 
 
 def matmul(a: Any, b: Any) -> Tensor:
-    """The matrix product, as NumPy's `@`."""
+    """The matrix product, which `a @ b` also gives.
+
+    As in NumPy, either side may be a vector, or a stack of matrices whose leading axes broadcast.
+
+    Args:
+        a: A tensor of shape (..., m, k).
+        b: A tensor of shape (..., k, n).
+
+    Returns:
+        A tensor of floats, of shape (..., m, n).
+
+    Example:
+        >>> nk.ops.matmul(nk.ops.ones((10, 2, 3)), nk.ops.ones((3, 4))).shape
+        (10, 2, 4)
+    """
     a, b = promoted([a, b], "float32")
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(2, b.ndim)]:
         raise ShapeError(

@@ -68,10 +68,29 @@ def scan(
     *,
     reverse: bool = False,
 ) -> tuple[State, Any]:
-    """Runs `state, y = step(state, x)` along the time axis, and returns the last state and all the y.
+    """Runs a function over the time steps of a sequence, and carries a state from each step to the next.
 
-    `xs` is (rows, time, ...) and each part of the state is (rows, ...). `xs` and `y` may be tuples.
-    With `reverse` the steps run from the last to the first, and the y stay in the order of `xs`.
+    In a layer it is compiled as one loop, for sequences of any length, and gradients flow back through all its steps.
+    A step must treat each row on its own, and cannot hold a convolution or another scan. For an ordinary recurrent
+    layer, subclassing `nk.Cell` is shorter.
+
+    Args:
+        step: A function `step(state, x)` that returns `(new_state, y)` for one time step. The new state has the shapes
+            and dtypes of the old one, and `y` is a tensor of shape (rows, ...) or a tuple of them.
+        state: The first state, as a tuple of tensors of shape (rows, ...).
+        xs: A tensor of shape (rows, time, ...), or a tuple of them.
+        reverse: Run from the last step to the first. The outputs still come in the order of `xs`.
+
+    Returns:
+        The last state, and the `y` of all the steps, of shape (rows, time, ...).
+
+    Example:
+        >>> def running_sum(state, x):
+        ...     total = state[0] + x
+        ...     return (total,), total
+        >>> last, totals = nk.ops.scan(running_sum, (nk.ops.zeros(1),), nk.tensor([[1.0, 2.0, 3.0]]))
+        >>> totals.numpy().tolist()
+        [[1.0, 3.0, 6.0]]
     """
     sequences: list[Any] = list(xs) if isinstance(xs, list | tuple) else [xs]
     given = [*sequences, *state] if isinstance(state, list | tuple) else [state, None]

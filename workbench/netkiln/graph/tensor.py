@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from netkiln.errors import OptionError, StateError
 from netkiln.graph.sizes import Dim, Shape, product, symbols
 
 Axes: TypeAlias = int | Sequence[int] | None
+F = TypeVar("F", bound=Callable[..., Any])
 FLOATS = ("float32", "float64")
 VIEWS = frozenset({"reshape", "transpose", "broadcast", "slice", "flip"})
 REDUCTIONS = frozenset({"sum", "max", "min"})
@@ -27,8 +29,40 @@ def _operator(op: str, *, swap: bool = False) -> Callable[[Tensor, Any], Tensor]
     return apply
 
 
+def reducing(function: F) -> F:
+    """Gives a reduction's docstring the Args and Returns that all of them share."""
+    shared = [
+        "Args:",
+        *["    x: A tensor."] * ("x" in inspect.signature(function).parameters),
+        "    axis: An axis, a tuple of axes, or None for all of them. Inside a layer, axis 0 is the rows.",
+        "    keepdims: Keep those axes with size 1, so that the result broadcasts against the input.",
+        "\nReturns:\n    A tensor without those axes, unless they are kept.\n\nExample:",
+    ]
+    function.__doc__ = inspect.cleandoc(function.__doc__ or "").replace("Example:", "\n".join(shared))
+    return function
+
+
 class Tensor:
-    """An array in a computation. It follows NumPy's rules, and views share memory as they do there."""
+    """An array of numbers on a device, or a value inside a layer.
+
+    One that `nk.tensor` makes holds numbers, and maths on it runs at once. One that a layer's `forward` gets has a
+    shape but no numbers yet: netkiln records the maths, and compiles it. So `if` and NumPy cannot look at that one.
+
+    Both follow NumPy's rules for `+ - * / ** @`, comparisons, `& | ~` and broadcasting. A subscript takes whole
+    numbers, slices, `None`, `...`, and one array of indices. Unlike in NumPy, bools count as 0 and 1 in arithmetic, so
+    `True + True` is 2. A view, such as a slice, shares its memory, but only `nk.gemm` writes into a tensor.
+
+    Attributes:
+        shape: The size of each axis. Inside a layer, the number of rows and the length of a sequence of any length
+            are symbols, which work in arithmetic and in the functions of `nk.ops`.
+        dtype: `"bool"`, `"int32"`, `"float32"` or `"float64"`.
+
+    Example:
+        >>> a = nk.tensor([[1.0, 2.0], [3.0, 4.0]])
+        >>> b = a @ a.T - a[:, :1]
+        >>> isinstance(b, nk.Tensor), b.numpy().tolist()
+        (True, [[4.0, 10.0], [8.0, 22.0]])
+    """
 
     __slots__ = ("__weakref__", "dtype", "home", "inputs", "logits", "op", "setting", "shape")
     __array_ufunc__ = None  # makes `array * tensor` come here
@@ -73,19 +107,41 @@ class Tensor:
 
     @property
     def device(self) -> str | None:
+        """The name of the device that holds its numbers, or None inside a layer."""
         return self.home.name if self.has_values else None
 
     def numpy(self) -> NDArray[Any]:
-        """A copy of its numbers."""
+        """Copies its numbers from the device.
+
+        Inside a layer there are none yet, so this is an error there.
+
+        Returns:
+            A NumPy array with the same shape and dtype.
+
+        Example:
+            >>> nk.tensor([1, 2]).numpy()
+            array([1, 2], dtype=int32)
+        """
         if not self.has_values:
             raise StateError(
                 "A tensor has no numbers while a model is traced, so neither NumPy nor `if` can look at it. "
                 "Use the functions in nk.ops, such as nk.ops.where."
+                + " Outside a model, give them a tensor from nk.tensor, not a list or an array."
+                * (self.home is None)
             )
         return self.home.read(self)
 
     def copy(self) -> Tensor:
-        """Only `nk.gemm` writes into a tensor, and that could not reach a copy."""
+        """Copies it, so that `nk.gemm` can write into one and leave the other as it is.
+
+        Returns:
+            A tensor with the same numbers, on the same device.
+
+        Example:
+            >>> a = nk.tensor([[3.0]])
+            >>> float(nk.gemm(a, a, a.copy())), float(a)
+            (9.0, 3.0)
+        """
         return Tensor.make("cast", [self], self.shape, self.dtype) if self.has_values else self
 
     def with_inputs(self, inputs: Sequence[Tensor]) -> Tensor:
@@ -93,10 +149,12 @@ class Tensor:
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> Dim:
+        """The number of elements."""
         return product(self.shape)
 
     __add__, __radd__ = _operator("add"), _operator("add", swap=True)
@@ -167,30 +225,101 @@ class Tensor:
         return f"Tensor(shape={self.shape}, dtype={self.dtype})"
 
     def astype(self, dtype: Any) -> Tensor:
+        """Converts its elements to another type.
+
+        Floats become whole numbers by dropping their fraction. The gradient passes only from floats to floats.
+
+        Args:
+            dtype: `"bool"`, `"int32"`, `"float32"` or `"float64"`, or a type of NumPy's. Any integer type means int32.
+
+        Returns:
+            A tensor with the same shape.
+
+        Example:
+            >>> nk.tensor([-1.7, 2.9]).astype("int32").numpy().tolist()
+            [-1, 2]
+        """
         result = primitives.cast(self, dtype)
         return result.copy() if result is self else result
 
     def reshape(self, *shape: Any) -> Tensor:
+        """The same elements, in the same order, in another shape.
+
+        Args:
+            *shape: The new sizes, one by one or as a tuple. One may be -1, and is then worked out from the others.
+
+        Returns:
+            A tensor of that shape.
+
+        Example:
+            >>> nk.ops.arange(6).reshape(2, -1).numpy().tolist()
+            [[0, 1, 2], [3, 4, 5]]
+        """
         return primitives.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Tensor:
+        """Puts the axes in another order.
+
+        Args:
+            *axes: The old axes in their new order, one by one or as a tuple. Without any, the order is reversed.
+
+        Returns:
+            A view of the tensor.
+
+        Example:
+            >>> nk.ops.zeros((2, 3, 4)).transpose(0, 2, 1).shape
+            (2, 4, 3)
+        """
         order = axes if len(axes) != 1 else () if axes[0] is None else primitives.listed(axes[0])
         return primitives.transpose(self, order or range(self.ndim)[::-1])
 
     @property
     def T(self) -> Tensor:
+        """A view with the axes in reverse order, which is the transpose of a matrix."""
         return self.transpose()
 
+    @reducing
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """Adds up the elements along some axes.
+
+        Example:
+            >>> nk.tensor([[1, 2], [3, 6]]).sum(axis=0).numpy().tolist()
+            [4, 8]
+        """
         return primitives.reduce("sum", self, axis, keepdims)
 
+    @reducing
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """The largest element along some axes.
+
+        Elements that tie share the gradient equally. If any is NaN, so is the result.
+
+        Example:
+            >>> nk.tensor([[1, 2], [3, 6]]).max(axis=0).numpy().tolist()
+            [3, 6]
+        """
         return primitives.reduce("max", self, axis, keepdims)
 
+    @reducing
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """The smallest element along some axes.
+
+        Elements that tie share the gradient equally. If any is NaN, so is the result.
+
+        Example:
+            >>> nk.tensor([[1, 2], [3, 6]]).min(axis=0).numpy().tolist()
+            [1, 2]
+        """
         return primitives.reduce("min", self, axis, keepdims)
 
+    @reducing
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """The average along some axes.
+
+        Example:
+            >>> nk.tensor([[1, 2], [3, 6]]).mean(axis=0).numpy().tolist()
+            [2.0, 4.0]
+        """
         count = product(self.shape[each] for each in primitives.axes_of(self, axis))
         return primitives.floating(self).sum(axis, keepdims=keepdims) / count
 
