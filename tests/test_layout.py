@@ -47,7 +47,7 @@ KNOTS = {
     ("netkiln.graph.tensor", "netkiln.graph.primitives"),
     ("netkiln.graph.tensor", "netkiln.graph.indexing"),
     ("netkiln.model.model", "netkiln.model.loading"),
-    ("netkiln.model.model", "netkiln.model.backtesting"),
+    ("netkiln.model.judging", "netkiln.model.backtesting"),
     ("netkiln_widgets.sources.kinds", "netkiln_widgets.sources.table"),
 }
 

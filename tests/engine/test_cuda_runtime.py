@@ -117,7 +117,7 @@ def test_a_model_trains_through_captured_graphs(opencl):
 
     x = np.random.default_rng(0).normal(size=(50, 3))
     models = [nk.Sequential([nk.Dense(4), nk.Dense(1)], device="numpy", seed=0) for _ in range(2)]
-    models[0]._device = device
+    models[0]._placement.device = device
     for model in models:
         model.fit(x, x[:, 0], batch_size=8, epochs=2, progress=False)
     for found, expected in zip(*(each.get_weights() for each in models), strict=True):

@@ -45,8 +45,10 @@ def advising(thing: F, *, options_of: Callable[..., Any] | None = None) -> F:
     if inspect.isclass(thing):
         for name, method in list(vars(thing).items()):
             is_public = name == "__init__" or not name.startswith("_")
-            if is_public and inspect.isfunction(method) and not hasattr(method, "__wrapped__"):
-                setattr(thing, name, advising(method))
+            if is_public and inspect.isfunction(method):
+                setattr(thing, name, method := method if hasattr(method, "__wrapped__") else advising(method))
+                # It may be written in another module, but help and pickle must find it in the class.
+                method.__module__, method.__qualname__ = thing.__module__, f"{thing.__qualname__}.{name}"
         return thing
     hints = {**inspect.get_annotations(options_of or thing), **inspect.get_annotations(thing)}
     settings = {name for name, hint in hints.items() if all(map(_is_setting, _members(hint)))}

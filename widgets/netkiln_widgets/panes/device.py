@@ -55,7 +55,7 @@ class DevicePane(Pane):
         set_choices(self.picker, [(label, name) for name, label in labels.items()], chosen)
         self.picker.disabled = self.experiment.busy
         why = model.device_reason if model and chosen == "auto" and self._has_choice else ""
-        device = model._device if model else choose(in_use)
+        device = model._placement.device if model else choose(in_use)
         about = f"Where the network runs: {device.description}, {amount(device.memory)} of memory"
         self.picker.tooltip = f"{about}. {why}" if why else about
         self.note.show("")

@@ -31,7 +31,7 @@ from netkiln_widgets.state.weights import Numbers
 
 def is_on(model: nk.Model, device: str) -> bool:
     """Whether the model is where the device picker says. What "auto" is depends on the model."""
-    return (device == "auto" and model._is_auto) or choose(device).name == model.device
+    return (device == "auto" and model._placement.is_auto) or choose(device).name == model.device
 
 
 class Editing:

@@ -50,7 +50,7 @@ def sweep(
     devices = [device or each._device_for_copies for each in plan.models.values()]
     hire = hiring("sweep", plan.payload, devices, workers, client)
     for each in () if device or client is not None else plan.models.values():
-        each._warn_if_slow(stacklevel=3)
+        each._placement.warn_if_slow(stacklevel=3)
     runs._files.prepare()
     for doubt in plan.doubts:
         warn(doubt)

@@ -29,7 +29,7 @@ def model_holding(saved: "Contents", device: str) -> Model:
     model = object.__new__(Sequential if saved.network.is_chain else Model)
     model._set_up(Architecture((), (), saved.network.dtype), saved.network.tie, saved.name, device, saved.seed)
     model._settings, model._preprocessing = saved.settings, saved.preprocessing
-    model._adopt(saved.state_on(model._device_for(saved.network)))
+    model._adopt(saved.state_on(model._placement.device_for(saved.network, model.batch_size)))
     model.history, model.notes, model._kept = saved.history, saved.notes, saved.calibration
     return model
 
@@ -52,7 +52,7 @@ def load_stream(path: Path, *, device: str = "auto") -> Stream:
     if device != "auto":
         choose(device)  # so that a wrong name is not taken for a fault of the file
     stream = stream_file.read(checked_path(path), make)
-    stream.model._warn_if_slow(stacklevel=3)
+    stream.model._placement.warn_if_slow(stacklevel=3)
     return stream
 
 
