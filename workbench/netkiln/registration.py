@@ -26,21 +26,37 @@ def register(thing: T, *, metric: Better | None = None) -> T: ...
 def register(*, metric: Better) -> Callable[[T], T]: ...
 @advising
 def register(thing: Any = None, *, metric: Better | None = None) -> Any:
-    """A decorator for a Layer, Optimizer or TrainingStep class, an activation `f(x)`, or a loss `f(targets, outputs)`.
+    """Makes a layer, activation, loss, metric, optimizer or training step of your own known by its name.
 
-    It then appears in the workbench, and models that use it can be saved and loaded. Registering a name again
-    replaces the earlier definition. It may have the name of a built-in one, which stays as it is.
+    Write `@nk.register` above the definition. The workbench then offers it, and models that use it can be saved and
+    loaded. A model file holds only names and options, never code, so run the same definitions before `nk.load`.
+
+    Registering a name again replaces the earlier definition. An activation or a loss then changes in existing models
+    too, while a layer changes only in models that are built with the new class.
+
+    Any name will do, even one that is built in now or in a later release. In your code `"swish"` then means yours,
+    and `"nk:swish"` the built-in one. Defaults, layers that exist already, saved files and Keras files keep the
+    built-in one. A file calls yours `"own:swish"`, and never opens it as anything else. The screen uses that name too
+    where there are both.
 
     Args:
-        thing: The class or the function.
-        metric: "higher" or "lower", whichever is better, makes `f(actual, predicted)` a metric. It gets NumPy arrays
-            of all the rows, and returns one number. For classes those are indices (rows,) and probabilities
+        thing: A subclass of `nk.Layer`, `nk.Optimizer` or `nk.TrainingStep`, or a function of tensors made with
+            `def`. With one argument, `f(x)`, it is an activation. With two, `f(targets, outputs)`, it is a loss, and
+            what it returns is averaged over each row.
+        metric: `"higher"` or `"lower"`, whichever is better, makes `f(actual, predicted)` a metric. It gets NumPy
+            arrays of all the rows, and returns one number. For classes those are indices (rows,) and probabilities
             (rows, classes). Numbers are in their original units, (rows,) or (rows, targets).
 
+    Returns:
+        The class or the function itself. Given only `metric`, a decorator that registers one.
+
     Example:
-        @nk.register(metric="lower")
-        def largest_error(actual, predicted):
-            return abs(actual - predicted).max()
+        >>> @nk.register
+        ... def cube(x):
+        ...     return x * x * x
+        >>> nk.Sequential([nk.Activation("cube")], input_shape=(2,)).save("cubes.nk.h5")
+        >>> print(nk.load("cubes.nk.h5").predict([[1, 2]]))
+        [[1. 8.]]
     """
     if _METRIC.check(metric, "register"):
         if thing is None:

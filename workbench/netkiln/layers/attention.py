@@ -43,10 +43,12 @@ class Attending(Layer):
     """What the layers with attention share. A projection such as "query" has the weights query_kernel, query_bias."""
 
     family, knows_padding = "Attention", True
-    num_heads: int = option(help="How many heads, each with attention of its own", minimum=1, suggested=4)
+    num_heads: int = option(help="How many heads it has. Each can look for something else", minimum=1, suggested=4)
     _: KW_ONLY
-    causal: bool = option(False, "A step sees only itself and the steps before it")
-    sliding_window: int | None = option(None, "A step sees only steps nearer than this", minimum=1, advanced=True)
+    causal: bool = option(False, "A step sees only itself and the steps before it, as in a model that writes text")
+    sliding_window: int | None = option(
+        None, "A step sees only the steps that are fewer than this many away", minimum=1, advanced=True
+    )
     use_bias: bool = option(True, "Add a learned constant to each output", advanced=True)
     kernel_initializer: Any = initializer_option("glorot_uniform", "the kernel")
     bias_initializer: Any = initializer_option("zeros", "the bias")
@@ -106,39 +108,49 @@ def _require_steps(shape: Shape) -> int:
 class MultiHeadAttention(Attending):
     """Lets each step gather from the steps that it finds relevant.
 
-    Each head computes softmax(Q Kᵀ / √key_dim) V, where Q, K and V are learned projections of the query, the key and
-    the value. The heads' results are joined, and projected to the query's shape (time, features). In a stack all three
-    are the layer's input, which is self-attention. In a graph, call it on [query, value] or [query, value, key]; the
-    key is the value unless it is given. Padding and masked steps are never looked at. The pixels of an image count as
-    steps. `model.attention_maps` shows where each head looks.
+    In a stack, the query, the key and the value are all the layer's input, which is self-attention. In a graph, call
+    it on `[query, value]` or `[query, value, key]`; the key is the value unless you give one. Padding and masked steps
+    are never looked at. The pixels of an image count as steps. `model.attention_maps` shows where each head looks.
 
-    Args:
-        num_heads: How many heads, each with attention of its own.
-        key_dim: The size of each head's queries and keys.
-        causal: A step sees only itself and the steps before it, as in a model that writes text.
-        value_dim: The size of each head's values. None means key_dim.
-        dropout: The share of the attention weights to zero in training.
-        output_shape: The size, or the shape, of each step of the output. None means that of the query.
-        attention_axes: The axes to attend along. None means all between the rows and the features.
-        sliding_window: A step sees only the steps that are fewer than so many away.
-        use_gate: Multiply each head's result by a sigmoid of the query.
-        masked_attend_evenly: A step that is masked, or may see nothing, attends to all steps alike and not to none.
-            Keras mostly does that, so its files open with this on.
+    Equation:
+        for each head:
+            Q = query @ query_kernel + query_bias, and K and V likewise from the key and the value
+            head = softmax(Q Kᵀ / √key_dim) V
+        y = [head₁, head₂, ...] @ output_kernel + output_bias
+
+    Shapes:
+        The output has the query's shape, (time, features), unless `output_shape` is given. The value and the key may
+        have another length and other features. The query and key kernels are (features, num_heads, key_dim), the value
+        kernel is (features, num_heads, value_dim), and the output kernel is (num_heads, value_dim, features).
 
     Example:
-        question, passage = nk.Input((None, 8)), nk.Input((None, 5))
-        answer = nk.MultiHeadAttention(num_heads=2, key_dim=4)([question, passage])
+        >>> model = nk.Sequential([nk.MultiHeadAttention(num_heads=1, key_dim=4, causal=True)], input_shape=(3, 2))
+        >>> print(model.attention_maps(0, np.ones((1, 3, 2)))[0, 0].round(2))  # equal steps get equal shares
+        [[1.   0.   0.  ]
+         [0.5  0.5  0.  ]
+         [0.33 0.33 0.33]]
     """
 
     attends = True
     key_dim: int = option(help="The size of each head's queries and keys", minimum=1, suggested=16)
     _: KW_ONLY
-    value_dim: int | None = option(None, "The size of each head's values; key_dim if empty", minimum=1, advanced=True)
+    value_dim: int | None = option(
+        None, "The size of each head's values. By default it is key_dim", minimum=1, advanced=True
+    )
     dropout: float = option(0.0, "The share of the attention weights to zero in training", minimum=0, below=1)
-    output_shape: Any = _numbers_option(_SIZE, "The size of each step of the output; the query's if empty")
-    attention_axes: Any = _numbers_option(_AXIS, "The axes to attend along; all but the rows and features if empty")
+    output_shape: Any = _numbers_option(
+        _SIZE, "The size or the shape of each step of the output. By default it is the query's"
+    )
+    attention_axes: Any = _numbers_option(
+        _AXIS, "The axes to attend along. By default, all between the rows and the features"
+    )
     use_gate: bool = option(False, "Multiply each head's result by a sigmoid of the query", advanced=True)
-    masked_attend_evenly: bool = option(False, "A masked step attends to all alike, and not to none", advanced=True)
+    masked_attend_evenly: bool = option(
+        False,
+        "A step that is masked or may see nothing attends to all steps alike, and not to none. Keras mostly does "
+        "that, so its files open with this on",
+        advanced=True,
+    )
 
     def build(self, shape: Any) -> None:
         query, value, key = _three(shape if isinstance(shape, list) else [shape])
@@ -201,34 +213,49 @@ def _three(given: Sequence[Any]) -> list[Any]:
 class TransformerBlock(Attending):
     """Self-attention and then a small dense network at each step, each added to its input.
 
-    With norm_first, h = x + attention(LayerNorm(x)) and y = h + dense(LayerNorm(h)), as in GPT and ViT. Without it,
-    h = LayerNorm(x + attention(x)) and y = LayerNorm(h + dense(h)), as in BERT. The shape (time, features) stays.
-    Attention does not know the order of the steps, so put a PositionEncoding before the first block.
+    A transformer is a stack of these. Attention does not know the order of the steps, so put an `nk.PositionEncoding`
+    before the first. By default each half normalises its input, as in GPT and ViT. BERT's block has
+    `norm_first=False`, and DINOv2's has a `layer_scale`.
 
-    Args:
-        num_heads: How many heads, each with attention of its own.
-        ff_dim: The size of the dense network's hidden layer, often four times the features.
-        causal: A step sees only itself and the steps before it, as in a model that writes text.
-        key_dim: The size of each head. None divides the features among the heads.
-        ff_activation: The function of that hidden layer.
-        dropout: The share to zero in training, of the attention weights and of what each half adds.
-        norm_first: Normalise the input of each half, which is easier to train, and not the sum after it.
-        epsilon: Added to the variance in both normalisations.
-        layer_scale: What each half adds is multiplied by a learned vector, which starts at this value.
-        sliding_window: A step sees only the steps that are fewer than so many away.
+    Equation:
+        h = x + attention(LayerNorm(x))
+        y = h + Dense(ff_activation(Dense(LayerNorm(h))))
+
+        with norm_first=False:
+        h = LayerNorm(x + attention(x))
+        y = LayerNorm(h + Dense(ff_activation(Dense(h))))
+
+    Shapes:
+        (time, features), which stays. The inner dense layer has `ff_dim` units.
 
     Example:
-        layers = [nk.Embedding(100, 32), nk.PositionEncoding(), nk.TransformerBlock(4, 128), nk.GlobalAvgPool1D()]
+        >>> model = nk.Sequential([nk.TransformerBlock(num_heads=2, ff_dim=32)], input_shape=(10, 8))
+        >>> model.output_shape
+        (10, 8)
+        >>> model.attention_maps(0, np.ones((1, 10, 8))).shape  # a map of 10 × 10 steps for each head
+        (1, 2, 10, 10)
     """
 
-    ff_dim: int = option(help="The size of the dense network's hidden layer", minimum=1, suggested=128)
+    ff_dim: int = option(
+        help="The size of the dense network's hidden layer, often four times the features", minimum=1, suggested=128
+    )
     _: KW_ONLY
-    key_dim: int | None = option(None, "The size of each head; features / heads if empty", minimum=1, advanced=True)
-    ff_activation: str = option("gelu", "The hidden layer's function", choices=ACTIVATIONS, none_means="linear")
-    dropout: float = option(0.0, "The share of the attention and of each half's output to zero", minimum=0, below=1)
-    norm_first: bool = option(True, "Normalise before each half, and not after its sum", advanced=True)
+    key_dim: int | None = option(
+        None, "The size of each head. By default the features are divided among the heads", minimum=1, advanced=True
+    )
+    ff_activation: str = option(
+        "gelu", "The activation of the dense network's hidden layer", choices=ACTIVATIONS, none_means="linear"
+    )
+    dropout: float = option(
+        0.0, "The share to zero in training, of the attention weights and of what each half adds", minimum=0, below=1
+    )
+    norm_first: bool = option(
+        True, "Normalise the input of each half, which is easier to train, and not the sum after it", advanced=True
+    )
     epsilon: float = option(1e-5, "Added to the variance, to keep it from 0", above=0, advanced=True)
-    layer_scale: float | None = option(None, "The start of a learned factor on each half; none if empty", advanced=True)
+    layer_scale: float | None = option(
+        None, "If given, what each half adds is multiplied by a learned vector that starts at this value", advanced=True
+    )
 
     def build(self, shape: Shape) -> None:
         if len(shape) > 2:

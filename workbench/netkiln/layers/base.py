@@ -20,12 +20,29 @@ MOST_LAYERS = 1000
 
 
 class Layer(Declared):
-    """The base of every layer. Declare options as fields, weights in `build`, and the maths in `forward`."""
+    """The base class of every layer, and of a layer of your own.
+
+    In a subclass, declare the options as annotated fields (each a bool, int, float or str), the weights in `build`,
+    and the computation in `forward`. Do not write an `__init__`. netkiln derives the gradient, and the code for each
+    device. Put `@nk.register` above the class, so that the workbench offers it and a model with it can be saved.
+
+    Example:
+        >>> class Power(nk.Layer):
+        ...     exponent: int = 2
+        ...     def forward(self, x, context):
+        ...         return x**self.exponent
+        >>> print(nk.Sequential([Power(exponent=3)]).predict([[1, 2]]))
+        [[1. 8.]]
+    """
 
     _: KW_ONLY
-    name: str | None = option(None, "A name for the layer and its weights", advanced=True)
-    trainable: bool = option(True, "Off freezes the weights", advanced=True)
-    enabled: bool = option(True, "Off passes the input through as if the layer were not there", advanced=True)
+    name: str | None = option(
+        None, "A name for the layer and its weights, in place of one such as dense_2", advanced=True
+    )
+    trainable: bool = option(True, "Whether training changes its weights. Turn it off to freeze them", advanced=True)
+    enabled: bool = option(
+        True, "Whether it runs. Turned off, it passes its input on as if it were not there", advanced=True
+    )
 
     family: ClassVar[str] = "Your own"  # its group in the screen's menu, which leaves out a layer without one
     nests: ClassVar[bool] = False
@@ -47,8 +64,8 @@ class Layer(Declared):
             x: An `nk.Input` or what another layer gave, or a list of those. Inside `forward`, a tensor or a list.
             context: Inside `forward` it may be passed on, but need not be.
 
-        Example:
-            hidden = nk.Dense(16, activation="relu")(nk.Input((7,)))
+        Returns:
+            The layer's output, to call other layers on or to give to `nk.Model`.
         """
         given = entries(x)
         if given and not isinstance(x, Mapping):
@@ -62,7 +79,24 @@ class Layer(Declared):
         )
 
     def build(self, shape: Shape) -> None:
-        """Declares the weights, for inputs of this shape without the rows."""
+        """Declares the layer's weights, once the shape of its input is known.
+
+        Write it in a layer of your own; netkiln calls it. Assign each `self.weight(...)` to an attribute. You can also
+        assign layers or models, alone or in a list or a dict, and call them in `forward`. Their weights are trained and
+        saved with the others.
+
+        Args:
+            shape: The shape of one row of the input. A layer that is called on a list gets a list of shapes.
+
+        Example:
+            >>> class Skip(nk.Layer):
+            ...     def build(self, shape):
+            ...         self.inner = nk.Dense(shape[-1], activation="relu")
+            ...     def forward(self, x, context):
+            ...         return x + self.inner(x)
+            >>> list(nk.Sequential([Skip()], input_shape=(3,)).named_weights())
+            ['skip_1/inner/kernel', 'skip_1/inner/bias']
+        """
 
     def _prepare(self, shape: Shape) -> None:
         self.build(shape)
@@ -72,7 +106,33 @@ class Layer(Declared):
         return self, data
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
-        """The output for a batch of inputs."""
+        """Computes the layer's output for a batch of inputs.
+
+        Write it in a layer of your own, with operators and `nk.ops`. It is traced: netkiln runs it on tensors that have
+        no numbers yet, and compiles what it did. So:
+
+        - Use `nk.ops.where` in place of an `if` on a tensor. An `if` on an option or on `context.training` is fine.
+        - Draw noise with `context.uniform` or `context.normal`. NumPy's random numbers would be drawn only once, and
+          for that reason `nk.ops.normal` without a seed is refused.
+        - The number of rows, `x.shape[0]`, and the length of an axis of any length are known only when the model runs.
+          You can compute with them, as in `x / x.shape[1] ** 0.5`, `nk.ops.arange(x.shape[1])` or `table[:
+          x.shape[1]]`, and compare them inside `nk.ops.where`. An `if` or a `range` cannot look at them.
+        - A sequence or a batch that is too short for one of your slices is refused, where NumPy would cut it short.
+
+        Args:
+            x: A tensor whose first axis is the rows. A layer that is called on a list gets a list of tensors.
+            context: Tells whether the model is training, and gives random numbers and masks.
+
+        Returns:
+            A tensor whose first axis is the rows. In an `nk.Model` it may also be a list or a dict of them.
+
+        Example:
+            >>> class Step(nk.Layer):
+            ...     def forward(self, x, context):
+            ...         return nk.ops.where(x > 0, 1.0, -1.0)
+            >>> print(nk.Sequential([Step()]).predict([[-3, 2]]))
+            [[-1.  1.]]
+        """
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x, context).")
 
     def weight(
@@ -84,16 +144,49 @@ class Layer(Declared):
         regularizer: Any = None,
         trainable: bool = True,
     ) -> Tensor:
-        """Declares a weight. It takes the name of the attribute that it is assigned to.
+        """Declares a weight, inside `build`.
 
-        `initializer` may also be a function from a `Draw` to the first values. Without `fans`, the last two axes
-        count as inputs and outputs, and any before them as a kernel's window.
+        The weight is named after the attribute that you assign it to.
+
+        Args:
+            shape: The weight's sizes.
+            initializer: How it starts: a name such as `"zeros"`, an object such as `nk.Constant(0.1)`, or a function
+                that returns the first values. That function gets one argument, which has `shape`, `fan_in`, `fan_out`,
+                and a NumPy generator `random`.
+            fans: How many inputs and outputs a unit has, which sets the spread of the Glorot, He and LeCun
+                initializers. By default they are the last two sizes, each times the sizes before them, such as a
+                convolution's window.
+            regularizer: A penalty on the weight, such as `nk.L2(0.01)`.
+            trainable: False declares a statistic, which the optimizer leaves alone and `context.update` can set.
+
+        Returns:
+            A tensor that stands for the weight in `forward`.
+
+        Example:
+            >>> class Shift(nk.Layer):
+            ...     def build(self, shape):
+            ...         self.offset = self.weight(shape, "ones")
+            ...     def forward(self, x, context):
+            ...         return x + self.offset
+            >>> print(nk.Sequential([Shift()], input_shape=(2,)).named_weights()["shift_1/offset"])
+            [1. 1.]
         """
         return self._built.declare(shape, initializer, fans, regularizer, trainable)
 
     @advising
     def replace(self, **changes: Any) -> Self:
-        """A layer with the same options but for `changes`, and without any model's weights."""
+        """Makes a new layer like this one, with some options changed.
+
+        Args:
+            **changes: The new value of each option that is to differ.
+
+        Returns:
+            A layer without weights, even if this one belongs to a trained model. This one stays as it is.
+
+        Example:
+            >>> nk.Dense(8, activation="relu").replace(units=16)
+            Dense(16, activation='relu')
+        """
         return super().replace(**{name: _unbuilt(value) for name, value in self.options().items()} | changes)
 
     @property

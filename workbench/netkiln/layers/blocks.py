@@ -29,7 +29,18 @@ def _stacks(value: Any) -> tuple[tuple[Layer, ...], ...]:
 class Residual(Layer):
     """Adds its input to what its layers make of it.
 
-    y = activation(layers(x) + shortcut(x)). Layers on the shortcut are needed only where the shape changes.
+    This skip connection lets the gradient pass straight through, so a deep network is easier to train. If the layers
+    change the shape, give it a `shortcut` that changes the input's shape in the same way.
+
+    Equation:
+        y = activation(layers(x) + shortcut(x))
+
+    Shapes:
+        Any shape, to the shape that both paths end in.
+
+    Example:
+        >>> print(nk.Sequential([nk.Residual([nk.Rescaling(10)])]).predict([[1, 2]]))  # 10 × x + x
+        [[11. 22.]]
     """
 
     family, nests, knows_padding, keeps_whole_numbers = "Blocks", True, True, True
@@ -55,7 +66,17 @@ class Residual(Layer):
 class Concat(Layer):
     """Runs several branches on its input, and joins their outputs.
 
-    An empty branch passes the input through.
+    An empty branch passes the input through. To join values in an `nk.Model`, use `nk.Concatenate`.
+
+    Equation:
+        y = [branch₁(x), branch₂(x), ...]
+
+    Shapes:
+        The branches' sizes along `axis` are added up. Their other sizes must agree.
+
+    Example:
+        >>> print(nk.Sequential([nk.Concat([[], [nk.Rescaling(10)]])]).predict([[1, 2]]))
+        [[ 1.  2. 10. 20.]]
     """
 
     family, nests, knows_padding, keeps_whole_numbers = "Blocks", True, True, True

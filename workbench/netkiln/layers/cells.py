@@ -48,8 +48,13 @@ class _Dense(_Sized):
     recurrent_regularizer: Any = regularizer_option("the recurrent kernel")
     bias_regularizer: Any = regularizer_option("the bias")
     dropout: float = _dropout_option("inputs")
-    recurrent_dropout: float = _dropout_option("recalled outputs")
-    return_state: bool = option(False, "In an nk.Model, also give the last state's parts", advanced=True, added=True)
+    recurrent_dropout: float = _dropout_option("the previous output")
+    return_state: bool = option(
+        False,
+        "In an nk.Model, also give the parts of the last state, for another layer to start from",
+        advanced=True,
+        added=True,
+    )
 
     @property
     def _gives_state(self) -> bool:
@@ -91,14 +96,30 @@ class _Dense(_Sized):
 
 class _Gated(_Dense):
     _: KW_ONLY
-    recurrent_activation: str = option("sigmoid", "The function of the gates", choices=ACTIVATIONS, advanced=True)
+    recurrent_activation: str = option(
+        "sigmoid", "The activation of the gates, which should lie between 0 and 1", choices=ACTIVATIONS, advanced=True
+    )
 
 
 @LAYERS.add
 class SimpleRNN(_Dense):
     """The plainest recurrent layer: each step sees the output of the step before.
 
-    h = activation(x @ kernel + h @ recurrent_kernel + bias)
+    It soon forgets, because the gradient fades from step to step. For longer memory, use `nk.GRU` or `nk.LSTM`.
+
+    Equation:
+        h = activation(x @ kernel + h @ recurrent_kernel + bias)
+
+    Shapes:
+        (time, features) to the last h, (units,), or with `return_sequences` to (time, units). The kernel is
+        (features, units), the recurrent kernel is (units, units), and the bias is (units,).
+
+    Example:
+        >>> layer = nk.SimpleRNN(1, activation="linear", return_sequences=True)
+        >>> model = nk.Sequential([layer], input_shape=(None, 1))
+        >>> model.set_weights([[[1]], [[0.5]], [0]])  # h = x + 0.5 × h
+        >>> print(model.predict([[[8], [0], [0], [0]]]).ravel())
+        [8. 4. 2. 1.]
     """
 
     def build(self, features: int) -> Sequence[int]:  # type: ignore[override]
@@ -114,8 +135,25 @@ class SimpleRNN(_Dense):
 class LSTM(_Gated):
     """Long short-term memory: gates decide what a memory keeps, takes in and shows.
 
-    c = f × c + i × activation(candidate), and h = o × activation(c). The weights' columns are i, f, candidate, o.
-    With peepholes, i and f also see the old c, and o the new one.
+    Use it for sequences in which something must be remembered for many steps. The state is the output h and the
+    memory c. Below, σ is `recurrent_activation`, and i, f and o are the input, forget and output gates. With
+    `peepholes`, a learned multiple of the old c is added to i and to f, and one of the new c to o.
+
+    Equation:
+        [i, f, candidate, o] = x @ kernel + h @ recurrent_kernel + bias
+        c = σ(f) × c + σ(i) × activation(candidate)
+        h = σ(o) × activation(c)
+
+    Shapes:
+        (time, features) to the last h, (units,), or with `return_sequences` to (time, units). The kernel is
+        (features, 4 × units), the recurrent kernel is (units, 4 × units), and the bias is (4 × units,). The peephole
+        weights are (3, units), for i, f and o.
+
+    Example:
+        >>> nk.Sequential([nk.LSTM(8)], input_shape=(10, 3)).output_shape
+        (8,)
+        >>> nk.Sequential([nk.LSTM(8, return_sequences=True)], input_shape=(10, 3)).output_shape
+        (10, 8)
     """
 
     state_names = ("h", "c")
@@ -151,8 +189,26 @@ class LSTM(_Gated):
 class GRU(_Gated):
     """Gated recurrent unit: like an LSTM, with fewer weights.
 
-    h = z × h + (1 − z) × activation(candidate), where r scales what the candidate takes from h. The weights' columns
-    are z, r, candidate.
+    The update gate z decides how much of the old output stays. The reset gate r decides how much of it the new
+    candidate sees. Below, σ is `recurrent_activation`. With `reset_after=False` there is no second bias, and r is
+    applied before the product: r × hc becomes (r × h) @ the last third of the recurrent kernel.
+
+    Equation:
+        [xz, xr, xc] = x @ kernel + bias[0]
+        [hz, hr, hc] = h @ recurrent_kernel + bias[1]
+        z = σ(xz + hz)
+        r = σ(xr + hr)
+        h = z × h + (1 − z) × activation(xc + r × hc)
+
+    Shapes:
+        (time, features) to the last h, (units,), or with `return_sequences` to (time, units). The kernel is
+        (features, 3 × units) and the recurrent kernel is (units, 3 × units). The bias is (2, 3 × units), or
+        (3 × units,) with `reset_after=False`.
+
+    Example:
+        >>> model = nk.Sequential([nk.GRU(8)], input_shape=(None, 3))
+        >>> model.predict([np.ones((5, 3)), np.ones((20, 3))]).shape  # two sequences of different lengths
+        (2, 8)
     """
 
     _: KW_ONLY
@@ -180,16 +236,45 @@ class GRU(_Gated):
 class LRU(_Sized):
     """Linear recurrent unit: each unit's state only decays and turns, so it is stable over long sequences.
 
-    The state is complex: s = λ × s + √(1 − |λ|²) × (x @ kernel), with λ = exp(−exp(log_decay) + i exp(log_phase)).
-    The output is activation([Re s, Im s] @ output_kernel + x @ skip_kernel). The kernel has the real parts first.
+    The state s has one complex number for each unit, and no unit sees another's. So the cheap way of learning online,
+    `method="trace"`, gives its exact gradient if nothing trainable comes before it.
+
+    Equation:
+        λ = exp(−exp(log_decay) + i × exp(log_phase))
+        s = λ × s + √(1 − abs(λ)²) × (x @ kernel)
+        y = activation([Re s, Im s] @ output_kernel + x @ skip_kernel)
+
+    Shapes:
+        (time, features) to the last y, (units,), or with `return_sequences` to (time, units). The kernel is
+        (features, 2 × units), with its real parts first. The output kernel is (2 × units, units), and the skip kernel
+        is (features, units).
+
+    Example:
+        >>> model = nk.Sequential([nk.LRU(8)], input_shape=(None, 3))
+        >>> {name: values.shape for name, values in model.layer_states(0, np.ones((1, 10, 3))).items()}
+        {'real': (1, 10, 8), 'imaginary': (1, 10, 8)}
     """
 
     state_names = ("real", "imaginary")
     _: KW_ONLY
     activation: str = activation_option()
-    r_min: float = option(0.5, "The smallest |λ| at the start", minimum=0, below=1, advanced=True)
-    r_max: float = option(0.99, "The largest |λ| at the start", above=0, below=1, advanced=True)
-    max_phase: float = option(3.14, "The largest turn a step at the start, in radians", above=0, advanced=True)
+    r_min: float = option(
+        0.5,
+        "At the start, the smallest share of its state that a unit keeps at each step",
+        minimum=0,
+        below=1,
+        advanced=True,
+    )
+    r_max: float = option(
+        0.99,
+        "At the start, the largest share of its state that a unit keeps at each step",
+        above=0,
+        below=1,
+        advanced=True,
+    )
+    max_phase: float = option(
+        3.14, "At the start, the largest angle by which a state turns at each step, in radians", above=0, advanced=True
+    )
 
     def build(self, features: int) -> Sequence[int]:  # type: ignore[override]
         if self.r_min > self.r_max:

@@ -78,7 +78,21 @@ def call_inside(part: "Layer", x: Values) -> Values:
 
 @dataclass
 class Context:
-    """What a layer's `forward` is given beside its input. `training` is true while the model learns."""
+    """What a layer's `forward` is given beside its input.
+
+    It tells the layer whether the model is training. Through it, the layer can draw random numbers, add to the loss,
+    update a statistic, and learn which steps of a sequence are padding.
+
+    Attributes:
+        training: True while the model learns, and False while it predicts or is scored.
+
+    Example:
+        >>> class LoudInTraining(nk.Layer):
+        ...     def forward(self, x, context):
+        ...         return 10 * x if context.training else x
+        >>> print(nk.Sequential([LoudInTraining()]).predict([[1, 2]]))
+        [[1. 2.]]
+    """
 
     training: bool = False
     key: Tensor | None = None  # differs from step to step
@@ -104,7 +118,26 @@ class Context:
     _draws: int = 0
 
     def uniform(self, like: Tensor | Shape) -> Tensor:
-        """Fresh random numbers in [0, 1), with the shape and type of `like`, or of that shape. Only while training."""
+        """Draws random numbers from 0 up to 1, which are new at each training step.
+
+        Call it only under `if context.training:`. The model's `seed` decides the numbers.
+
+        Args:
+            like: A tensor whose shape and type they take; or a shape, such as `(x.shape[0], 8)`.
+
+        Returns:
+            A tensor of that shape.
+
+        Example:
+            >>> class Jitter(nk.Layer):
+            ...     def forward(self, x, context):
+            ...         return x + context.uniform(x) if context.training else x
+            >>> model = nk.Sequential([nk.Dense(1), Jitter()], seed=0)
+            >>> zeros = np.zeros((1000, 1))
+            >>> history = model.fit(zeros, zeros, loss="mae", batch_size=1000, progress=False)
+            >>> round(history["loss"][0], 1)  # the mean of the noise
+            0.5
+        """
         if self.key is None:
             raise StateError("Random numbers are drawn only in training. Ask for them under `if context.training:`.")
         return self._drawn(floating(like) if isinstance(like, Tensor) else constant(0, self.dtype, shape_of(like)))
@@ -115,13 +148,25 @@ class Context:
         return random.uniform(random.derive(self.key, self._draws), like.shape, like.dtype)
 
     def normal(self, like: Tensor | Shape) -> Tensor:
-        """Fresh standard normal numbers. Only while training.
+        """Draws standard normal numbers, which are new at each training step.
+
+        Call it only under `if context.training:`. The model's `seed` decides the numbers.
 
         Args:
             like: A tensor whose shape and type they take; or a shape, such as `(x.shape[0], 8)`.
 
+        Returns:
+            A tensor of that shape.
+
         Example:
-            z = mean + stddev * context.normal(mean) if context.training else mean
+            >>> class Noise(nk.Layer):
+            ...     def forward(self, x, context):
+            ...         return x + 2 * context.normal(x) if context.training else x
+            >>> model = nk.Sequential([nk.Dense(1), Noise()], seed=0)
+            >>> zeros = np.zeros((1000, 1))
+            >>> history = model.fit(zeros, zeros, loss="mse", batch_size=1000, progress=False)
+            >>> round(history["loss"][0])  # the variance of the noise
+            4
         """
         radius = ops.sqrt(-2 * ops.log1p(-self.uniform(like)))  # Box and Muller's method
         return radius * ops.cos(2 * math.pi * self.uniform(like))
@@ -129,11 +174,18 @@ class Context:
     def add_loss(self, value: Tensor) -> None:
         """Adds the mean of a tensor to the model's loss, in training and in scoring.
 
+        A model whose layers add losses can be trained without targets.
+
         Args:
-            value: A single number, or any tensor. The padding of sequences is left out of its mean.
+            value: A tensor of any shape. The padding of sequences is left out of its mean.
 
         Example:
-            context.add_loss(0.01 * nk.ops.abs(x).sum(-1))
+            >>> class Sparse(nk.Layer):
+            ...     def forward(self, x, context):
+            ...         context.add_loss(abs(x))
+            ...         return x
+            >>> nk.Sequential([Sparse()]).evaluate([[1.0, -3.0]], [[1.0, -3.0]])["loss"]  # no error, plus (1 + 3) / 2
+            2.0
         """
         if not isinstance(value, Tensor) or any(each.op == "placeholder" for each in in_order([value])):
             raise ShapeError(f"add_loss takes a tensor, from outside any scan's step, but gets {value!r:.80}.")
@@ -147,16 +199,23 @@ class Context:
             self.losses.append(value.mean(range(kept, value.ndim)))
 
     def mask(self, x: Tensor) -> Tensor:
-        """Which steps of some sequences are real: bools (rows, time), false where a step is padding or is masked.
+        """Tells which steps of some sequences are real, and which are padding or masked.
 
         A layer that asks for the mask is trusted to leave those steps out, and so may look along time.
 
         Args:
             x: A batch of sequences (rows, time, ...), such as the layer's input.
 
+        Returns:
+            A tensor of bools (rows, time), which is true at the real steps.
+
         Example:
-            real = context.mask(x)[..., None]
-            return nk.ops.where(real, x, 0).sum(1) / real.sum(1)
+            >>> class Total(nk.Layer):
+            ...     def forward(self, x, context):
+            ...         return nk.ops.where(context.mask(x)[..., None], x, 0).sum(1)
+            >>> model = nk.Sequential([Total()], input_shape=(None, 1))
+            >>> print(model.predict([[[1], [2], [3]], [[5]]]).ravel())  # a long sequence and a short one
+            [6. 5.]
         """
         if not isinstance(x, Tensor) or x.ndim < 2:
             raise ShapeError(f"Only sequences (rows, time, ...) have a mask, unlike {x!r:.80}.")
@@ -197,7 +256,27 @@ class Context:
         return rescaling.weighed(rescaling.apply(targets)), rescaling.weighed(before)
 
     def update(self, weight: Tensor, value: Tensor) -> None:
-        """Gives a weight that is not trainable a new value at the end of this training step."""
+        """Gives a weight that is not trainable a new value at the end of this training step.
+
+        Use it for a running statistic, such as the moving averages of `nk.BatchNorm`.
+
+        Args:
+            weight: What `self.weight(..., trainable=False)` returned.
+            value: The new value, a tensor of the same shape.
+
+        Example:
+            >>> class Counter(nk.Layer):
+            ...     def build(self, shape):
+            ...         self.steps = self.weight((1,), "zeros", trainable=False)
+            ...     def forward(self, x, context):
+            ...         if context.training:
+            ...             context.update(self.steps, self.steps + 1)
+            ...         return x
+            >>> model = nk.Sequential([Counter(), nk.Dense(1)])
+            >>> history = model.fit(np.ones((6, 1)), np.ones(6), batch_size=2, progress=False)
+            >>> print(model.named_weights()["counter_1/steps"])
+            [3.]
+        """
         updates = dict(self.updates)
         if weight in updates and (frame := _frame.get()):  # a layer that is called twice goes on from its first call
             order = [each for each in in_order([value], lambda node: node not in frame.masks) if each is not weight]

@@ -15,18 +15,33 @@ from netkiln.options import option
 
 class _Sliding(Affine):
     family = "Convolution"
-    filters: int = option(help="How many output channels", minimum=1, suggested=16)
-    kernel_size: Any = sizes_option(help="The size of the window", suggested=3)
+    filters: int = option(
+        help="How many patterns it looks for. Each gives one channel of the output", minimum=1, suggested=16
+    )
+    kernel_size: Any = sizes_option(
+        help="The size of the window that each filter sees: one number, or one for each axis", suggested=3
+    )
     _: KW_ONLY
-    strides: Any = sizes_option(1, help="How far the window moves at a time")
+    strides: Any = sizes_option(
+        1, help="How far the window moves at a time. 2 about halves the size, or in a transpose doubles it"
+    )
     padding: Any = padding_option("valid", "valid", "same")
-    dilation_rate: Any = sizes_option(1, help="The distance between the points of the window", advanced=True)
+    dilation_rate: Any = sizes_option(
+        1,
+        help="The distance between the points of the window. Above 1, it sees further with as few weights",
+        advanced=True,
+    )
 
 
 class _Convolution(_Sliding):
     rank: ClassVar[int]
     _: KW_ONLY
-    groups: int = option(1, "Channels connect only within a group; one for each is depthwise", minimum=1, advanced=True)
+    groups: int = option(
+        1,
+        "Channels connect only within a group. As many groups as channels make it depthwise",
+        minimum=1,
+        advanced=True,
+    )
 
     def build(self, shape: Shape) -> None:
         channels = geometry.require_rank(shape, self.rank)
@@ -50,7 +65,22 @@ class _Convolution(_Sliding):
 class Conv1D(_Convolution):
     """Slides learned filters along a sequence.
 
-    (time, channels) to (new time, filters). The kernel is (size, channels / groups, filters).
+    Each filter finds one short pattern, wherever in the sequence it occurs. `padding="same"` adds as many zeros as give
+    time / strides outputs, rounded up, and puts an odd zero at the end. `"causal"` puts all the zeros at the start, so
+    that no output sees a later step.
+
+    Equation:
+        y[t] = activation(Σ over k of x[t × strides + k × dilation_rate] @ kernel[k] + bias)
+
+    Shapes:
+        (time, channels) to (new time, filters). With the defaults, the new time is time − kernel_size + 1. The kernel
+        is (kernel_size, channels / groups, filters) and the bias is (filters,).
+
+    Example:
+        >>> model = nk.Sequential([nk.Conv1D(1, 2, use_bias=False)], input_shape=(4, 1))
+        >>> model.set_weights([[[[-1]], [[1]]]])  # each step minus the one before
+        >>> print(model.predict([[[1], [4], [9], [16]]]).ravel())
+        [3. 5. 7.]
     """
 
     rank, knows_padding = 1, True
@@ -60,7 +90,7 @@ class Conv1D(_Convolution):
         "valid",
         "same",
         "causal",
-        help="The zeros at the ends: valid (none), same, causal (sees only the past), or (before, after)",
+        help="The zeros at the ends: valid (none), same, causal (sees only the past), a number, or (before, after)",
     )
 
 
@@ -68,8 +98,28 @@ class Conv1D(_Convolution):
 class Conv2D(_Convolution):
     """Slides learned filters over an image.
 
-    (height, width, channels) to (new height, new width, filters). The kernel is (height, width, channels / groups,
-    filters).
+    Each filter finds one small pattern, such as an edge, wherever in the image it occurs. The window, the strides and
+    the dilation are each one number, or a pair (down, across). `padding` adds zeros around the image:
+
+    - `"valid"` adds none.
+    - `"same"` adds as many as give size / strides outputs, rounded up. An odd one goes at the bottom or on the right.
+    - `2` adds two on every side, and `(1, 2)` adds one above and below and two left and right.
+    - `((1, 0), (0, 2))` gives (before, after) for each axis.
+
+    Equation:
+        y[i, j] = activation(Σ over a, b of x[i × s + a × d, j × s + b × d] @ kernel[a, b] + bias)
+        where s is strides and d is dilation_rate
+
+    Shapes:
+        (height, width, channels) to (new height, new width, filters). With the defaults, each size shrinks by
+        kernel_size − 1. The kernel is (window height, window width, channels / groups, filters) and the bias is
+        (filters,).
+
+    Example:
+        >>> nk.Sequential([nk.Conv2D(16, 3)], input_shape=(28, 28, 1)).output_shape
+        (26, 26, 16)
+        >>> nk.Sequential([nk.Conv2D(16, 3, strides=2, padding="same")], input_shape=(28, 28, 1)).output_shape
+        (14, 14, 16)
     """
 
     rank = 2
@@ -79,8 +129,20 @@ class Conv2D(_Convolution):
 class Conv2DTranspose(_Sliding):
     """The transpose of a convolution: with strides, it makes an image larger.
 
-    With "same" padding each size is multiplied by the stride. Explicit padding is cut off the output. The kernel is
-    (height, width, filters, channels).
+    Each pixel of the input paints a small patch of the output, and the patches add up where they overlap. Decoders use
+    it to grow a small image back. A `padding` given in numbers is cut off the output.
+
+    Equation:
+        z[i × s + a × d, j × s + b × d] += kernel[a, b] @ x[i, j], for each i, j, a and b
+        y = activation(z + bias), where s is strides and d is dilation_rate
+
+    Shapes:
+        (height, width, channels) to (new height, new width, filters). With `padding="same"`, each size is multiplied
+        by the stride. The kernel is (window height, window width, filters, channels) and the bias is (filters,).
+
+    Example:
+        >>> nk.Sequential([nk.Conv2DTranspose(8, 3, strides=2, padding="same")], input_shape=(7, 7, 16)).output_shape
+        (14, 14, 8)
     """
 
     _: KW_ONLY

@@ -67,14 +67,27 @@ class Dense(Affine):
 class Dropout(Layer):
     """Zeroes a random share of its inputs in training, against overfitting.
 
-    The rest are divided by 1 − rate, so that the mean stays. Outside training it does nothing.
+    Try it after a hidden layer if the validation loss rises while the training loss falls. The inputs that stay are
+    made larger, so that the mean does not change. Outside training it does nothing.
+
+    Equation:
+        y = 0 with probability rate, else x / (1 − rate)
+
+    Shapes:
+        Any shape, which stays.
+
+    Example:
+        >>> print(nk.Sequential([nk.Dropout(0.5)]).predict([[1, 2, 3, 4]]))  # predictions keep every input
+        [[1. 2. 3. 4.]]
     """
 
     family = "Basic"
     rate: float = option(help="The share of inputs to zero", minimum=0, below=1, suggested=0.2)
     _: KW_ONLY
     spatial: bool = option(False, "Zero whole channels, at every step or pixel alike", advanced=True)
-    whole_rows: bool = option(False, "Zero all of a row or none of it: stochastic depth", advanced=True, added=True)
+    whole_rows: bool = option(
+        False, "Zero all of a row or none of it, which is known as stochastic depth", advanced=True, added=True
+    )
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         return dropped(x, self.rate, context, self.spatial, self.whole_rows)
@@ -89,7 +102,23 @@ def dropped(x: Tensor, rate: float, context: Context, spatial: bool = False, who
 
 @LAYERS.add
 class GaussianNoise(Layer):
-    """Adds normal noise to its inputs in training, against overfitting."""
+    """Adds normal noise to its inputs in training, against overfitting.
+
+    Outside training it does nothing.
+
+    Equation:
+        y = x + stddev × standard normal noise
+
+    Shapes:
+        Any shape, which stays.
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(1), nk.GaussianNoise(2)], seed=0)
+        >>> zeros = np.zeros((1000, 1))
+        >>> history = model.fit(zeros, zeros, loss="mse", batch_size=1000, progress=False)
+        >>> round(history["loss"][0]), round(model.evaluate(zeros, zeros)["loss"])  # with the noise, and without
+        (4, 0)
+    """
 
     family = "Basic"
     stddev: float = option(help="The noise's standard deviation", minimum=0, suggested=0.1)
@@ -105,7 +134,17 @@ class GaussianNoise(Layer):
 class Rescaling(Layer):
     """Multiplies by a fixed number, and adds another.
 
-    y = x × scale + offset.
+    Use it to bring raw arrays to a size of about 1. Datasets from `nk.data` are scaled already.
+
+    Equation:
+        y = x × scale + offset
+
+    Shapes:
+        Any shape, which stays.
+
+    Example:
+        >>> print(nk.Sequential([nk.Rescaling(1 / 128, offset=-1)]).predict([[0, 128, 256]]))
+        [[-1.  0.  1.]]
     """
 
     family = "Normalisation"
@@ -119,7 +158,20 @@ class Rescaling(Layer):
 
 @LAYERS.add
 class Activation(Layer):
-    """Applies an activation function on its own."""
+    """Applies an activation function on its own.
+
+    Most layers have an `activation` option. Use this layer when something, such as `nk.BatchNorm`, must come between.
+
+    Equation:
+        y = activation(x)
+
+    Shapes:
+        Any shape, which stays. `"softmax"` and `"log_softmax"` work along the last axis.
+
+    Example:
+        >>> print(nk.Sequential([nk.Activation("softmax")]).predict([[3, 3, 3, 3]]))
+        [[0.25 0.25 0.25 0.25]]
+    """
 
     family, knows_padding = "Basic", True
     activation: str = option(
@@ -134,14 +186,26 @@ class Activation(Layer):
 class ReLU(Layer):
     """A ReLU with a leak, a ceiling or a threshold.
 
-    y = min(x, max_value) where x > threshold, else negative_slope × (x − threshold).
+    For the plain ReLU, `activation="relu"` on the layer before is enough.
+
+    Equation:
+        y = min(x, max_value) where x > threshold, else negative_slope × (x − threshold)
+
+    Shapes:
+        Any shape, which stays.
+
+    Example:
+        >>> print(nk.Sequential([nk.ReLU(negative_slope=0.5, max_value=6)]).predict([[-2, 3, 10]]))
+        [[-1.  3.  6.]]
     """
 
     family = "Basic"
     _: KW_ONLY
-    negative_slope: float = option(0.0, "The slope below the threshold", minimum=0)
+    negative_slope: float = option(
+        0.0, "The slope below the threshold. Above 0, it lets a little of those inputs through", minimum=0
+    )
     max_value: float | None = option(None, "The ceiling above which no output goes", minimum=0)
-    threshold: float = option(0.0, "Where the slope changes", minimum=0, advanced=True)
+    threshold: float = option(0.0, "The input above which it passes on its input", minimum=0, advanced=True)
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         below = self.negative_slope * (x - self.threshold)
@@ -152,7 +216,15 @@ class ReLU(Layer):
 class PReLU(Layer):
     """A ReLU whose slope below zero is learned.
 
-    y = x where x > 0, else alpha × x. There is one alpha for each input, or for each channel if `shared`.
+    Equation:
+        y = x where x > 0, else alpha × x
+
+    Shapes:
+        Any shape, which stays. There is one alpha for each input, or with `shared` one for each channel.
+
+    Example:
+        >>> print(nk.Sequential([nk.PReLU(alpha_initializer=nk.Constant(0.25))]).predict([[-4, 4]]))
+        [[-1.  4.]]
     """
 
     family = "Basic"

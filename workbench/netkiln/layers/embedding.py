@@ -16,12 +16,30 @@ from netkiln.options import option
 class Embedding(Layer):
     """Replaces each id with a learned vector.
 
-    (...) to (..., output_dim). Ids are whole numbers from 0 to input_dim − 1.
+    Put it first in a network that reads characters, words or other categories as ids. Ids are whole numbers from 0 to
+    `input_dim` − 1, and any other input is refused. It cannot follow a layer with weights or dropout.
+
+    Equation:
+        y = embeddings[x]
+
+    Shapes:
+        (...) to (..., output_dim), such as (time,) to (time, output_dim). The table is (input_dim, output_dim).
+
+    Example:
+        >>> model = nk.Sequential([nk.Embedding(3, 2)], input_shape=(None,))
+        >>> model.set_weights([[[0, 1], [10, 11], [20, 21]]])
+        >>> model.predict([[2, 0, 2]])[0].tolist()
+        [[20.0, 21.0], [0.0, 1.0], [20.0, 21.0]]
     """
 
     family, keeps_whole_numbers = "Basic", True
     # Ids travel as floats, and float32 counts exactly only this far.
-    input_dim: int = option(help="How many different ids there are", minimum=1, maximum=2**24, suggested=100)
+    input_dim: int = option(
+        help="How many different ids there are, such as the size of the vocabulary",
+        minimum=1,
+        maximum=2**24,
+        suggested=100,
+    )
     output_dim: int = option(help="The size of each vector", minimum=1, suggested=16)
     _: KW_ONLY
     embeddings_initializer: Any = initializer_option("random_uniform", "the table")

@@ -16,15 +16,20 @@ from netkiln.options import option
 class Ensemble(Layer):
     """Runs several copies of its layers, each with weights of its own, and averages their outputs.
 
-    The members start from different random weights and so make different mistakes, which partly cancel. As a model's
-    last layer it has each member learn the targets by itself, and the training loss is the mean of the members' losses.
+    The members start from different random weights and so make different mistakes, which partly cancel. If the
+    ensemble is a model's last layer, each member learns the targets by itself, and the training loss is the mean of
+    the members' losses.
 
-    Args:
-        layers: The layers of one member.
-        members: How many copies there are.
+    Equation:
+        y = (member₁(x) + ... + memberₙ(x)) / n
+
+    Shapes:
+        As those of one member.
 
     Example:
-        nk.Sequential([nk.Ensemble([nk.Dense(32, activation="relu"), nk.Dense(3, activation="softmax")], members=5)])
+        >>> model = nk.Sequential([nk.Ensemble([nk.Dense(2)], members=5)], input_shape=(3,))
+        >>> model.output_shape, len(model.get_weights())  # a kernel and a bias for each member
+        ((2,), 10)
     """
 
     family, nests, knows_padding, keeps_whole_numbers = "Blocks", True, True, True

@@ -13,7 +13,7 @@ from netkiln.options import REQUIRED, Option, option
 
 _SIZE = Option("size", "integer", minimum=1, maximum=2**20)
 _WIDTH = Option("width", "integer", minimum=0, maximum=2**20)
-PADDING_HELP = "The zeros around the input: valid (none), same (keeps the size), a number, or one or a pair an axis"
+PADDING_HELP = "The padding around the input: valid (none), same (keeps the size at stride 1), or numbers"
 
 
 def _numbers(check: Option, depth: int, value: Any) -> Any:

@@ -60,31 +60,50 @@ class _Scaled(Initializer):
 
 
 class GlorotUniform(_Scaled):
+    """Uniform around 0, with a variance of 2 / (fan in + fan out)."""
+
     fans, normal = (0.5, 0.5), False
 
 
 class GlorotNormal(_Scaled):
+    """Normal around 0 and cut off at two standard deviations, with a variance of 2 / (fan in + fan out)."""
+
     fans, normal = (0.5, 0.5), True
 
 
 class HeUniform(_Scaled):
+    """Uniform around 0, with a variance of 2 / fan in, which suits relu."""
+
     fans, normal = (0.5, 0), False
 
 
 class HeNormal(_Scaled):
+    """Normal around 0 and cut off at two standard deviations, with a variance of 2 / fan in, which suits relu."""
+
     fans, normal = (0.5, 0), True
 
 
 class LecunUniform(_Scaled):
+    """Uniform around 0, with a variance of 1 / fan in."""
+
     fans, normal = (1, 0), False
 
 
 class LecunNormal(_Scaled):
+    """Normal around 0 and cut off at two standard deviations, with a variance of 1 / fan in, which suits selu."""
+
     fans, normal = (1, 0), True
 
 
 class RandomNormal(Initializer):
-    """Normal, with the given mean and standard deviation."""
+    """Draws the first weights from a normal distribution with the given mean and standard deviation.
+
+    Example:
+        >>> layer = nk.Dense(100, kernel_initializer=nk.RandomNormal(stddev=0.2))
+        >>> kernel, bias = nk.Sequential([layer], input_shape=(100,), seed=0).get_weights()
+        >>> print(kernel.std().round(1))
+        0.2
+    """
 
     _: KW_ONLY
     mean: float = option(0.0, "The average of the first weights")
@@ -95,7 +114,14 @@ class RandomNormal(Initializer):
 
 
 class RandomUniform(Initializer):
-    """Uniform between two bounds."""
+    """Draws the first weights evenly from between minval and maxval.
+
+    Example:
+        >>> layer = nk.Dense(100, kernel_initializer=nk.RandomUniform(minval=1, maxval=3))
+        >>> kernel, bias = nk.Sequential([layer], input_shape=(100,), seed=0).get_weights()
+        >>> print(kernel.min().round(1), kernel.max().round(1))
+        1.0 3.0
+    """
 
     _: KW_ONLY
     minval: float = option(-0.05, "The lowest that a first weight can be")
@@ -108,7 +134,16 @@ class RandomUniform(Initializer):
 
 
 class Orthogonal(Initializer):
-    """A random matrix with orthonormal rows or columns. All axes but the last count as rows."""
+    """Starts a weight as gain × a random matrix whose rows or columns are orthonormal.
+
+    A square one keeps the length of any vector, so recurrent kernels start this way. If the weight has more than two
+    axes, all but the last count as rows.
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(2, kernel_initializer=nk.Orthogonal(gain=2))], input_shape=(2,))
+        >>> print(np.linalg.norm(model.predict([[3, 4]])).round(3))  # twice the length of 5
+        10.0
+    """
 
     _: KW_ONLY
     gain: float = option(1.0, "What the matrix is multiplied by")
@@ -121,7 +156,13 @@ class Orthogonal(Initializer):
 
 
 class Identity(Initializer):
-    """The identity matrix."""
+    """Starts a weight as gain × the identity matrix.
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(2, kernel_initializer=nk.Identity())], input_shape=(2,))
+        >>> print(model.predict([[3, 4]]))
+        [[3. 4.]]
+    """
 
     _: KW_ONLY
     gain: float = option(1.0, "What the matrix is multiplied by")
@@ -133,7 +174,13 @@ class Identity(Initializer):
 
 
 class Constant(Initializer):
-    """One value everywhere."""
+    """Starts every weight at the same value.
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(2, bias_initializer=nk.Constant(0.5))], input_shape=(3,))
+        >>> print(model.named_weights()["dense_1/bias"])
+        [0.5 0.5]
+    """
 
     value: float = option(0.0, "The number that every weight starts as")
 
@@ -142,14 +189,18 @@ class Constant(Initializer):
 
 
 class Zeros(Initializer):
+    """Starts every weight at 0."""
+
     def values(self, draw: Draw) -> NDArray[Any]:
         return np.zeros(draw.shape)
 
 
 class Ones(Initializer):
+    """Starts every weight at 1."""
+
     def values(self, draw: Draw) -> NDArray[Any]:
         return np.ones(draw.shape)
 
 
 def initializer_option(default: str, of: str) -> Any:
-    return option(default, f"How {of} starts", choices=INITIALIZERS, advanced=True)
+    return option(default, f"How {of} is filled before training", choices=INITIALIZERS, advanced=True)

@@ -8,14 +8,24 @@ from netkiln.options import option
 
 @LAYERS.add
 class LatentSampling(Layer):
-    """Describes its input by a cloud of codes, and in training draws one: the middle of a variational autoencoder.
+    """The middle of a variational autoencoder: describes its input by a cloud of codes, and in training draws one.
 
-    Two linear maps give each code's mean and log variance: (..., features) to (..., units). In training the output is
-    mean + deviation × noise, and otherwise the mean. The loss gains `kl_weight` times the cloud's Kullback–Leibler
-    divergence from a standard normal, so new rows can later be made from random codes.
+    The cloud is a normal distribution. The loss gains its Kullback–Leibler divergence from a standard normal, which
+    keeps all the clouds together, so that `model.sample` can later make new rows from random codes.
+
+    Equation:
+        mean = x @ mean_kernel + mean_bias
+        variance = exp(x @ log_variance_kernel + log_variance_bias)
+        y = mean + √variance × standard normal noise in training, else mean
+        added to the loss: kl_weight × Σ (mean² + variance − log(variance) − 1) / 2
+
+    Shapes:
+        (..., features) to (..., units).
 
     Example:
-        nk.Sequential([nk.Dense(64, activation="relu"), nk.LatentSampling(2, kl_weight=0.001), nk.Dense(64)])
+        >>> vae = nk.Sequential([nk.LatentSampling(2), nk.Dense(5)], input_shape=(5,))
+        >>> vae.sample(3).shape  # three new rows, each from a random code of 2 numbers
+        (3, 5)
     """
 
     family = "Basic"

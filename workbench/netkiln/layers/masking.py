@@ -21,16 +21,36 @@ def _stack_or_none(value: Any) -> Any:
 class Masking(Layer):
     """Has layers skip the steps that hold only `mask_value`.
 
-    The input is (time, features), or (time) ids for an Embedding. Those steps become 0, and count as padding: a cell
-    keeps its state over them and puts out 0, and global pooling leaves them out. With `layers` that holds inside the
-    block. Without them the mask follows the output through all later layers, and the loss leaves those steps out too.
+    Use it for sequences that you have padded yourself. The masked steps become 0, and count as padding wherever they
+    stand: a recurrent layer keeps its state over them and gives 0, and attention and global pooling leave them out.
+
+    Without `layers`, the mask follows the output through all later layers, and the loss leaves those steps out too.
+    With `layers`, it holds only inside the block.
+
+    Equation:
+        mask = whether any feature of the step differs from mask_value
+        y = layers(x where mask, else 0)
+
+    Shapes:
+        It takes (time, features), or (time,) ids for an `nk.Embedding`. Without `layers` the shape stays.
+
+    Example:
+        >>> model = nk.Sequential([nk.Masking(), nk.GlobalAvgPool1D()])
+        >>> print(model.predict([[[2], [4], [0], [0]]]))  # the mean of 2 and 4 alone
+        [[3.]]
     """
 
     family, nests, knows_padding, keeps_whole_numbers = "Blocks", True, True, True
-    layers: Any = option(None, "The layers on the main path", kind="stack", convert=_stack_or_none, suggested=())
+    layers: Any = option(
+        None,
+        "The layers that skip those steps. Without any, all later layers do",
+        kind="stack",
+        convert=_stack_or_none,
+        suggested=(),
+    )
     _: KW_ONLY
     mask_value: float = option(0.0, "The value that marks a step as padding")
-    repeat: bool = option(False, "At such a step, put out what the step before did", advanced=True)
+    repeat: bool = option(False, "At a masked step, repeat the output of the step before", advanced=True)
 
     def build(self, shape: Shape) -> None:
         if self.layers is not None:

@@ -44,10 +44,20 @@ class _Elementwise(_Merge):
 
 @LAYERS.add
 class Add(_Elementwise):
-    """Adds a list of values of one shape. `a + b` does the same.
+    """Adds a list of values, element by element.
+
+    It joins values in an `nk.Model`, where `a + b` does the same. Use it for a skip connection.
+
+    Equation:
+        y = a + b + ...
+
+    Shapes:
+        Values of one shape, which stays. A vector may also be added to each step or pixel of another value.
 
     Example:
-        h = nk.Add()([x, nk.Dense(x.shape[-1])(x)])  # a skip connection
+        >>> a, b = nk.Input((2,)), nk.Input((2,))
+        >>> print(nk.Model([a, b], nk.Add()([a, b])).predict([[[1, 8]], [[3, 4]]]))
+        [[ 4. 12.]]
     """
 
     combine = operator.add
@@ -55,10 +65,20 @@ class Add(_Elementwise):
 
 @LAYERS.add
 class Subtract(_Elementwise):
-    """Takes the second of two values of one shape from the first. `a - b` does the same.
+    """Takes the second of two values from the first, element by element.
+
+    It joins values in an `nk.Model`, where `a - b` does the same.
+
+    Equation:
+        y = a − b
+
+    Shapes:
+        Two values of one shape, which stays. A vector may also meet each step or pixel of the other value.
 
     Example:
-        difference = nk.Subtract()([encoder(left), encoder(right)])
+        >>> a, b = nk.Input((2,)), nk.Input((2,))
+        >>> print(nk.Model([a, b], nk.Subtract()([a, b])).predict([[[1, 8]], [[3, 4]]]))
+        [[-2.  4.]]
     """
 
     combine, exactly_two = operator.sub, True
@@ -66,10 +86,20 @@ class Subtract(_Elementwise):
 
 @LAYERS.add
 class Multiply(_Elementwise):
-    """Multiplies a list of values of one shape, element by element. `a * b` does the same.
+    """Multiplies a list of values, element by element.
+
+    It joins values in an `nk.Model`, where `a * b` does the same. Use it to let one value be a gate for another.
+
+    Equation:
+        y = a × b × ...
+
+    Shapes:
+        Values of one shape, which stays. A vector may also multiply each step or pixel of another value.
 
     Example:
-        gated = nk.Multiply()([x, nk.Dense(x.shape[-1], activation="sigmoid")(x)])
+        >>> a, b = nk.Input((2,)), nk.Input((2,))
+        >>> print(nk.Model([a, b], nk.Multiply()([a, b])).predict([[[1, 8]], [[3, 4]]]))
+        [[ 3. 32.]]
     """
 
     combine = operator.mul
@@ -77,10 +107,20 @@ class Multiply(_Elementwise):
 
 @LAYERS.add
 class Average(_Elementwise):
-    """The mean of a list of values of one shape, element by element.
+    """Takes the mean of a list of values, element by element.
+
+    It joins values in an `nk.Model`, such as the predictions of two branches.
+
+    Equation:
+        y = (a + b + ...) / the number of values
+
+    Shapes:
+        Values of one shape, which stays. A vector may also meet each step or pixel of another value.
 
     Example:
-        both = nk.Average()([first(x), second(x)])
+        >>> a, b = nk.Input((2,)), nk.Input((2,))
+        >>> print(nk.Model([a, b], nk.Average()([a, b])).predict([[[1, 8]], [[3, 4]]]))
+        [[2. 6.]]
     """
 
     combine = operator.add
@@ -91,10 +131,20 @@ class Average(_Elementwise):
 
 @LAYERS.add
 class Maximum(_Elementwise):
-    """The largest of a list of values of one shape, element by element.
+    """Takes the largest of a list of values, element by element.
+
+    It joins values in an `nk.Model`.
+
+    Equation:
+        y = max(a, b, ...)
+
+    Shapes:
+        Values of one shape, which stays. A vector may also meet each step or pixel of another value.
 
     Example:
-        maxout = nk.Maximum()([nk.Dense(8)(x), nk.Dense(8)(x)])
+        >>> a, b = nk.Input((2,)), nk.Input((2,))
+        >>> print(nk.Model([a, b], nk.Maximum()([a, b])).predict([[[1, 8]], [[3, 4]]]))
+        [[3. 8.]]
     """
 
     combine = ops.maximum
@@ -102,10 +152,20 @@ class Maximum(_Elementwise):
 
 @LAYERS.add
 class Minimum(_Elementwise):
-    """The smallest of a list of values of one shape, element by element.
+    """Takes the smallest of a list of values, element by element.
+
+    It joins values in an `nk.Model`.
+
+    Equation:
+        y = min(a, b, ...)
+
+    Shapes:
+        Values of one shape, which stays. A vector may also meet each step or pixel of another value.
 
     Example:
-        cautious = nk.Minimum()([first(x), second(x)])
+        >>> a, b = nk.Input((2,)), nk.Input((2,))
+        >>> print(nk.Model([a, b], nk.Minimum()([a, b])).predict([[[1, 8]], [[3, 4]]]))
+        [[1. 4.]]
     """
 
     combine = ops.minimum
@@ -113,13 +173,21 @@ class Minimum(_Elementwise):
 
 @LAYERS.add
 class Concatenate(_Merge):
-    """Joins a list of values end to end. Their other axes must agree.
+    """Joins a list of values end to end.
 
-    Args:
-        axis: The axis to join along: 1 is the first after the rows, and −1 the last.
+    It brings the branches of an `nk.Model` together, such as one for a table and one for a series. For branches inside
+    an `nk.Sequential`, use `nk.Concat`.
+
+    Equation:
+        y = [a, b, ...]
+
+    Shapes:
+        The values' sizes along `axis` are added up. Their other sizes must agree.
 
     Example:
-        h = nk.Concatenate()([nk.Dense(16)(table), nk.LSTM(16)(series)])  # 32 numbers a row
+        >>> a, b = nk.Input((2,)), nk.Input((1,))
+        >>> print(nk.Model([a, b], nk.Concatenate()([a, b])).predict([[[1, 2]], [[3]]]))
+        [[1. 2. 3.]]
     """
 
     axis: int = axis_option("The axis to join along")
@@ -140,20 +208,26 @@ def _axes(value: Any) -> Any:
 
 @LAYERS.add
 class Dot(_Merge):
-    """The dot product of two values along an axis of each, row by row. Two vectors give one number.
+    """Takes the dot product of two values, row by row.
 
-    Args:
-        axes: The axis to sum over, or a pair with one for each value.
-        normalize: Scale both to length 1 first, which gives the cosine.
+    It joins values in an `nk.Model`, and scores how well two vectors match, such as those of a reader and a book.
+
+    Equation:
+        y = Σ over k of a[k] × b[k]
+
+    Shapes:
+        Two vectors (features,) give (1,). Otherwise the output has the remaining axes of a, and then those of b.
 
     Example:
-        score = nk.Dot()([user_vector, item_vector])
+        >>> a, b = nk.Input((2,)), nk.Input((2,))
+        >>> print(nk.Model([a, b], nk.Dot()([a, b])).predict([[[1, 8]], [[3, 4]]]))
+        [[35.]]
     """
 
     exactly_two = True
-    axes: Any = option(-1, "The axis to sum over, or one for each value", convert=_axes)
+    axes: Any = option(-1, "The axis to sum over, or a pair with one for each value", convert=_axes)
     _: KW_ONLY
-    normalize: bool = option(False, "Scale both to length 1 first")
+    normalize: bool = option(False, "Scale both to length 1 first, which gives the cosine of their angle")
 
     def merged(self, values: Sequence[Tensor]) -> Tensor:
         axes = self.axes if isinstance(self.axes, tuple) else (self.axes,) * 2

@@ -38,8 +38,22 @@ class _Normalization(Layer):
 class BatchNorm(_Normalization):
     """Standardises each channel over the batch.
 
-    y = (x − mean) / √(variance + epsilon) × gamma + beta. Outside training, and when frozen, it uses moving averages
-    of the batches' means and variances.
+    It makes deep convolutional networks quicker to train. In training, the mean and the variance are those of the
+    batch, over all its rows and its pixels or real steps. Outside training, and when it is frozen, it uses moving
+    averages of them.
+
+    Equation:
+        y = (x − mean) / √(variance + epsilon) × gamma + beta
+        moving average = momentum × moving average + (1 − momentum) × the batch's value
+
+    Shapes:
+        (..., channels), which stays. Gamma, beta and the two moving averages are each (channels,).
+
+    Example:
+        >>> model = nk.Sequential([nk.BatchNorm(momentum=0.5)])
+        >>> history = model.fit([[6], [10]], [-1.0, 1.0], epochs=2, progress=False)
+        >>> print(model.named_weights()["batch_norm_1/moving_mean"])  # from 0, halfway to the mean of 8, twice
+        [6.]
     """
 
     knows_padding = True
@@ -72,7 +86,18 @@ class BatchNorm(_Normalization):
 class LayerNorm(_Normalization):
     """Standardises the features of each row, or of each step or pixel.
 
-    y = (x − mean) / √(variance + epsilon) × gamma + beta, with the mean and variance along the last axis.
+    It does not depend on the other rows of the batch, and does the same in training and in prediction. That suits
+    transformers and recurrent networks.
+
+    Equation:
+        y = (x − mean) / √(variance + epsilon) × gamma + beta, with the mean and variance along the last axis
+
+    Shapes:
+        (..., features), which stays. Gamma and beta are each (features,).
+
+    Example:
+        >>> nk.Sequential([nk.LayerNorm()]).predict([[1, 3], [100, 300]]).round(2).tolist()
+        [[-1.0, 1.0], [-1.0, 1.0]]
     """
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
@@ -84,18 +109,27 @@ class LayerNorm(_Normalization):
 class GroupNorm(_Normalization):
     """Standardises groups of channels within each row, so it does not depend on the batch.
 
-    y = (x − mean) / √(variance + epsilon) × gamma + beta, with the mean and variance of each group of neighbouring
-    channels over all the row's pixels or steps. Padding is left out of them.
+    Use it in place of `nk.BatchNorm` when batches are small. Each group of neighbouring channels has one mean and one
+    variance, over all the pixels or steps of the row. Padding is left out of them.
 
-    Args:
-        groups: How many groups. It must divide the channels. −1 makes a group of each: instance normalisation.
+    Equation:
+        y = (x − the group's mean) / √(the group's variance + epsilon) × gamma + beta
+
+    Shapes:
+        (..., channels), which stays. Gamma and beta are each (channels,).
 
     Example:
-        model = nk.Sequential([nk.Conv2D(16, 3), nk.GroupNorm(4), nk.Activation("relu")], input_shape=(8, 8, 3))
+        >>> print(nk.Sequential([nk.GroupNorm(2)]).predict([[1, 3, 300, 100]]).round(2))
+        [[-1.  1.  1. -1.]]
     """
 
     knows_padding = True
-    groups: int = option(32, "How many groups of channels; −1 for one of each", minimum=-1, suggested=2)
+    groups: int = option(
+        32,
+        "How many groups, which must divide the channels. −1 makes a group of each channel: instance normalisation",
+        minimum=-1,
+        suggested=2,
+    )
 
     def build(self, shape: Shape) -> None:
         if not self.groups or features(shape) % self.groups:

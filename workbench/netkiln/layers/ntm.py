@@ -31,15 +31,41 @@ def _rows_and_width(value: Any) -> tuple[int, ...]:
 class NTM(Cell):
     """Neural Turing Machine: an LSTM that reads and writes a memory, by content and by position.
 
-    The LSTM sees the input and the last read vector, and steers a read head and a write head. A step reads, and then
-    erases and adds. The output is the LSTM's, followed by the read vector. Both heads start on the first row, so no
-    weight depends on the number of rows.
+    It follows Graves, Wayne and Danihelka (2014), with one read head and one write head. Each head has a weighting w
+    over the rows of the memory, which it moves by the first three lines below. The key, strength, gate, shifts and
+    sharpness, and what to erase and add, all come from h through `head_kernel`, clipped to ±20.
+
+    The memory starts at 10⁻⁶, and both heads start on its first row, so no weight depends on the number of rows. The
+    cosine has 10⁻⁶ under its root, so that an unwritten row resembles no key. Train it with `global_clipnorm`.
+
+    Equation:
+        w = gate × softmax(strength × cosine(key, each row)) + (1 − gate) × w
+        w = a blend of w shifted by −1, 0 and +1 rows, round the ends
+        w = w^sharpness / Σ w^sharpness, where sharpness ≥ 1
+
+        h = LSTM([x, read])
+        read = Σ over the rows of w_read × row
+        row = row × (1 − w_write × erase) + w_write × add
+        y = [h, read]
+
+    Shapes:
+        (time, features) to (units + width,), or with `return_sequences` to (time, units + width), where `memory` is
+        (rows, width).
+
+    Example:
+        >>> model = nk.Sequential([nk.NTM(8, memory=(16, 4))], input_shape=(None, 3))
+        >>> model.output_shape
+        (12,)
+        >>> list(model.layer_states(0, np.ones((1, 2, 3))))
+        ['write weighting', 'read weighting', 'memory', 'read vector']
     """
 
     family = "Recurrent"
-    units: int = option(help="How many units the controller has", minimum=1, suggested=32)
+    units: int = option(help="How many units its controller, an LSTM, has", minimum=1, suggested=32)
     _: KW_ONLY
-    memory: Any = option((128, 20), "The memory's rows, and the numbers in each", convert=_rows_and_width)
+    memory: Any = option(
+        (128, 20), "A pair: how many rows the memory has, and how many numbers are in each", convert=_rows_and_width
+    )
 
     def build(self, features: int) -> Sizes:  # type: ignore[override]
         (rows, width), n = self.memory, self.units

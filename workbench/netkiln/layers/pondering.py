@@ -30,17 +30,35 @@ class _Thought(NamedTuple):
 class ACT(Cell):
     """Adaptive computation time: repeats a cell's step on each input, until a learned halting unit has had enough.
 
-    The cell gets one more input, which is 1 the first time and then 0. After each step, sigmoid(output @ halting_kernel
-    + halting_bias) is its share, until the shares pass 1 − epsilon; the last step's is the remainder. The state and
-    the output are the means by those shares. The loss grows by time_penalty × (steps + remainder).
+    It follows Graves (2016). The cell may be any recurrent layer without dropout, including one of your own. It gets
+    one more feature, which is 1 the first time and then 0. The repeats end when their shares reach 1 − `epsilon`, or
+    after `max_steps`, and the last one's share is the remainder up to 1. All `max_steps` repeats are computed, and
+    those after the halt are masked. So the time to run and to compile depends on `max_steps` alone.
+
+    Equation:
+        share = sigmoid(the repeat's output @ halting_kernel + halting_bias)
+        y = Σ share × the repeat's output, and the state likewise
+        added to the loss: time_penalty × (repeats + remainder)
+
+    Shapes:
+        As its cell's. It gives every step if either it or the cell has `return_sequences`.
+
+    Example:
+        >>> model = nk.Sequential([nk.ACT(nk.SimpleRNN(4), max_steps=3)], input_shape=(None, 1))
+        >>> print(model.layer_states(0, np.zeros((1, 4, 1)))["ponder steps"])  # the repeats for each of 4 inputs
+        [[2. 2. 2. 2.]]
     """
 
     family, nests = "Recurrent", True
     cell: Any = option(help="The recurrent layer to repeat", kind="stack", convert=as_path, suggested=(SimpleRNN(32),))
     _: KW_ONLY
-    max_steps: int = option(10, "The most steps on one input; time grows with it", minimum=1, maximum=100)
-    time_penalty: float = option(0.001, "What a step adds to the loss", minimum=0)
-    epsilon: float = option(0.01, "How near to 1 the shares must come", minimum=0, below=1, advanced=True)
+    max_steps: int = option(
+        10, "The most repeats on one input. The time to compute grows with it", minimum=1, maximum=100
+    )
+    time_penalty: float = option(0.001, "What each repeat adds to the loss. More makes it halt sooner", minimum=0)
+    epsilon: float = option(
+        0.01, "How near to 1 the sum of the shares must come for it to halt", minimum=0, below=1, advanced=True
+    )
 
     def build(self, features: int) -> Sizes:  # type: ignore[override]
         if [isinstance(each, Cell) and each.enabled for each in self.cell] != [True]:

@@ -17,9 +17,11 @@ class _Pool(Layer):
     family = "Pooling"
     rank: ClassVar[int]
     takes: ClassVar[str]
-    pool_size: Any = sizes_option(2, help="The size of the window")
+    pool_size: Any = sizes_option(2, help="The size of the window: one number, or one for each axis")
     _: KW_ONLY
-    strides: Any = sizes_option(None, help="How far the window moves; its own size if empty", optional=True)
+    strides: Any = sizes_option(
+        None, help="How far the window moves at a time. By default it is the window's size", optional=True
+    )
     padding: Any = padding_option("valid", "valid", "same")
     ceil_mode: bool = option(False, "Keep a last window that reaches past the edge", advanced=True)
 
@@ -68,83 +70,256 @@ class _GlobalPool(Layer):
 
 @LAYERS.add
 class MaxPool1D(_Pool):
-    """Keeps the largest value in each window along a sequence."""
+    """Keeps the largest value in each window along a sequence.
+
+    It shortens the sequence, and keeps the strongest response of each filter. Padding never wins. A NaN comes through,
+    and among equal values the first gets the gradient.
+
+    Equation:
+        y[t] = max over k < pool_size of x[t × strides + k], for each channel
+
+    Shapes:
+        (time, channels) to (new time, channels). With the defaults, the time is halved and rounded down.
+
+    Example:
+        >>> print(nk.Sequential([nk.MaxPool1D(2)]).predict([[[1], [3], [8], [2]]]).ravel())
+        [3. 8.]
+    """
 
     rank, takes = 1, "max"
 
 
 @LAYERS.add
 class MaxPool2D(_Pool):
-    """Keeps the largest value in each window of an image."""
+    """Keeps the largest value in each window of an image.
+
+    It shrinks the image after a convolution, and keeps the strongest response of each filter. Padding never wins. A NaN
+    comes through, and among equal values the first gets the gradient.
+
+    Equation:
+        y[i, j] = max over a, b < pool_size of x[i × strides + a, j × strides + b], for each channel
+
+    Shapes:
+        (height, width, channels) to (new height, new width, channels). With the defaults, each size is halved and
+        rounded down.
+
+    Example:
+        >>> image = np.arange(16).reshape(1, 4, 4, 1)
+        >>> print(nk.Sequential([nk.MaxPool2D(2)]).predict(image)[0, :, :, 0])
+        [[ 5.  7.]
+         [13. 15.]]
+    """
 
     rank, takes = 2, "max"
 
 
 @LAYERS.add
 class AvgPool1D(_Pool):
-    """Keeps the mean in each window along a sequence."""
+    """Keeps the mean in each window along a sequence.
+
+    It shortens and smooths the sequence. Padding is not counted in the mean.
+
+    Equation:
+        y[t] = mean over k < pool_size of x[t × strides + k], for each channel
+
+    Shapes:
+        (time, channels) to (new time, channels). With the defaults, the time is halved and rounded down.
+
+    Example:
+        >>> print(nk.Sequential([nk.AvgPool1D(2)]).predict([[[1], [3], [8], [2]]]).ravel())
+        [2. 5.]
+    """
 
     rank, takes = 1, "mean"
 
 
 @LAYERS.add
 class AvgPool2D(_Pool):
-    """Keeps the mean in each window of an image."""
+    """Keeps the mean in each window of an image.
+
+    It shrinks and smooths the image. Padding is not counted in the mean.
+
+    Equation:
+        y[i, j] = mean over a, b < pool_size of x[i × strides + a, j × strides + b], for each channel
+
+    Shapes:
+        (height, width, channels) to (new height, new width, channels). With the defaults, each size is halved and
+        rounded down.
+
+    Example:
+        >>> image = np.arange(16).reshape(1, 4, 4, 1)
+        >>> print(nk.Sequential([nk.AvgPool2D(2)]).predict(image)[0, :, :, 0])
+        [[ 2.5  4.5]
+         [10.5 12.5]]
+    """
 
     rank, takes = 2, "mean"
 
 
 @LAYERS.add
 class MinPool1D(_Pool):
-    """Keeps the smallest value in each window along a sequence."""
+    """Keeps the smallest value in each window along a sequence.
+
+    It shortens the sequence, and keeps its dips. Padding never wins. A NaN comes through, and among equal values the
+    first gets the gradient.
+
+    Equation:
+        y[t] = min over k < pool_size of x[t × strides + k], for each channel
+
+    Shapes:
+        (time, channels) to (new time, channels). With the defaults, the time is halved and rounded down.
+
+    Example:
+        >>> print(nk.Sequential([nk.MinPool1D(2)]).predict([[[1], [3], [8], [2]]]).ravel())
+        [1. 2.]
+    """
 
     rank, takes = 1, "min"
 
 
 @LAYERS.add
 class MinPool2D(_Pool):
-    """Keeps the smallest value in each window of an image."""
+    """Keeps the smallest value in each window of an image.
+
+    It shrinks the image, and keeps its darkest spots. Padding never wins. A NaN comes through, and among equal values
+    the first gets the gradient.
+
+    Equation:
+        y[i, j] = min over a, b < pool_size of x[i × strides + a, j × strides + b], for each channel
+
+    Shapes:
+        (height, width, channels) to (new height, new width, channels). With the defaults, each size is halved and
+        rounded down.
+
+    Example:
+        >>> image = np.arange(16).reshape(1, 4, 4, 1)
+        >>> print(nk.Sequential([nk.MinPool2D(2)]).predict(image)[0, :, :, 0])
+        [[ 0.  2.]
+         [ 8. 10.]]
+    """
 
     rank, takes = 2, "min"
 
 
 @LAYERS.add
 class GlobalMaxPool1D(_GlobalPool):
-    """Keeps each channel's largest value over the whole sequence."""
+    """Keeps each channel's largest value over the whole sequence.
+
+    It turns a sequence of any length into one vector. Padding and masked steps are left out. Among equal values, the
+    first gets the gradient.
+
+    Equation:
+        y = max over t of x[t], for each channel
+
+    Shapes:
+        (time, channels) to (channels,).
+
+    Example:
+        >>> print(nk.Sequential([nk.GlobalMaxPool1D()]).predict([[[1, 30], [6, 10], [2, 20]]]))
+        [[ 6. 30.]]
+    """
 
     rank, takes = 1, "max"
 
 
 @LAYERS.add
 class GlobalMaxPool2D(_GlobalPool):
-    """Keeps each channel's largest value over the whole image."""
+    """Keeps each channel's largest value over the whole image.
+
+    It turns an image into one vector, which is far shorter than that of `nk.Flatten`. Among equal values, the first
+    gets the gradient.
+
+    Equation:
+        y = max over i, j of x[i, j], for each channel
+
+    Shapes:
+        (height, width, channels) to (channels,).
+
+    Example:
+        >>> print(nk.Sequential([nk.GlobalMaxPool2D()]).predict(np.arange(16).reshape(1, 4, 4, 1)))
+        [[15.]]
+    """
 
     rank, takes = 2, "max"
 
 
 @LAYERS.add
 class GlobalAvgPool1D(_GlobalPool):
-    """Keeps each channel's mean over the whole sequence."""
+    """Keeps each channel's mean over the whole sequence.
+
+    It turns a sequence of any length into one vector. Padding and masked steps are left out.
+
+    Equation:
+        y = mean over t of x[t], for each channel
+
+    Shapes:
+        (time, channels) to (channels,).
+
+    Example:
+        >>> print(nk.Sequential([nk.GlobalAvgPool1D()]).predict([[[1, 30], [6, 10], [2, 20]]]))
+        [[ 3. 20.]]
+    """
 
     rank, takes = 1, "mean"
 
 
 @LAYERS.add
 class GlobalAvgPool2D(_GlobalPool):
-    """Keeps each channel's mean over the whole image."""
+    """Keeps each channel's mean over the whole image.
+
+    It turns an image into one vector, which is far shorter than that of `nk.Flatten`.
+
+    Equation:
+        y = mean over i, j of x[i, j], for each channel
+
+    Shapes:
+        (height, width, channels) to (channels,).
+
+    Example:
+        >>> print(nk.Sequential([nk.GlobalAvgPool2D()]).predict(np.arange(16).reshape(1, 4, 4, 1)))
+        [[7.5]]
+    """
 
     rank, takes = 2, "mean"
 
 
 @LAYERS.add
 class GlobalMinPool1D(_GlobalPool):
-    """Keeps each channel's smallest value over the whole sequence."""
+    """Keeps each channel's smallest value over the whole sequence.
+
+    It turns a sequence of any length into one vector. Padding and masked steps are left out. Among equal values, the
+    first gets the gradient.
+
+    Equation:
+        y = min over t of x[t], for each channel
+
+    Shapes:
+        (time, channels) to (channels,).
+
+    Example:
+        >>> print(nk.Sequential([nk.GlobalMinPool1D()]).predict([[[1, 30], [6, 10], [2, 20]]]))
+        [[ 1. 10.]]
+    """
 
     rank, takes = 1, "min"
 
 
 @LAYERS.add
 class GlobalMinPool2D(_GlobalPool):
-    """Keeps each channel's smallest value over the whole image."""
+    """Keeps each channel's smallest value over the whole image.
+
+    It turns an image into one vector, which is far shorter than that of `nk.Flatten`. Among equal values, the first
+    gets the gradient.
+
+    Equation:
+        y = min over i, j of x[i, j], for each channel
+
+    Shapes:
+        (height, width, channels) to (channels,).
+
+    Example:
+        >>> print(nk.Sequential([nk.GlobalMinPool2D()]).predict(np.arange(16).reshape(1, 4, 4, 1)))
+        [[0.]]
+    """
 
     rank, takes = 2, "min"

@@ -20,23 +20,40 @@ from netkiln.options import option
 class PositionEncoding(Layer):
     """Adds to each step a vector that tells its position.
 
-    The shape (time, features) stays. Of the fixed vector for step t, feature 2i is sin(t / max_wavelength^(2i /
-    features)) and feature 2i + 1 is the cosine. Steps count from 0, and masked ones count too.
+    Put it before the first attention layer, which cannot otherwise know the order of the steps. The fixed waves serve
+    sequences of any length, and a learned table serves up to `max_length` steps. Steps count from 0, and masked ones
+    count too.
 
-    Args:
-        learned: Learn a vector for each position, in a table (max_length, features).
-        max_length: The most steps that the table serves. None means the input's length, which must then be fixed.
-        max_wavelength: The slowest of the fixed waves takes about 2π times so many steps.
+    Equation:
+        angle = t / max_wavelength^(2i / features)
+        y[t, 2i] = x[t, 2i] + sin(angle)
+        y[t, 2i + 1] = x[t, 2i + 1] + cos(angle)
+
+        with learned=True:
+        y[t] = x[t] + embeddings[t]
+
+    Shapes:
+        (time, features), which stays. The learned table is (max_length, features).
 
     Example:
-        model = nk.Sequential([nk.Embedding(100, 16), nk.PositionEncoding(learned=True)], input_shape=(20,))
+        >>> print(nk.Sequential([nk.PositionEncoding()]).predict(np.zeros((1, 3, 2)))[0].round(2))  # sin t and cos t
+        [[ 0.    1.  ]
+         [ 0.84  0.54]
+         [ 0.91 -0.42]]
     """
 
     family, knows_padding = "Attention", True
     _: KW_ONLY
     learned: bool = option(False, "Learn a vector for each position, in place of fixed waves")
-    max_length: int | None = option(None, "The most steps, if learned; the input's if empty", minimum=1, maximum=2**24)
-    max_wavelength: float = option(10000.0, "Sets the length of the slowest wave", minimum=1, advanced=True)
+    max_length: int | None = option(
+        None,
+        "The most steps that a learned table serves. By default it is the input's length, which must then be fixed",
+        minimum=1,
+        maximum=2**24,
+    )
+    max_wavelength: float = option(
+        10000.0, "The slowest of the fixed waves takes about 2π times this many steps", minimum=1, advanced=True
+    )
     embeddings_initializer: Any = initializer_option("random_uniform", "the table")
 
     def build(self, shape: Shape) -> None:
@@ -72,23 +89,28 @@ class PositionEncoding(Layer):
 class PatchEmbedding(Affine):
     """Cuts an image into patches, and makes a step of each, for a transformer.
 
-    (height, width, channels) to (patches, units), row of patches after row. Pixels at the right and the bottom that
-    fill no patch are left out. The kernel is that of a convolution: (height, width, channels, units).
+    The patches come row after row. Pixels at the right and the bottom that fill no patch are left out. To answer from
+    the `class_token`, put `nk.Slice(0, 1, axis=1)` and `nk.Flatten()` after the last block.
 
-    Args:
-        units: The size of each patch's vector.
-        patch_size: The side of a patch in pixels, or its height and width.
-        class_token: Put one more step first, a learned vector, in which the blocks after it can sum the image up.
+    Equation:
+        y[p] = activation(Σ over a, b of patch p[a, b] @ kernel[a, b] + bias)
+
+    Shapes:
+        (height, width, channels) to (patches, units), with one more step for a `class_token`. The kernel is
+        (patch height, patch width, channels, units), like that of a convolution.
 
     Example:
-        model = nk.Sequential([nk.PatchEmbedding(32, 7), nk.PositionEncoding()], input_shape=(28, 28, 1))  # 16 steps
+        >>> nk.Sequential([nk.PatchEmbedding(32, patch_size=7)], input_shape=(28, 28, 1)).output_shape  # 4 × 4 patches
+        (16, 32)
     """
 
     family = "Attention"
     units: int = option(help="The size of each patch's vector", minimum=1, suggested=32)
-    patch_size: Any = geometry.sizes_option(help="The side of a patch, in pixels", suggested=4)
+    patch_size: Any = geometry.sizes_option(help="The side of a patch in pixels, or its height and width", suggested=4)
     _: KW_ONLY
-    class_token: bool = option(False, "Put a learned step first, to sum the image up in")
+    class_token: bool = option(
+        False, "Put one more step first, a learned vector, in which later blocks can sum the image up"
+    )
 
     def build(self, shape: Shape) -> None:
         size, patch = image_size(shape), geometry.for_each_axis(self.patch_size, 2, "patch_size")

@@ -29,25 +29,42 @@ def _levels(value: Any) -> tuple[float, ...]:
 class Quantiles(Layer):
     """Predicts quantiles around what its layers give, so that an interval is wide where the input is hard.
 
-    Put it last, around the output layer or around the whole network. Its output is that of its layers, which the usual
-    loss, "mae", makes the median. Each further quantile lies a learned, positive distance beyond the one before, so
-    they never cross. They add the pinball loss to the model's: twice the mean, over the levels, of max(level × e,
-    (level − 1) × e), where e is the target minus the quantile. `model.quantiles` and `model.forecast` show them.
+    Put it last, around the output layer or around the whole network. Its output is that of its layers, which its
+    default loss, `"mae"`, makes the median. Each further quantile lies a learned, positive distance beyond the one
+    before, so they never cross. They learn by the pinball loss, which is added to the model's.
 
-    Args:
-        layers: The layers that give the prediction.
-        levels: For each quantile, the share of the targets that should lie below it.
-        spread: Layers that the distances are learned from. Without any, they are learned from its input.
+    `model.quantiles` gives them as they were learned, which tends to be too close together on new rows. For a series,
+    `model.forecast` stretches them to fit the errors on the validation part. An ONNX export has only the median.
+
+    Equation:
+        y = layers(x)
+        e = target − quantile
+        added to the loss: 2 × the mean over the levels of max(level × e, (level − 1) × e)
+
+    Shapes:
+        As those of its layers. Each quantile has the shape of the output.
 
     Example:
-        model = nk.Sequential([nk.LSTM(32), nk.Quantiles([nk.Dense(12)], levels=[0.1, 0.9])])
+        >>> model = nk.Sequential([nk.Quantiles([nk.Dense(1)], levels=[0.1, 0.9])], input_shape=(3,))
+        >>> found = model.quantiles(np.ones((1, 3)))
+        >>> list(found), bool(found[0.1] < found[0.5] < found[0.9])
+        ([0.1, 0.5, 0.9], True)
     """
 
     family, nests = "Blocks", True
     layers: Any = option(help="The layers that give the prediction", kind="stack", convert=as_stack, suggested=())
     _: KW_ONLY
-    levels: Any = option((0.025, 0.1, 0.9, 0.975), "The share of targets below each quantile", convert=_levels)
-    spread: Any = option((), "Layers that the quantiles' distances are learned from", kind="stack", convert=as_stack)
+    levels: Any = option(
+        (0.025, 0.1, 0.9, 0.975),
+        "For each quantile, the share of the targets that should lie below it",
+        convert=_levels,
+    )
+    spread: Any = option(
+        (),
+        "Layers that the quantiles' distances are learned from. Without any, they come from its input",
+        kind="stack",
+        convert=as_stack,
+    )
 
     def build(self, shape: Shape) -> None:
         (layers, made), (spread, seen) = self._built.attach([self.layers, self.spread], shape)

@@ -66,18 +66,24 @@ class _Variation(Layer):
 class RandomFlip(_Variation):
     """Mirrors half of the images in training.
 
-    (height, width, channels) keeps its shape. Outside training it does nothing.
+    Use it where a mirror image has the same label, as with most photos but not with digits. Outside training it does
+    nothing. `"horizontal_and_vertical"` decides on each flip separately, whereas Keras 3.16 does both or neither.
 
-    Args:
-        mode: "horizontal" swaps left and right, and "vertical" top and bottom. "horizontal_and_vertical" decides on
-            each of the two separately.
+    Equation:
+        y[i, j] = x[i, width − 1 − j] with probability 1/2 if horizontal, and likewise for i if vertical
+
+    Shapes:
+        (height, width, channels), which stays.
 
     Example:
-        model = nk.Sequential([nk.RandomFlip("horizontal"), nk.Conv2D(8, 3)], input_shape=(32, 32, 3))
+        >>> image = np.array([1, 2, 3]).reshape(1, 1, 3, 1)
+        >>> print(nk.Sequential([nk.RandomFlip("horizontal")]).predict(image).ravel())  # never flipped in prediction
+        [1. 2. 3.]
     """
 
     mode: Literal["horizontal", "vertical", "horizontal_and_vertical"] = option(
-        "horizontal_and_vertical", "Which way to mirror; horizontal swaps left and right"
+        "horizontal_and_vertical",
+        "Which way to mirror: horizontal swaps left and right, and vertical swaps top and bottom",
     )
 
     def varied(self, x: Tensor, context: Context) -> Tensor:
@@ -91,9 +97,15 @@ class _Warp(_Variation):
     """Moves the pixels."""
 
     _: KW_ONLY
-    fill_mode: Literal["reflect", "wrap", "nearest", "constant"] = option("reflect", "What lies beyond the edges")
+    fill_mode: Literal["reflect", "wrap", "nearest", "constant"] = option(
+        "reflect",
+        "What lies beyond the edges: the image mirrored (reflect) or repeated (wrap), the pixel at the edge "
+        "(nearest), or fill_value (constant)",
+    )
     interpolation: Literal["nearest", "bilinear"] = option(
-        "bilinear", "How values between pixels are found", advanced=True
+        "bilinear",
+        "How values between pixels are found: from the closest pixel, or by blending the four closest",
+        advanced=True,
     )
     fill_value: float = option(0.0, "The value beyond the edges, if fill_mode is constant", advanced=True)
 
@@ -113,18 +125,19 @@ class _Warp(_Variation):
 class RandomRotation(_Warp):
     """Turns each image about its centre by a random angle in training.
 
-    (height, width, channels) keeps its shape. Outside training it does nothing.
+    `factor` is a share of a full turn, so 0.1 turns by up to 36° either way. A pair gives the lowest and the highest
+    angle, where positive is anticlockwise. Outside training it does nothing.
 
-    Args:
-        factor: The largest angle either way, as a share of a full turn: 0.1 is 36°. A pair is the lowest and the
-            highest angle, where positive is anticlockwise.
-        fill_mode: What lies beyond the edges: the image mirrored ("reflect"), the image repeated ("wrap"), the pixel
-            at the edge ("nearest") or `fill_value` ("constant").
-        interpolation: "bilinear" blends the four closest pixels, and "nearest" copies the closest.
-        fill_value: The value beyond the edges, if `fill_mode` is "constant".
+    Equation:
+        y = x turned by 360° × a number drawn evenly between −factor and factor
+
+    Shapes:
+        (height, width, channels), which stays.
 
     Example:
-        model = nk.Sequential([nk.RandomRotation(0.05), nk.Conv2D(8, 3)], input_shape=(32, 32, 3))
+        >>> image = np.arange(4).reshape(1, 2, 2, 1)
+        >>> print(nk.Sequential([nk.RandomRotation(0.25)]).predict(image).ravel())  # never turned in prediction
+        [0. 1. 2. 3.]
     """
 
     factor: Any = _factor_option("The largest angle, as a share of a full turn, or a range", minimum=-1, maximum=1)
@@ -139,24 +152,31 @@ class RandomRotation(_Warp):
 class RandomZoom(_Warp):
     """Zooms each image in or out by a random amount in training.
 
-    (height, width, channels) keeps its shape. Outside training it does nothing.
+    With a factor of 0.2, the output shows between 80% and 120% of the image's height. A pair gives the lowest and the
+    highest change, so `(-0.3, 0)` only zooms in. Outside training it does nothing.
 
-    Args:
-        height_factor: With 0.2, the output shows between 80% and 120% of the image's height. A pair is the lowest and
-            the highest change, so (−0.3, 0) only zooms in.
-        width_factor: The same for the width, drawn separately. With None, the width zooms with the height.
-        fill_mode: What lies beyond the edges: "reflect", "wrap", "nearest" or "constant", as in `RandomRotation`.
-        interpolation: "bilinear" blends the four closest pixels, and "nearest" copies the closest.
-        fill_value: The value beyond the edges, if `fill_mode` is "constant".
+    Equation:
+        y[i, j] = x[i × (1 + a), j × (1 + b)], with i and j counted from the centre
+        a and b are drawn evenly within ±height_factor and ±width_factor; b = a without a width_factor
+
+    Shapes:
+        (height, width, channels), which stays.
 
     Example:
-        model = nk.Sequential([nk.RandomZoom(0.2), nk.Conv2D(8, 3)], input_shape=(32, 32, 3))
+        >>> image = np.arange(4).reshape(1, 2, 2, 1)
+        >>> print(nk.Sequential([nk.RandomZoom(0.5)]).predict(image).ravel())  # never zoomed in prediction
+        [0. 1. 2. 3.]
     """
 
     height_factor: Any = _factor_option(
         "The largest zoom, as a share of the height, or a range; negative zooms in", above=-1, maximum=1
     )
-    width_factor: Any = _factor_option("The same for the width; if empty, both zoom alike", None, above=-1, maximum=1)
+    width_factor: Any = _factor_option(
+        "The same for the width, drawn separately. By default the width zooms with the height",
+        None,
+        above=-1,
+        maximum=1,
+    )
 
     def sources(self, down: Tensor, across: Tensor, x: Tensor, context: Context) -> tuple[Tensor, Tensor]:
         high = _draw_within(self.height_factor, x, context)
@@ -168,18 +188,20 @@ class RandomZoom(_Warp):
 class RandomTranslation(_Warp):
     """Shifts each image by a random distance in training.
 
-    (height, width, channels) keeps its shape. Outside training it does nothing.
+    Each factor is a share of the image's size. A pair gives the lowest and the highest shift, where positive is down or
+    to the right. Outside training it does nothing.
 
-    Args:
-        height_factor: The largest shift up or down, as a share of the height. A pair is the lowest and the highest
-            shift, where positive is down.
-        width_factor: The same for the width, where positive is to the right.
-        fill_mode: What lies beyond the edges: "reflect", "wrap", "nearest" or "constant", as in `RandomRotation`.
-        interpolation: "bilinear" blends the four closest pixels, and "nearest" copies the closest.
-        fill_value: The value beyond the edges, if `fill_mode` is "constant".
+    Equation:
+        y[i, j] = x[i − a × height, j − b × width]
+        a and b are drawn evenly within ±height_factor and ±width_factor
+
+    Shapes:
+        (height, width, channels), which stays.
 
     Example:
-        model = nk.Sequential([nk.RandomTranslation(0.1, 0.1), nk.Conv2D(8, 3)], input_shape=(32, 32, 3))
+        >>> image = np.arange(4).reshape(1, 2, 2, 1)
+        >>> print(nk.Sequential([nk.RandomTranslation(0.5, 0.5)]).predict(image).ravel())  # never moved in prediction
+        [0. 1. 2. 3.]
     """
 
     height_factor: Any = _factor_option(
@@ -198,15 +220,19 @@ class RandomTranslation(_Warp):
 class RandomCrop(ToSize):
     """Keeps a random part of each image in training.
 
-    (any height, any width, channels) to (height, width, channels). Outside training, or if the image is too small,
-    its largest middle part with the same proportions is resized.
+    Outside training, or if the image is too small, its largest middle part with the same proportions is resized. Each
+    image gets its own place. Keras 3.16 differs: it has one place for a whole batch, and passes on the whole image in
+    prediction.
 
-    Args:
-        height: The output's height, in pixels.
-        width: The output's width, in pixels.
+    Equation:
+        y[i, j] = x[top + i, left + j], with top and left drawn evenly from the places that fit
+
+    Shapes:
+        An image of any fixed size, (old height, old width, channels), to (height, width, channels).
 
     Example:
-        model = nk.Sequential([nk.RandomCrop(28, 28), nk.Conv2D(8, 3)], input_shape=(32, 32, 3))
+        >>> nk.Sequential([nk.RandomCrop(28, 28)], input_shape=(32, 32, 3)).output_shape
+        (28, 28, 3)
     """
 
     family = _Variation.family
@@ -232,16 +258,22 @@ class _Lighting(_Variation):
 class RandomContrast(_Lighting):
     """Raises or lowers each image's contrast by a random amount in training.
 
-    y = mean + (x − mean) × contrast, with the mean of each channel. (height, width, channels) keeps its shape. Outside
-    training it does nothing.
+    With a pair `(a, b)` as the factor, the contrast is between 1 − a and 1 + b. Keras 3.16 only raises the contrast:
+    its factor of 0.2 is `(0, 0.2)` here. Images from `nk.data` need `value_range=(0, 1)`. Outside training it does
+    nothing.
 
-    Args:
-        factor: The contrast is between 1 − factor and 1 + factor. With a pair (a, b), it is between 1 − a and 1 + b.
-        value_range: The lowest and the highest value of a pixel, which the result is clipped to. Images from
-            `nk.data` need (0, 1).
+    Equation:
+        y = mean + (x − mean) × contrast, clipped to value_range, with the mean of each channel
+        contrast is drawn evenly between 1 − factor and 1 + factor
+
+    Shapes:
+        (height, width, channels), which stays.
 
     Example:
-        model = nk.Sequential([nk.RandomContrast(0.2, value_range=(0, 1)), nk.Conv2D(8, 3)], input_shape=(32, 32, 3))
+        >>> image = np.array([0.25, 0.75]).reshape(1, 1, 2, 1)
+        >>> model = nk.Sequential([nk.RandomContrast(0.5, value_range=(0, 1))])
+        >>> print(model.predict(image).ravel())  # never changed in prediction
+        [0.25 0.75]
     """
 
     factor: Any = _factor_option("The largest change of contrast, or a pair for down and up", minimum=0)
@@ -256,15 +288,21 @@ class RandomContrast(_Lighting):
 class RandomBrightness(_Lighting):
     """Makes each image lighter or darker by a random amount in training.
 
-    One number is added to the whole image. (height, width, channels) keeps its shape. Outside training it does nothing.
+    A pair as the factor gives the lowest and the highest change. Images from `nk.data` need `value_range=(0, 1)`.
+    Outside training it does nothing.
 
-    Args:
-        factor: The largest change either way, as a share of `value_range`. A pair is the lowest and the highest change.
-        value_range: The lowest and the highest value of a pixel, which the result is clipped to. Images from
-            `nk.data` need (0, 1).
+    Equation:
+        y = x + change × (highest − lowest of value_range), clipped to value_range
+        change is drawn evenly between −factor and factor, once for the whole image
+
+    Shapes:
+        (height, width, channels), which stays.
 
     Example:
-        model = nk.Sequential([nk.RandomBrightness(0.2, value_range=(0, 1)), nk.Conv2D(8, 3)], input_shape=(32, 32, 3))
+        >>> image = np.array([0.25, 0.75]).reshape(1, 1, 2, 1)
+        >>> model = nk.Sequential([nk.RandomBrightness(0.2, value_range=(0, 1))])
+        >>> print(model.predict(image).ravel())  # never changed in prediction
+        [0.25 0.75]
     """
 
     factor: Any = _factor_option("The largest change, as a share of value_range, or a range", minimum=-1, maximum=1)

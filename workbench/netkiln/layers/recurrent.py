@@ -32,38 +32,146 @@ class _Recurrent(Layer):
             context: Inside `forward` it may be passed on, but need not be.
             initial_state: A value for each part of the state to start from, such as `[h, c]` for an LSTM.
 
-        Example:
-            _, h, c = nk.LSTM(32, return_state=True)(question)
-            answer = nk.LSTM(32, return_sequences=True)(so_far, initial_state=[h, c])
+        Returns:
+            The layer's output. With `return_state`, a list of the output and the parts of the last state.
         """
         return super().__call__(x if initial_state is None else [x, *entries(initial_state)], context)
 
 
 class Cell(_Recurrent):
-    """Declare the weights in `build`, and one time step in `step`. `start`, `penalty` and `show` may be left out."""
+    """The base class of recurrent layers: you write one time step, and netkiln runs it along the sequence.
+
+    Declare the weights in `build`, and the step in `step`. `start`, `penalty` and `show` may be left out. A cell is a
+    layer, so it goes straight into a model. It runs on every device, and learns by BPTT or by RTRL.
+
+    Attributes:
+        state_names: The names of the state's parts, such as `("h", "c")`, for `model.layer_states` and the Inside
+            view. Without them the parts are `state 1`, `state 2` and so on, or just `state` if there is one.
+
+    Example:
+        >>> class Total(nk.Cell):
+        ...     def build(self, features):
+        ...         return (features,)
+        ...     def step(self, state, x):
+        ...         total = state[0] + x
+        ...         return (total,), total
+        >>> print(nk.Sequential([Total(return_sequences=True)]).predict([[[1], [2], [3]]]).ravel())
+        [1. 3. 6.]
+    """
 
     state_names: ClassVar[tuple[str, ...]] = ()  # of the state's parts, for `show`
     _: KW_ONLY
-    return_sequences: bool = option(False, "Give the output of every step, not only of the last")
+    return_sequences: bool = option(
+        False, "Give the output of every step, not only of the last. A recurrent layer after it needs that"
+    )
 
     def build(self, features: int) -> Sizes:  # type: ignore[override]
-        """Declares the weights for so many inputs a step, and returns the size or shape of each part of the state."""
+        """Declares the cell's weights, and says how large its state is.
+
+        Args:
+            features: How many inputs each step has.
+
+        Returns:
+            The size of each part of the state, or its shape. `(16, (8, 4))` means a vector and a matrix.
+
+        Example:
+            >>> class Plain(nk.Cell):
+            ...     def build(self, features):
+            ...         self.kernel, self.recurrent = self.weight((features, 4)), self.weight((4, 4), "orthogonal")
+            ...         return (4,)
+            ...     def step(self, state, x):
+            ...         h = nk.ops.tanh(x @ self.kernel + state[0] @ self.recurrent)
+            ...         return (h,), h
+            >>> nk.Sequential([Plain()], input_shape=(None, 2)).output_shape
+            (4,)
+        """
         raise NotImplementedError(f"{type(self).__name__} needs a method build(self, features).")
 
     def step(self, state: State, x: Tensor) -> Stepped:
-        """From the state's parts (rows, ...) and an input (rows, features) to the new state and the output."""
+        """Computes one time step, for a batch of sequences.
+
+        It must keep the rows apart, and cannot hold a convolution or a scan.
+
+        Args:
+            state: The parts of the state before this step, each a tensor (rows, ...).
+            x: This step's input, (rows, features).
+
+        Returns:
+            A pair: the parts of the new state, and this step's output.
+
+        Example:
+            >>> class Change(nk.Cell):
+            ...     def build(self, features):
+            ...         return (features,)
+            ...     def step(self, state, x):
+            ...         return (x,), x - state[0]  # remembers x, and gives how much it has changed
+            >>> print(nk.Sequential([Change(return_sequences=True)]).predict([[[1], [4], [9]]]).ravel())
+            [1. 3. 5.]
+        """
         raise NotImplementedError(f"{type(self).__name__} needs a method step(self, state, x).")
 
     def start(self) -> Sequence[Any]:
-        """The first value of each part of the state, without the rows: a number, an array or a weight."""
+        """Gives the state before the first step, which is zeros unless you write this method.
+
+        Returns:
+            A value for each part of the state, without the rows: a number, an array, or a weight to be learned.
+
+        Example:
+            >>> class WarmRNN(nk.SimpleRNN):
+            ...     def start(self):
+            ...         return [5]
+            >>> cell = WarmRNN(1, activation="linear", recurrent_initializer="identity")
+            >>> print(nk.Sequential([cell]).predict(np.zeros((1, 3, 1))))
+            [[5.]]
+        """
         return [0] * len(self._shapes)
 
     def penalty(self, state: State, x: Tensor) -> Tensor | None:
-        """What the step from this state and input adds to the loss, (rows,). The next step with a target pays it."""
+        """Gives what one step adds to the loss, which is nothing unless you write this method.
+
+        It may call `step`, since equal computations are done only once. A penalty counts as much as the next step that
+        has a target. So the penalties are summed over a sequence with one target, and averaged like the loss where each
+        step has one. That holds for BPTT and for online learning alike.
+
+        Args:
+            state: The parts of the state before this step, as in `step`.
+            x: This step's input, (rows, features).
+
+        Returns:
+            A tensor with one number for each row, or None.
+
+        Example:
+            >>> class TaxedRNN(nk.SimpleRNN):
+            ...     def penalty(self, state, x):
+            ...         return x.sum(-1)
+            >>> model = nk.Sequential([TaxedRNN(1, kernel_initializer="zeros")])
+            >>> model.evaluate([[[1], [2], [3]]], [0.0], loss="mse")["loss"]  # no error, plus 1 + 2 + 3
+            6.0
+        """
         return None
 
     def show(self, state: State, x: Tensor) -> dict[str, Tensor]:
-        """What `model.layer_states` gives of the step from this state and input. By default, the new state's parts."""
+        """Chooses what `model.layer_states` and the Inside view show of one step.
+
+        Unless you write this method, they show the parts of the new state. It may call `step`, since equal computations
+        are done only once.
+
+        Args:
+            state: The parts of the state before this step, as in `step`.
+            x: This step's input, (rows, features).
+
+        Returns:
+            A dict of tensors (rows, ...), by the names to show them under.
+
+        Example:
+            >>> class WatchedGRU(nk.GRU):
+            ...     def show(self, state, x):
+            ...         new, h = self.step(state, x)
+            ...         return {"change": h - state[0]}
+            >>> model = nk.Sequential([WatchedGRU(4)], input_shape=(None, 2))
+            >>> model.layer_states(0, np.ones((1, 10, 2)))["change"].shape
+            (1, 10, 4)
+        """
         parts, _ = self.step(state, x)
         numbered = ["state"] if len(parts) == 1 else [f"state {i + 1}" for i in range(len(parts))]
         return dict(zip(self.state_names if len(self.state_names) == len(parts) else numbered, parts, strict=True))
@@ -203,7 +311,22 @@ def _chosen(flags: Tensor, a: Any, b: Any) -> Tensor:
 
 @advising
 def RNN(cell: Cell, *, return_sequences: bool | None = None, **options: Any) -> Cell:
-    """Keras's spelling. Here a cell is a layer already, so this is the cell with the given options."""
+    """Makes a layer of a cell, as Keras spells it.
+
+    In netkiln a cell is a layer already, so you need this only for code that comes from Keras.
+
+    Args:
+        cell: A recurrent layer, such as `nk.LSTM(8)` or a cell of your own.
+        return_sequences: Whether to give the output of every step. None keeps the cell's own setting.
+        **options: Other options of the cell to change, such as `name`.
+
+    Returns:
+        A copy of the cell with those options.
+
+    Example:
+        >>> nk.RNN(nk.GRU(8), return_sequences=True)
+        GRU(8, return_sequences=True)
+    """
     if not isinstance(cell, Cell):
         raise OptionError(f"RNN takes a cell, such as nk.LSTM(8) or one of your own, not {cell!r:.80}.")
     return cell.replace(**options, **({} if return_sequences is None else {"return_sequences": return_sequences}))
@@ -217,15 +340,32 @@ def as_path(value: Any) -> tuple[Layer, ...]:
 class Bidirectional(_Recurrent):
     """Runs a recurrent layer forwards, and a twin of it backwards.
 
-    The twin has weights of its own. Its outputs are in the order of the input, and its last is that of the first step.
-    A state, given or returned, has the parts of the forward layer and then those of the twin.
+    Each output then knows both what came before it and what comes after. That helps to classify a whole text or
+    recording, but cannot be used to predict each next step. The twin has weights of its own. Its outputs are put back
+    in the order of the input, and its last output is the one at the first step. A state, given or returned, has the
+    parts of the forward layer and then those of the twin.
+
+    Equation:
+        y = merge(layer(x), reverse(backward_layer(reverse(x))))
+
+    Shapes:
+        (time, features) to (2 × units,), or to (time, 2 × units) if the layer has `return_sequences`. A `merge_mode`
+        other than `"concat"` gives units in place of 2 × units.
+
+    Example:
+        >>> nk.Sequential([nk.Bidirectional(nk.GRU(8, return_sequences=True))], input_shape=(10, 3)).output_shape
+        (10, 16)
     """
 
     family, nests = "Recurrent", True
     layer: Any = option(help="The recurrent layer that runs forwards", kind="stack", convert=as_path, suggested=())
     _: KW_ONLY
-    backward_layer: Any = option((), "The one that runs backwards; a twin if empty", kind="stack", convert=as_path)
-    merge_mode: Literal["concat", "sum", "ave", "mul"] = option("concat", "How the two outputs become one")
+    backward_layer: Any = option(
+        (), "The layer that runs backwards. By default it is a twin of the other", kind="stack", convert=as_path
+    )
+    merge_mode: Literal["concat", "sum", "ave", "mul"] = option(
+        "concat", "How the two outputs become one: joined, summed, averaged or multiplied"
+    )
 
     def build(self, shape: Any) -> None:
         shape = shape[0] if isinstance(shape, list) else shape

@@ -17,7 +17,20 @@ class Regularizer(Declared):
 
 
 class L1(Regularizer):
-    """l1 × Σ|w|"""
+    """Adds the absolute values of a layer's weights to the loss, which drives many of them towards zero.
+
+    Give it to a layer as its `kernel_regularizer`, for example. The name `"l1"` means `nk.L1(0.01)`. A frozen weight
+    adds nothing.
+
+    Equation:
+        penalty = l1 × Σ abs(w)
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(1, use_bias=False, kernel_regularizer=nk.L1(0.5))], input_shape=(2,))
+        >>> model.set_weights([[[3], [-4]]])
+        >>> model.evaluate([[0, 0]], [0.0])["loss"]  # the prediction is right, so this is 0.5 × (3 + 4)
+        3.5
+    """
 
     l1: float = option(0.01, _L1, minimum=0)
 
@@ -26,7 +39,20 @@ class L1(Regularizer):
 
 
 class L2(Regularizer):
-    """l2 × Σw²"""
+    """Adds the squares of a layer's weights to the loss, which keeps them small.
+
+    Give it to a layer as its `kernel_regularizer`, for example. The name `"l2"` means `nk.L2(0.01)`. A frozen weight
+    adds nothing.
+
+    Equation:
+        penalty = l2 × Σ w²
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(1, use_bias=False, kernel_regularizer=nk.L2(0.5))], input_shape=(2,))
+        >>> model.set_weights([[[3], [-4]]])
+        >>> model.evaluate([[0, 0]], [0.0])["loss"]  # the prediction is right, so this is 0.5 × (9 + 16)
+        12.5
+    """
 
     l2: float = option(0.01, _L2, minimum=0)
 
@@ -35,7 +61,20 @@ class L2(Regularizer):
 
 
 class L1L2(Regularizer):
-    """Both penalties. Each is 0 unless it is given."""
+    """Adds both the L1 and the L2 penalty to the loss.
+
+    Each factor is 0 unless you give it. A frozen weight adds nothing.
+
+    Equation:
+        penalty = l1 × Σ abs(w) + l2 × Σ w²
+
+    Example:
+        >>> layer = nk.Dense(1, use_bias=False, kernel_regularizer=nk.L1L2(l1=1, l2=0.5))
+        >>> model = nk.Sequential([layer], input_shape=(2,))
+        >>> model.set_weights([[[3], [-4]]])
+        >>> model.evaluate([[0, 0]], [0.0])["loss"]  # the prediction is right, so this is 7 + 0.5 × 25
+        19.5
+    """
 
     _: KW_ONLY
     l1: float = option(0.0, _L1, minimum=0)
@@ -51,4 +90,10 @@ REGULARIZERS.add(L1L2, "l1_l2")
 
 
 def regularizer_option(of: str) -> Any:
-    return option(None, f"A penalty on the size of {of}", choices=REGULARIZERS, advanced=True, optional=True)
+    return option(
+        None,
+        f"A penalty on the size of {of}, which is added to the loss against overfitting",
+        choices=REGULARIZERS,
+        advanced=True,
+        optional=True,
+    )

@@ -28,21 +28,19 @@ class ToSize(Layer):
 class Resizing(ToSize):
     """Stretches or shrinks an image to a given size.
 
-    (any height, any width, channels) to (height, width, channels).
+    The interpolation `"nearest"` copies the closest pixel, which suits masks and labels. `"bilinear"` blends the two
+    closest along each axis. `"bicubic"`, `"lanczos3"` and `"lanczos5"` blend 4, 6 and 10, and are sharper.
 
-    Args:
-        height: The output's height, in pixels.
-        width: The output's width, in pixels.
-        interpolation: "nearest" copies the closest pixel, which suits masks and labels. "bilinear" blends the two
-            closest along each axis. "bicubic", "lanczos3" and "lanczos5" blend 4, 6 and 10, and are sharper.
-        crop_to_aspect_ratio: Cut two sides off first, so that nothing is distorted.
-        pad_to_aspect_ratio: Add bars on two sides first, so that nothing is distorted or lost.
-        fill_mode: How the bars are filled. "constant" is the only way.
-        fill_value: The value of the bars.
-        antialias: When shrinking, blend all the pixels that a new one covers. It has no effect with "nearest".
+    Equation:
+        y[i] = x at the place (i + 0.5) × old size / new size − 0.5, along each axis
+
+    Shapes:
+        An image of any fixed size, (old height, old width, channels), to (height, width, channels).
 
     Example:
-        model = nk.Sequential([nk.Resizing(32, 32, crop_to_aspect_ratio=True)], input_shape=(48, 64, 3))
+        >>> image = np.array([0, 8]).reshape(1, 1, 2, 1)  # one image of 1 × 2 pixels
+        >>> print(nk.Sequential([nk.Resizing(1, 4)]).predict(image).ravel())
+        [0. 2. 6. 8.]
     """
 
     _: KW_ONLY
@@ -51,7 +49,11 @@ class Resizing(ToSize):
     pad_to_aspect_ratio: bool = option(False, "Add bars on two sides first, so that nothing is distorted")
     fill_mode: Literal["constant"] = option("constant", "How the bars are filled", advanced=True)
     fill_value: float = option(0.0, "The value of the bars", advanced=True)
-    antialias: bool = option(False, "When shrinking, blend all the pixels that a new one covers", advanced=True)
+    antialias: bool = option(
+        False,
+        "When shrinking, blend all the pixels that a new one covers. It has no effect with nearest",
+        advanced=True,
+    )
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         if self.crop_to_aspect_ratio and self.pad_to_aspect_ratio:
@@ -67,15 +69,19 @@ class Resizing(ToSize):
 class CenterCrop(ToSize):
     """Keeps the middle of an image.
 
-    (any height, any width, channels) to (height, width, channels). If the image is too small for that, its largest
-    middle part with the same proportions is resized.
+    If the image is too small for that, its largest middle part with the same proportions is resized.
 
-    Args:
-        height: The output's height, in pixels.
-        width: The output's width, in pixels.
+    Equation:
+        y[i, j] = x[i + (old height − height) // 2, j + (old width − width) // 2]
+
+    Shapes:
+        An image of any fixed size, (old height, old width, channels), to (height, width, channels).
 
     Example:
-        model = nk.Sequential([nk.CenterCrop(24, 24)], input_shape=(32, 32, 3))
+        >>> image = np.arange(16).reshape(1, 4, 4, 1)
+        >>> print(nk.Sequential([nk.CenterCrop(2, 2)]).predict(image)[0, :, :, 0])
+        [[ 5.  6.]
+         [ 9. 10.]]
     """
 
     def forward(self, x: Tensor, context: Context) -> Tensor:

@@ -41,7 +41,20 @@ def _target_shape(value: Any) -> tuple[int, ...]:
 
 @LAYERS.add
 class Flatten(Layer):
-    """Lays all of a row's numbers out as one vector."""
+    """Lays all of a row's numbers out as one vector.
+
+    Put it between convolutions and an `nk.Dense` layer. The last axis changes fastest, as in NumPy.
+
+    Equation:
+        y = x.reshape(-1), for each row
+
+    Shapes:
+        Any shape to a vector, such as (height, width, channels) to (height × width × channels,).
+
+    Example:
+        >>> print(nk.Sequential([nk.Flatten()]).predict([[[1, 2], [3, 4]]]))
+        [[1. 2. 3. 4.]]
+    """
 
     family, keeps_whole_numbers = "Shape", True
 
@@ -51,11 +64,26 @@ class Flatten(Layer):
 
 @LAYERS.add
 class Reshape(Layer):
-    """Gives each row's numbers another shape."""
+    """Gives each row's numbers another shape.
+
+    The numbers keep their order. To swap axes, use `nk.Permute`.
+
+    Equation:
+        y = x.reshape(target_shape), for each row
+
+    Shapes:
+        Any shape to `target_shape`, which must hold as many numbers.
+
+    Example:
+        >>> nk.Sequential([nk.Reshape((8, -1, 1))], input_shape=(64,)).output_shape  # 64 pixels become an image
+        (8, 8, 1)
+    """
 
     family, keeps_whole_numbers = "Shape", True
     target_shape: Any = option(
-        help="The new shape; -1 stands for what is left", convert=_target_shape, suggested=(-1, 1)
+        help="The new shape of a row. One size may be -1, which stands for what is left",
+        convert=_target_shape,
+        suggested=(-1, 1),
     )
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
@@ -74,7 +102,20 @@ def _order(value: Any) -> tuple[int, ...]:
 
 @LAYERS.add
 class Permute(Layer):
-    """Puts a row's axes in another order."""
+    """Puts a row's axes in another order.
+
+    Use it, for example, for images that have their channels first.
+
+    Equation:
+        y = x.transpose(0, dims[0], dims[1], ...), where axis 0 is the rows
+
+    Shapes:
+        The input's sizes, in the order of `dims`.
+
+    Example:
+        >>> nk.Sequential([nk.Permute((2, 3, 1))], input_shape=(3, 32, 48)).output_shape
+        (32, 48, 3)
+    """
 
     family, keeps_whole_numbers = "Shape", True
     dims: Any = option(help="The axes in their new order, counted from 1", convert=_order, suggested=(2, 1))
@@ -87,7 +128,18 @@ class Permute(Layer):
 
 @LAYERS.add
 class Reverse(Layer):
-    """Turns one axis round, such as the time steps of a sequence."""
+    """Turns one axis round, such as the time steps of a sequence.
+
+    Equation:
+        y[i] = x[length − 1 − i], along the axis
+
+    Shapes:
+        Any shape, which stays.
+
+    Example:
+        >>> print(nk.Sequential([nk.Reverse()]).predict([[1, 2, 3]]))
+        [[3. 2. 1.]]
+    """
 
     family, keeps_whole_numbers = "Shape", True
     _: KW_ONLY
@@ -101,7 +153,17 @@ class Reverse(Layer):
 class RepeatVector(Layer):
     """Makes a sequence whose every step is the input.
 
-    (features) to (n, features).
+    It lets a recurrent decoder unfold one vector into several steps.
+
+    Equation:
+        y[t] = x, for each of the n steps
+
+    Shapes:
+        (features,) to (n, features).
+
+    Example:
+        >>> nk.Sequential([nk.RepeatVector(3)]).predict([[1, 2]])[0].tolist()
+        [[1.0, 2.0], [1.0, 2.0], [1.0, 2.0]]
     """
 
     family, keeps_whole_numbers = "Shape", True
@@ -117,16 +179,23 @@ class RepeatVector(Layer):
 class UpSampling(Layer):
     """Makes a sequence longer or an image larger, by repeating or blending its steps or pixels.
 
-    Args:
-        size: How many times longer each axis becomes: one number, or one for each axis.
-        interpolation: "nearest" repeats. "bilinear" and the others blend as in Resizing, and need a fixed size.
+    It has no weights, and undoes the shrinking of a pooling layer, as in a U-Net. `"nearest"` repeats. The other
+    interpolations blend as those of `nk.Resizing` do, and need an input of fixed size.
+
+    Equation:
+        y[i] = x[i // size], along each axis, with "nearest"
+
+    Shapes:
+        (time, features) to (time × size, features), or (height, width, channels) to
+        (height × size, width × size, channels).
 
     Example:
-        model = nk.Sequential([nk.UpSampling(2, interpolation="bilinear")], input_shape=(8, 8, 3))
+        >>> print(nk.Sequential([nk.UpSampling(2)]).predict([[[1], [5]]]).ravel())
+        [1. 1. 5. 5.]
     """
 
     family, keeps_whole_numbers = "Shape", True
-    size: Any = geometry.sizes_option(2, help="How many times longer each axis becomes")
+    size: Any = geometry.sizes_option(2, help="How many times longer each axis becomes: one number, or one for each")
     _: KW_ONLY
     interpolation: str = option(
         "nearest", "How values between pixels are found", choices=("nearest", *FILTERS), added=True
@@ -149,13 +218,28 @@ class UpSampling(Layer):
 
 @LAYERS.add
 class Slice(Layer):
-    """Keeps a part of one axis, like start:stop:step in Python."""
+    """Keeps a part of one axis, like start:stop:step in Python.
+
+    Unlike Python, it refuses a `start` or a `stop` that lies beyond the axis.
+
+    Equation:
+        y = x[start:stop:step], along the axis
+
+    Shapes:
+        The axis gets shorter, and the others stay.
+
+    Example:
+        >>> print(nk.Sequential([nk.Slice(1, 3)]).predict([[10, 20, 30, 40]]))
+        [[20. 30.]]
+    """
 
     family, keeps_whole_numbers = "Shape", True
     start: int | None = option(None, "The first position to keep, from 0; a negative one counts from the end")
     stop: int | None = option(None, "The position to stop before")
     _: KW_ONLY
-    step: int = option(1, "Keep every so many", minimum=1, advanced=True)
+    step: int = option(
+        1, "The distance between the positions to keep: 2 keeps every other one", minimum=1, advanced=True
+    )
     axis: int = axis_option("The axis to cut")
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
@@ -168,10 +252,26 @@ class Slice(Layer):
 
 @LAYERS.add
 class ZeroPadding(Layer):
-    """Adds zeros at the ends of a sequence, or around an image."""
+    """Adds zeros at the ends of a sequence, or around an image.
+
+    For a sequence, `(1, 2)` adds one step before and two after. For an image it adds one row above and below and two
+    columns left and right, and `((1, 0), (0, 2))` gives (before, after) for each axis.
+
+    Equation:
+        y = [zeros, x, zeros], along each axis but the channels
+
+    Shapes:
+        (time, features) or (height, width, channels). Each size but the last grows by its padding.
+
+    Example:
+        >>> print(nk.Sequential([nk.ZeroPadding((1, 2))]).predict([[[5], [6]]]).ravel())
+        [0. 5. 6. 0. 0.]
+    """
 
     family, keeps_whole_numbers = "Shape", True
-    padding: Any = geometry.padding_option(1, help="How many: a number, or one or a (before, after) pair for each axis")
+    padding: Any = geometry.padding_option(
+        1, help="How many zeros on each side: a number, or for each axis a number or a pair (before, after)"
+    )
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         return ops.pad(x, [(0, 0), *geometry.widths(self.padding, _rank(x)), (0, 0)])

@@ -30,34 +30,45 @@ _GAIN = 5.0  # Adam moves all weights at one speed, and these few have further t
 class ExponentialSmoothing(Layer):
     """Forecasts a window by its level, drift and season, and has its layers learn what that leaves.
 
-    (time, features) to (horizon × targets). It measures the seasonal pattern in the window, smooths the rest at several
-    rates, trusts each rate by how well it foresaw the window's steps, and goes on with a share of the window's slope.
-    Its few weights tune those choices, so it forecasts well before any training, and from a short series.
+    It measures the seasonal pattern in the window, and smooths the rest at several rates. It trusts each rate by how
+    well that foresaw the window's steps, and goes on with a share of the window's slope. Its few weights only tune
+    those choices, so it forecasts well before any training, and from a short series.
 
-    Its layers get the window with each target's season and level taken out, and three more groups of features at
-    the end: the targets' seasonal patterns, how much the rest varies, and how far the smoothing missed from step to
-    step. What they give is added to the forecast.
+    Its layers get the window with each target's season and level taken out. Three more groups of features follow: the
+    targets' seasonal patterns, how much the rest varies, and how far the smoothing missed from step to step.
 
-    Args:
-        layers: Layers that end in a vector of horizon × targets; or none, for smoothing alone.
-        season: After how many steps the pattern repeats, or 1 for none. By default it is the data's season.
-        multiplicative: Whether the season and the drift grow with the level, as in sales. The forecast is then never
-            below 0, or below the window's lowest value if that is less.
-        horizon: How many steps to forecast. Data from `nk.data.series` sets it.
-        targets: The features that hold the targets' past. The data sets it too.
-        zeros: Where 0 lies in each of those features. The data sets it too.
-        padded: Whether the last feature marks the steps that were observed. The data sets it too.
+    With `multiplicative`, all of this is done on the logarithms of the values. The forecast is then never below 0, or
+    below the window's lowest value if that is less.
+
+    Equation:
+        y[k] = level + drift × (φ + φ² + ... + φᵏ) + season[k] + spread × layers(what is left)[k]
+        for k steps ahead, where φ < 1 is learned, and spread is the size of what is left
+
+    Shapes:
+        (time, features) to (horizon × targets,). The time must be fixed, and its layers must end in that vector too.
 
     Example:
-        model = nk.Sequential([nk.WindowScaling(window=60), nk.ExponentialSmoothing(multiplicative=True)])
+        >>> window = np.tile([10, 20, 30], 4).reshape(1, 12, 1)
+        >>> model = nk.Sequential([nk.ExponentialSmoothing(season=3, horizon=4)])
+        >>> print(model.predict(window).round(1))  # without any training
+        [[10. 20. 30. 10.]]
     """
 
     family, nests = "Blocks", True
-    layers: Any = option((), "Layers that learn what the smoothing leaves", kind="stack", convert=as_stack)
+    layers: Any = option(
+        (),
+        "Layers that learn what the smoothing leaves. Without any, it is smoothing alone",
+        kind="stack",
+        convert=as_stack,
+    )
     _: KW_ONLY
-    season: int | None = option(None, "After how many steps the pattern repeats; 1 for none", minimum=1)
-    multiplicative: bool = option(False, "The season and the drift grow with the level")
-    horizon: int = option(1, "How many steps to forecast; set by the data", minimum=1, maximum=10_000, advanced=True)
+    season: int | None = option(
+        None, "After how many steps the pattern repeats, or 1 for none. By default it is the data's season", minimum=1
+    )
+    multiplicative: bool = option(False, "The season and the drift grow with the level, as in sales")
+    horizon: int = option(
+        1, "How many steps to forecast. A series dataset sets it", minimum=1, maximum=10_000, advanced=True
+    )
     targets: Any = targets_option()
     zeros: Any = zeros_option()
     padded: bool = padded_option()

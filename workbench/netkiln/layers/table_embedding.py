@@ -33,30 +33,42 @@ def _categories(value: Any) -> tuple[tuple[int, int], ...]:
 class TableEmbedding(Layer):
     """Replaces each number and each category in a table's row with a learned vector.
 
-    (features) to (features × size). A number's vector follows a line that can bend at the edge of each bin, so the
-    network learns thresholds as easily as trends. Numbers should be standardised, as `nk.data` gives them.
-    A table from `nk.data.table` hands it each column of categories whole, also one with very many.
+    Put it before the dense layers of a network for a table. A number's vector follows a line that can bend at the edge
+    of each bin, so the network learns thresholds as easily as trends. Numbers should be standardised, as `nk.data`
+    gives them.
 
-    Args:
-        size: The length of each vector.
-        bins: How many straight pieces a number's line has, from −3 to 3.
-        categories: For each feature that is a category, its position and how many categories it has. Such a feature
-            counts from 1, and any other value is an unknown category. A table fills this in by itself.
-        leading: Only so many features at the start are embedded, and the rest pass through. None embeds all.
-        embeddings_regularizer: A penalty on the vectors of the categories.
+    A table from `nk.data.table` hands it each column of categories as one feature, even a column with very many, and
+    fills in `categories`. Such a feature counts from 1, and any other value is an unknown category.
+
+    Equation:
+        for a number: v = x × slope + a learned function of x that is straight within each bin
+        for a category: v = the learned vector of that category
+        y = [factor₁ × v₁, factor₂ × v₂, ...], with a learned factor for each feature
+
+    Shapes:
+        (features,) to (features × size,). With `leading`, the features after those pass through as they are.
 
     Example:
-        model = nk.Sequential([nk.TableEmbedding(), nk.Dense(32, activation="relu"), nk.Dense(3, activation="softmax")])
+        >>> nk.Sequential([nk.TableEmbedding(size=4, categories={2: 12})], input_shape=(3,)).output_shape
+        (12,)
     """
 
     family, takes_indices = "Basic", True
     size: int = option(4, "The length of each feature's vector", minimum=1)
     _: KW_ONLY
-    bins: int = option(24, "How many straight pieces a number's line has", minimum=1, maximum=1000)
+    bins: int = option(24, "How many straight pieces a number's line has, from −3 to 3", minimum=1, maximum=1000)
     categories: Any = option(
-        (), "Pairs of a feature's position and its number of categories", convert=_categories, advanced=True
+        (),
+        "For each feature that is a category, its position and how many categories it has. A table sets it",
+        convert=_categories,
+        advanced=True,
     )
-    leading: int | None = option(None, "Embed only so many features, and pass on the rest", minimum=0, advanced=True)
+    leading: int | None = option(
+        None,
+        "Embed only this many features at the start, and pass on the rest. By default, all are embedded",
+        minimum=0,
+        advanced=True,
+    )
     embeddings_regularizer: Any = regularizer_option("the vectors of the categories")
 
     def _suited(self, data: Any) -> tuple[Self, Any]:
@@ -129,21 +141,33 @@ class TableEmbedding(Layer):
 class RobustScaling(Layer):
     """Has a table's numbers scaled so that outliers and long tails do no harm.
 
-    Put it first. It has no weights: it changes how `nk.data.table` encodes the rows, and the model keeps that encoding.
-    Each number becomes the mean of its standardised rank and its standardised value among the training rows.
-    A column that has gaps there gets a second feature, which is 1 for a gap.
+    Put it first. It has no weights: it changes how a dataset from `nk.data.table` encodes the rows, and the model keeps
+    that encoding. Ranks, means and deviations are those of the training rows.
 
-    Args:
-        from_zero: Divides the targets by their mean and does not centre them, so that a last layer with the activation
-            "exponential" can predict an amount that is never negative.
+    Equation:
+        m = (standardised rank + standardised value) / 2
+        y = m / √(1 + (m / 8)²), which stays within ±8
+
+    Shapes:
+        (features,). A column that has gaps in the training rows gets a second feature, which is 1 for a gap.
 
     Example:
-        model = nk.Sequential([nk.RobustScaling(), nk.Dense(32, activation="relu"), nk.Dense(1)])
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"income": [*range(39), 1e6], "score": np.arange(40) % 7 / 2})
+        >>> model = nk.Sequential([nk.RobustScaling(), nk.Dense(1)])
+        >>> history = model.fit(nk.data.table(table, target="score", split=(1, 0, 0)), progress=False)
+        >>> print(model.layer_output(0, table.iloc[[0, 38, 39]]).ravel().round(1))  # 0 and 38 still differ
+        [-0.9  0.7  3.6]
     """
 
     family = "Basic"
     _: KW_ONLY
-    from_zero: bool = option(False, "Keep the targets' zero, for a last layer that is exponential", advanced=True)
+    from_zero: bool = option(
+        False,
+        "Divide the targets by their mean and do not centre them, so that a last layer with the activation "
+        "exponential can predict an amount that is never negative",
+        advanced=True,
+    )
 
     def _suited(self, data: Any) -> tuple[Self, Any]:
         return self, data._robustly_scaled(self.from_zero)

@@ -24,9 +24,25 @@ _Complex = Sequence[Tensor]
 class UnitaryRNN(Cell):
     """A recurrent layer whose transition only turns its complex state, so that gradients neither fade nor explode.
 
-    h = modReLU(W h + x @ kernel), with W = D₃ R₂ F⁻¹ D₂ Π R₁ F D₁: three sets of phases, two reflections, the Fourier
-    transform and a fixed permutation. modReLU adds a bias to each unit's modulus, as far down as 0. The output is
-    [Re h, Im h], twice as wide as `units`. The weights have their real parts first, too.
+    It follows Arjovsky, Shah and Bengio (2016). Each D turns every unit by a learned phase, each R reflects in a
+    learned vector, F is the Fourier transform, and Π is a fixed permutation. So W keeps the length of the state,
+    whatever its weights are. The first state is learned too. F is done as a product with a constant matrix, so the
+    cost of a step grows with units², and not with units × log units.
+
+    Equation:
+        W = D₃ R₂ F⁻¹ D₂ Π R₁ F D₁
+        z = W h + x @ kernel
+        h = max(abs(z) + bias, 0) × z / abs(z)
+
+    Shapes:
+        (time, features) to (2 × units,), or with `return_sequences` to (time, 2 × units). The output has the real
+        parts of h and then the imaginary parts, and the weights have their real parts first too.
+
+    Example:
+        >>> model = nk.Sequential([nk.UnitaryRNN(8)], input_shape=(None, 1), seed=0)
+        >>> norm = model.layer_states(0, np.zeros((1, 30, 1)))["norm"][0]
+        >>> print((norm[-1] / norm[0]).round(3))  # without input, nothing fades
+        1.0
     """
 
     family = "Recurrent"

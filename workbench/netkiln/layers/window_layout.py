@@ -20,15 +20,25 @@ def _numbers(kind: type) -> Any:
 
 
 def targets_option() -> Any:
-    return option((0,), "The targets' features; set by the data", convert=_numbers(int), advanced=True)
+    return option(
+        (0,),
+        "The positions of the features that hold the targets' past. A series dataset sets it",
+        convert=_numbers(int),
+        advanced=True,
+    )
 
 
 def zeros_option() -> Any:
-    return option((0.0,), "Where 0 lies in them; set by the data", convert=_numbers(float), advanced=True)
+    return option(
+        (0.0,),
+        "The scaled value that stands for 0 in each target. A series dataset sets it",
+        convert=_numbers(float),
+        advanced=True,
+    )
 
 
 def padded_option() -> Any:
-    return option(False, "The last feature marks observed steps; set by the data", advanced=True)
+    return option(False, "Whether the last feature marks the observed steps. A series dataset sets it", advanced=True)
 
 
 def series_layout(layer: Layer, data: Any) -> dict[str, Any]:

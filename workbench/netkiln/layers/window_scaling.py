@@ -47,37 +47,47 @@ def _smallest(data: Any) -> float:
 class WindowScaling(Layer):
     """Scales a series' past within each window, and the network's outputs back.
 
-    Put it first. It has no weights. The layers after it get (x − centre) / scale for each target, and the last one's
-    output y becomes y × scale + centre. So a network can follow a trend, and learn from series of any size at once.
-    The loss is taken before the outputs are scaled back, so small series count as much as large ones. It also has
-    short series padded at their start, and adds an input that is 1 at the steps that were observed.
+    Put it first in a network that forecasts. The network can then follow a trend, and learn from series of any size at
+    once. It has no weights. The loss is taken before the outputs are scaled back, so small series count as much as
+    large ones. It also has short series padded at their start, and adds an input that is 1 at the observed steps.
 
-    Args:
-        centre: The window's "mean", or its "last" value.
-        scale: The window's standard "deviation"; or its "level", the mean size of its values.
-        recent: How many of the window's last steps the centre and the scale come from; by default, all.
-        calendar: Whether the time of the day, the week and the year are inputs too.
-        window: How many steps the network sees, in place of the data's number.
-        targets: The features that hold the targets' past. Data from `nk.data.series` sets it.
-        zeros: Where 0 lies in each of those features. The data sets it too.
-        padded: Whether the last feature marks the steps that were observed. The data sets it too.
-        smallest: The scale for a window of zeros. The data sets it to the size of its smallest series.
+    Equation:
+        the later layers get (x − center) / scale, for each target
+        the last layer's output y becomes y × scale + center
+
+    Shapes:
+        (time, features), which stays. The network must end with an output for each target at each step ahead.
 
     Example:
-        model = nk.Sequential([nk.WindowScaling(), nk.Flatten(), nk.Dense(12)])
+        >>> model = nk.Sequential([nk.WindowScaling(), nk.Flatten(), nk.Dense(1)], seed=0)
+        >>> window = np.array([1, 3, 2, 4]).reshape(1, 4, 1)
+        >>> print((model.predict(window + 100) - model.predict(window)).round(2))  # the forecast follows the level
+        [[100.]]
     """
 
     family = "Basic"
-    centre: Literal["mean", "last"] = option("mean", "What is taken off each window")
-    scale: Literal["deviation", "level"] = option("deviation", "What each window is divided by")
+    center: Literal["mean", "last"] = option("mean", "What is subtracted from each window: its mean, or its last value")
+    scale: Literal["deviation", "level"] = option(
+        "deviation",
+        "What each window is divided by: its standard deviation, or its level (the mean size of its values)",
+    )
     _: KW_ONLY
-    recent: int | None = option(None, "Measure only so many last steps", minimum=1, advanced=True)
-    calendar: bool = option(True, "The time of the day, the week and the year as inputs")
-    window: int | None = option(None, "Steps to see, in place of the data's window", minimum=1, advanced=True)
+    recent: int | None = option(
+        None, "How many of the window's last steps are measured. By default, all", minimum=1, advanced=True
+    )
+    calendar: bool = option(True, "Add the time of the day, the week and the year as inputs")
+    window: int | None = option(
+        None, "How many steps the network sees, in place of the data's window", minimum=1, advanced=True
+    )
     targets: Any = targets_option()
     zeros: Any = zeros_option()
     padded: bool = padded_option()
-    smallest: float = option(1.0, "The scale for a window of zeros; set by the data", above=0, advanced=True)
+    smallest: float = option(
+        1.0,
+        "The scale for a window of zeros. A series dataset sets it to the size of its smallest series",
+        above=0,
+        advanced=True,
+    )
 
     def _suited(self, data: Any) -> tuple[Self, Any]:
         new = self.replace(**series_layout(self, data), smallest=_smallest(data))
@@ -99,20 +109,20 @@ class WindowScaling(Layer):
         age = ops.where(real, steps, 0).max(1, keepdims=True) - steps
         whole = _or_else(observed, real)
         recent = _or_else(whole & (age < self.recent), whole) if self.recent else whole
-        centre, sizes = _mean(past, recent), abs(past - np.array(self.zeros))
+        center, sizes = _mean(past, recent), abs(past - np.array(self.zeros))
         scale = ops.maximum(_mean(sizes, recent), 0.1 * _mean(sizes, whole))
         if self.scale == "deviation":
             # A window that does not change says nothing of how far the next values may lie.
-            variance = _mean(ops.square(past - centre), recent)
-            varies = variance > 1e-10 * ops.square(centre)
+            variance = _mean(ops.square(past - center), recent)
+            varies = variance > 1e-10 * ops.square(center)
             scale = ops.where(varies, ops.sqrt(ops.where(varies, variance, 1.0)), scale)
-        centre = _mean(past, age == 0) if self.centre == "last" else centre
+        center = _mean(past, age == 0) if self.center == "last" else center
         # A window of zeros may be from a series of any size. Its forecast stays as small as the smallest, and its
         # errors are measured against the usual size, or a large series that starts again would swamp the loss.
-        has_scale = scale > 1e-6 * abs(centre)
+        has_scale = scale > 1e-6 * abs(center)
         scale, weight = (ops.where(has_scale, each, self.smallest) for each in (scale, ops.ones_like(scale)))
-        context.rescaling = WindowUnits(centre, scale, weight)
-        return with_targets(x, self.targets, ops.where(observed, (past - centre) / scale, 0.0))
+        context.rescaling = WindowUnits(center, scale, weight)
+        return with_targets(x, self.targets, ops.where(observed, (past - center) / scale, 0.0))
 
 
 def with_window_scaling(layers: Sequence[Layer], data: Any) -> Sequence[Layer]:

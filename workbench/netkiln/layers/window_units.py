@@ -11,15 +11,15 @@ from netkiln.graph.sizes import product
 class WindowUnits:
     """For values (rows, ..., steps × targets)."""
 
-    centre: Tensor  # (rows, 1, targets)
+    center: Tensor  # (rows, 1, targets)
     scale: Tensor
     weight: Tensor  # of a window's errors, which is 1 unless its scale is a guess
 
     def undo(self, values: Tensor) -> Tensor:
-        return (self._by_target(values) * self.scale + self.centre).reshape(values.shape)
+        return (self._by_target(values) * self.scale + self.center).reshape(values.shape)
 
     def apply(self, values: Tensor) -> Tensor:
-        return ((self._by_target(values) - self.centre) / self.scale).reshape(values.shape)
+        return ((self._by_target(values) - self.center) / self.scale).reshape(values.shape)
 
     def weighed(self, values: Tensor) -> Tensor:
         return (self._by_target(values) * self.weight).reshape(values.shape)

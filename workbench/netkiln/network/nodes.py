@@ -44,7 +44,7 @@ class Symbolic:
 
     @property
     def shape(self) -> InputShape:
-        """With None for the rows, and for an axis of any length."""
+        """The sizes of its axes, with None first for the rows, and None for an axis of any length."""
         return (None, *open_shape(self._row))
 
     def __repr__(self) -> str:
@@ -108,16 +108,25 @@ class Symbolic:
 
 @advising
 class Input(Symbolic):
-    """Stands for one input of an `nk.Model`. Call layers on it to build the model.
+    """Stands for one input of an `nk.Model`.
+
+    Call layers on it to build the model. Each call gives a value that has a `shape` too, but no numbers.
 
     Args:
         shape: The sizes of one row, such as `(7,)`. For sequences of any length the first is None, as in `(None, 3)`.
         name: What the input is called in `fit` and `predict`. By default it is "input", or "input_1", "input_2"...
-        dtype: "int32" for whole numbers such as ids. By default it holds the model's floats.
+        dtype: `"int32"` for whole numbers such as ids. By default it holds the model's floats.
+
+    Attributes:
+        name: The name that it was given, or None.
 
     Example:
-        words = nk.Input((None,), name="words", dtype="int32")
-        model = nk.Model(words, nk.LSTM(8)(nk.Embedding(1000, 16)(words)))
+        >>> words = nk.Input((None,), name="words", dtype="int32")
+        >>> vectors = nk.Embedding(1000, 16)(words)
+        >>> vectors.shape  # any number of rows, of any length
+        (None, None, 16)
+        >>> nk.Model(words, nk.LSTM(8)(vectors)).output_shape
+        (8,)
     """
 
     def __init__(self, shape: Sequence[int | None], *, name: str | None = None, dtype: Any = None) -> None:

@@ -11,11 +11,26 @@ from netkiln.layers.base import LAYERS, Context, Layer
 class BagOfWords(Layer):
     """Takes in a table's columns of free text, each as a bag of words.
 
-    Put it first. It has no weights: the table's rows then end in one feature for each common word, pair of words and
-    part of a word in the training rows. A text's features are its TF-IDF weights. The model keeps the list of words.
+    Put it first. It has no weights: it has the table's rows end in one feature for each common term of the training
+    rows, which is a word, a pair of words or a part of a word. The model keeps the list of terms. A feature is the
+    term's TF-IDF weight, so a rare term counts more than one that most texts have.
+
+    Equation:
+        rarity = 1 + log((1 + texts) / (1 + texts that have the term))
+        weight = (1 + log(count)) × rarity, or 0 if the text lacks the term
+        a text's words and pairs are then scaled to a length of 1, and so are its parts of words
+
+    Shapes:
+        A row of the table to (other features + terms,).
 
     Example:
-        model = nk.Sequential([nk.BagOfWords(), nk.Dense(2, activation="softmax")])
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"review": ["a good film", "a bad film"] * 10, "liked": ["yes", "no"] * 10})
+        >>> data = nk.data.table(table, target="liked", kinds={"review": "text"})
+        >>> model = nk.Sequential([nk.BagOfWords(), nk.Dense(2, activation="softmax")], seed=0)
+        >>> history = model.fit(data, epochs=10, optimizer=nk.Adam(0.1), progress=False)
+        >>> model.predict(["very good", "so bad"])["liked"].tolist()
+        ['yes', 'no']
     """
 
     family = "Basic"
