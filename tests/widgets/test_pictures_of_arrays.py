@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -64,6 +65,37 @@ def test_a_large_matrix_is_sampled_and_keeps_its_precision(notebook):
 def test_awkward_values_are_drawn(notebook, a):
     _, data, _ = notebook(a)
     np.testing.assert_array_equal(data["image"][0] if np.ndim(a) == 2 else data["value"], np.array(a, float))
+
+
+@pytest.mark.parametrize(
+    ("index", "places"),
+    [
+        ([1990, 1991, 2000], [1990, 1991, 2000]),
+        (pd.date_range("2024-01-01", periods=3, tz="Asia/Tokyo"), np.arange("2024-01-01", "2024-01-04", dtype="M8[D]")),
+        ([7, 2, 5], [0, 1, 2]),
+        (["a", "b", "c"], [0, 1, 2]),
+    ],
+)
+def test_a_series_is_drawn_along_its_index_if_that_rises(notebook, index, places):
+    np.testing.assert_array_equal(notebook(pd.Series([3, 1, 2], index))[1]["index"], places)
+
+
+def test_columns_over_time_are_lines_and_other_tables_are_maps(monkeypatch, capsys):
+    from netkiln_widgets.plots import array
+
+    table = pd.DataFrame({"low": [0, 1, 2], "high": [2, 3, 4]}, pd.Index([1990, 1991, 1994], name="year"))
+    for other in (table.corr(), table.reset_index(drop=True), pd.crosstab(table["low"], table["high"])):
+        nk.plot(other)
+        assert " × " in capsys.readouterr().out
+
+    outputs, shell = [], SimpleNamespace(kernel=None, parent_header={"content": {"allow_stdin": False}})
+    monkeypatch.setattr(array, "get_ipython", lambda: shell)
+    monkeypatch.setattr(array, "display", lambda bundle, raw: outputs.append(bundle))
+    nk.plot(table)
+    (chart,) = ElementTree.fromstring(base64.b64decode(outputs[0]["text/html"].split("base64,")[1].split('"')[0]))
+    assert {"1990", "year 1994", "low", "high"} <= {each.text for each in chart}
+    paths = [each.get("d") for each in chart.findall("{*}path")[1:]]
+    assert paths == ["M56.0,240.0h0L179.5,185.5L550.0,131.0", "M56.0,131.0h0L179.5,76.5L550.0,22.0"]
 
 
 def test_running_a_cell_again_closes_its_earlier_plots(notebook):

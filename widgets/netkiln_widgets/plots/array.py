@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from bokeh.models import ColumnDataSource, HoverTool, LinearColorMapper
+from bokeh.models import ColumnDataSource, HoverTool, LinearColorMapper, PlainText
 from bokeh.models.annotations.legends import ColorBar
 from bokeh.palettes import Viridis256
 from IPython.core.getipython import get_ipython
@@ -12,21 +12,23 @@ from IPython.display import display
 from numpy.typing import NDArray
 
 from netkiln.arguments import advising
-from netkiln.drawing.svg import sheet_of
+from netkiln.drawing.svg import CLASS_COLOURS, Chart, sheet_of
 from netkiln.errors import DataError, ShapeError
 from netkiln_widgets.controls.elements import close_tree, counted, shape_words, styled
 from netkiln_widgets.controls.front_end import Request, view_of
+from netkiln_widgets.plots.array_lines import Lines, lines_of
 from netkiln_widgets.plots.array_still import line_chart, map_chart
-from netkiln_widgets.plots.curves import thin
+from netkiln_widgets.plots.curves import lift_legend, thin
 from netkiln_widgets.plots.page import MOST_FIGURES
 from netkiln_widgets.plots.panel import FigurePanel
-from netkiln_widgets.plots.plot import BLUE, SIGNED, blank_figure
+from netkiln_widgets.plots.plot import SIGNED, blank_figure
 from netkiln_widgets.plots.still import Still, image, show_in_console, still_bundle
 from netkiln_widgets.plots.text import text_picture
 
 MOST_POINTS = 4000
 MOST_CELLS = 400  # along each side
 ROW_HEIGHT = 220
+Drawn = Lines | NDArray[Any]  # or the cells of a heat map
 
 # For each cell, its latest execution and the panels that it showed. Each holds BokehJS until it is closed.
 _shown: dict[str, tuple[str, list[FigurePanel]]] = {}
@@ -34,18 +36,33 @@ _shown: dict[str, tuple[str, list[FigurePanel]]] = {}
 
 @advising
 def plot(a: Any) -> None:
-    """Shows a vector as a line, or a matrix as a heat map. `a` is a tensor, an array or nested lists.
+    """Shows a vector as a line, or a matrix as a heat map.
 
-    A dict of up to nine of those, such as a model's outputs, gives a figure for each. Values that are not finite are
-    gaps in a line, and grey in a map. Outside a notebook, it prints the picture in characters.
+    A pandas Series is drawn along its index, if that holds rising numbers or dates. A DataFrame gives a line for each
+    of up to ten named columns if its index holds rising dates, or has a name and holds rising numbers.
+
+    Values that are not finite are gaps in a line, and grey in a map, whose row 0 is at the top. Beyond 4,000 points a
+    line keeps the lowest and highest of each stretch, and beyond 400 rows or columns a map shows evenly spaced ones.
+    A saved notebook keeps a picture of the plot. Outside a notebook, the picture is printed in characters.
+
+    Args:
+        a: A tensor, an array, nested lists, a Series or a DataFrame. A dict of up to nine of those, such as a model's
+            outputs or its history, gives a figure for each.
+
+    Example:
+        >>> nk.plot([[0, 4], [2, 8]])
+        2 × 2 values
+        ..++
+        --@@
+        0 .:-=+*#%@ 8
     """
     arrays = _captioned(a)
-    text, shell = "\n\n".join(f"{caption}\n{text_picture(x)}" for caption, x in arrays.items()), get_ipython()
+    text, shell = "\n\n".join(f"{caption}\n{_in_text(x)}" for caption, x in arrays.items()), get_ipython()
     if not hasattr(shell, "kernel"):
         print(text)
         return
     with np.errstate(all="ignore"):
-        charts = [line_chart(k, x) if x.ndim == 1 else map_chart(k, x, *_scale(_sampled(x))) for k, x in arrays.items()]
+        charts = [_chart(caption, x) for caption, x in arrays.items()]
     address, request = sheet_of(charts), Request.of(shell)
     still = still_bundle(image("; ".join(arrays), address), text)
     if request.is_from_console:
@@ -53,7 +70,7 @@ def plot(a: Any) -> None:
     elif request.is_unattended:  # a widget would be saved with BokehJS in it
         display(still, raw=True)  # type: ignore[no-untyped-call]
     else:
-        drawn = {caption: _line(x) if x.ndim == 1 else _heat_map(x) for caption, x in arrays.items()}
+        drawn = {caption: _lines(x) if isinstance(x, Lines) else _heat_map(x) for caption, x in arrays.items()}
         panel = styled(FigurePanel(), "alone")
         panel.set_figures({caption + note: figure for caption, (figure, note) in drawn.items()})
         if len(drawn) > 2:
@@ -64,18 +81,19 @@ def plot(a: Any) -> None:
         display(view, metadata=metadata, raw=True)  # type: ignore[no-untyped-call]
 
 
-def _captioned(a: Any) -> dict[str, NDArray[Any]]:
+def _captioned(a: Any) -> dict[str, Drawn]:
     if isinstance(a, Mapping) and not 0 < len(a) <= MOST_FIGURES:
         raise ShapeError(f"plot takes a dict of 1 to {MOST_FIGURES} arrays, but this one has {len(a):,}.")
-    found = {}
+    found: dict[str, Drawn] = {}
     for name, each in {f"{key}: ": x for key, x in a.items()}.items() if isinstance(a, Mapping) else [("", a)]:
         try:
             values = _numbers(each)
         except (DataError, ShapeError) as error:
             raise type(error)(f"For {name}{error}" if name else str(error)) from None
-        caption = f"{shape_words(values.shape)} values" if values.ndim == 2 else counted(len(values), "value")
+        lines = lines_of(each, values)
+        caption = counted(len(values), "value") if lines else f"{shape_words(values.shape)} values"
         blank = np.count_nonzero(~np.isfinite(values))
-        found[name + caption + f", {blank:,} not finite" * bool(blank)] = values
+        found[name + caption + f", {blank:,} not finite" * bool(blank)] = lines or values
     return found
 
 
@@ -96,18 +114,35 @@ def _blanked(values: NDArray[Any]) -> NDArray[np.float64]:
     return np.where(np.isfinite(values), values, np.nan).astype(np.float64)
 
 
-def _line(values: NDArray[Any]) -> tuple[Any, str]:
-    kept = thin(values, MOST_POINTS)
-    shown = _blanked(values[kept])
-    figure = blank_figure(tools="box_zoom,reset", x_axis_label="Index")
-    source = ColumnDataSource({"index": kept.astype(float), "value": shown}, name="array")
-    figure.line("index", "value", source=source, color=BLUE, line_width=2)
-    gap = np.pad(np.isnan(shown), 1, constant_values=True)
-    alone = ~gap[1:-1] & gap[:-2] & gap[2:]  # a line needs two points
-    figure.scatter(kept[alone].astype(float), shown[alone], color=BLUE, size=5)
-    figure.add_tools(HoverTool(tooltips=[("index", "$snap_x{0,0}"), ("value", "$snap_y")], visible=False))
-    figure.xaxis.ticker.min_interval = 1
-    return figure, ", thinned to the lows and highs" * (len(kept) < len(values))
+def _in_text(drawn: Drawn) -> str:
+    curves = drawn.curves if isinstance(drawn, Lines) else [("", drawn)]
+    return "\n".join(f"{label}\n" * bool(label) + text_picture(values) for label, values in curves)
+
+
+def _chart(caption: str, drawn: Drawn) -> Chart:
+    return (
+        line_chart(caption, drawn) if isinstance(drawn, Lines) else map_chart(caption, drawn, *_scale(_sampled(drawn)))
+    )
+
+
+def _lines(lines: Lines) -> tuple[Any, str]:
+    kind, at = ("datetime", "$snap_x{%F %T}") if lines.has_dates else ("linear", "$snap_x{0,0.[000]}")
+    figure = blank_figure(tools="box_zoom,reset", x_axis_label=PlainText(text=lines.label), x_axis_type=kind)
+    for (label, values), colour in zip(lines.curves, CLASS_COLOURS, strict=False):
+        kept = thin(values, MOST_POINTS)
+        places, shown = lines.places(kept), _blanked(values[kept])
+        source = ColumnDataSource({"index": places, "value": shown}, name="array")
+        legend = {"legend_label": label} if label else {}
+        figure.line("index", "value", source=source, color=colour, line_width=2, **legend)
+        gap = np.pad(np.isnan(shown), 1, constant_values=True)
+        alone = ~gap[1:-1] & gap[:-2] & gap[2:]  # a line needs two points
+        figure.scatter(places[alone], shown[alone], color=colour, size=5)
+    formatters: Any = {"$snap_x": "datetime"} if lines.has_dates else {}
+    figure.add_tools(HoverTool(tooltips=[("at", at), ("value", "$snap_y")], formatters=formatters, visible=False))
+    lift_legend(figure)
+    if lines.along.dtype.kind in "iu":
+        figure.xaxis.ticker.min_interval = 1
+    return figure, ", thinned to the lows and highs" * (len(lines.along) > MOST_POINTS)
 
 
 def _strides(values: NDArray[Any]) -> list[int]:

@@ -8,16 +8,19 @@ from numpy.typing import NDArray
 from PIL import Image, ImageColor
 
 from netkiln.drawing.images import address_of
-from netkiln.drawing.svg import LEFT, TOP, Chart, shares
+from netkiln.drawing.svg import CLASS_COLOURS, LEFT, TOP, Chart, shares, shortened
+from netkiln_widgets.plots.array_lines import Lines
 from netkiln_widgets.plots.curves import thin
-from netkiln_widgets.plots.plot import BLUE
 
 SIZE, MOST_POINTS, MOST_CELLS, BAR_ROOM = (560, 260), 600, 200, 64
 
 
-def line_chart(caption: str, values: NDArray[Any]) -> Chart:
-    chart = Chart(caption, "0", f"index {len(values) - 1:,}", SIZE)
-    chart.lines([(BLUE, values, thin(values, MOST_POINTS))])
+def line_chart(caption: str, lines: Lines) -> Chart:
+    chart, coloured = Chart(caption, *lines.ends(), SIZE), [*zip(lines.curves, CLASS_COLOURS, strict=False)]
+    chart.lines([(colour, values, thin(values, MOST_POINTS)) for (_, values), colour in coloured], lines.shares())
+    for number, ((label, _), colour) in enumerate(coloured):
+        if label:
+            chart.text(LEFT + 8, TOP + 12 + 13 * number, "start", shortened(label, 40), colour)
     return chart
 
 

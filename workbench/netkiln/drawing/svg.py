@@ -69,8 +69,11 @@ class Chart(Canvas):
         self.text(LEFT - 4, TOP + 6, "end", top)
         self.text(LEFT - 4, self.bottom, "end", bottom)
 
-    def lines(self, curves: Sequence[tuple[str, NDArray[Any], NDArray[np.intp]]]) -> None:
-        """Each is a colour, the values, and the indices of those to draw. One that is not finite leaves a gap."""
+    def lines(self, curves: Sequence[tuple[str, NDArray[Any], NDArray[np.intp]]], along: Any = None) -> None:
+        """Each is a colour, the values, and the indices of those to draw. One that is not finite leaves a gap.
+
+        The values are evenly spaced, unless `along` has the place of each, from 0 to 1.
+        """
         known = np.concatenate([values[kept] for _, values, kept in curves]).astype(float)
         known = known[np.isfinite(known)]
         low, high = (known.min(), known.max()) if len(known) else (0, 1)
@@ -78,7 +81,7 @@ class Chart(Canvas):
         axes = f"M{LEFT},{TOP}V{self.bottom}H{self.right}"
         self.parts.append(f'<path d="{axes}" fill="none" stroke="{INK}" stroke-width="0.5"/>')
         for colour, values, kept in curves:
-            x = LEFT + kept / max(len(values) - 1, 1) * (self.right - LEFT)
+            x = LEFT + (kept / max(len(values) - 1, 1) if along is None else along[kept]) * (self.right - LEFT)
             y = self.bottom - shares(values[kept], low, high) * (self.bottom - TOP)
             # "h0" makes a dot of a point that has no neighbour.
             starts = np.append(True, ~np.isfinite(y[:-1]))
