@@ -108,3 +108,9 @@ def test_a_column_of_text_is_one_column_and_its_words_have_shares():
     reasons = model.explain(pd.DataFrame({"review": ["the superb film"], "age": 0.0}))
     assert reasons.words.query("contribution > 0")["word"].tolist() == ["superb"]
     assert reasons.words["contribution"].sum() == pytest.approx(reasons.contributions["review"].item())
+    assert "in training, with no text." in " ".join(reasons.notes)
+    alone = nk.data.table(frame.drop(columns="age"), target="stars", task="numbers", kinds={"review": "text"})
+    model = with_weights([nk.Dense(1)], alone, [np.ones((*alone.input_shape, 1)), -np.ones(1)])
+    reasons, empty = model.explain(["the superb film"]), model.predict([""])["stars"].item()
+    assert "which is for an empty text." in " ".join(reasons.notes)
+    assert reasons.predictions["average"].item() == pytest.approx(empty)

@@ -53,7 +53,8 @@ def stand_ins(preprocessing: Preprocessing | None, like: Inputs) -> Background:
 
     if isinstance(preprocessing, TablePreprocessing):
         about = "rows that are made up from each column's mean, spread and categories in training"
-        about += ", with no text" * any(each.kind == "text" for each in preprocessing.inputs)
+        are_texts = [each.kind == "text" for each in preprocessing.inputs]
+        about = "an empty text" if all(are_texts) else about + ", with no text" * any(are_texts)
         made = functools.cache(functools.partial(_table_rows, preprocessing))
         return Background(lambda count, _: Inputs((Padded(made(count)),)), about)
     if isinstance(preprocessing, TextPreprocessing):
