@@ -178,33 +178,60 @@ def _name_of(y: Any) -> str:
 
 
 class Classifier(ClassifierMixin, _Estimator):
-    """A scikit-learn classifier. It takes arrays and DataFrames as they are, with categories, dates, text and gaps.
+    """A scikit-learn classifier that trains a netkiln model.
 
-    It sets 15% of the rows aside to see when to stop, and scales and encodes the columns itself.
+    It works in pipelines, searches, cross-validation and calibration, also with `n_jobs`, and it can be pickled. It
+    takes arrays and DataFrames as they are: it scales the numbers, encodes categories, dates and text, and fills the
+    gaps. Every column of numbers is used as numbers, so give codes the pandas type `category`. A warning names any
+    column that is left out, such as one of identifiers. Sparse matrices are refused, so a pipeline should have no
+    `OneHotEncoder`, or one with `sparse_output=False`.
+
+    It passes scikit-learn's estimator checks, with and without `layers`, but for one that `SGDClassifier` is also
+    excused from. A row with a weight of 2 does not give exactly the model that the same row twice does, because the
+    copies fall into other batches.
 
     Args:
-        layers: Layers of your own. An output layer is added unless they end in one. By default `nk.auto` chooses.
-        effort: Scales the work, as for `nk.auto`.
-        epochs: With `layers`, the most passes over the rows. By default it follows from the number of rows.
-        batch_size: With `layers`, how many rows each update learns from. By default 32.
-        learning_rate: With `layers`, that of Adam. By default 0.003.
+        layers: A list of layers of your own. An output layer is added unless they end in one. They are trained with
+            Adam, which stops early when it brings no gain. By default `nk.auto` chooses the network.
+        effort: Scales the amount of training, as for `nk.auto`. A low one, such as 0.25, makes a search quicker.
+        epochs: Only with `layers`: the most passes over the rows. By default it follows from the number of rows.
+        batch_size: Only with `layers`: how many rows each update learns from. By default 32.
+        learning_rate: Only with `layers`: Adam's learning rate. By default 0.003.
         pretrained: Whether `nk.auto` may download a pretrained network for a column of free text.
-        device: "auto", "cpu", "opencl", "cuda" or "numpy".
-        random_state: The same number gives the same model.
+        device: Where it trains: "auto", "cpu", "opencl", "cuda" or "numpy".
+        random_state: The same number on the same device gives the same model. None draws one.
 
     Attributes:
-        model_: The trained netkiln model, which can be explained, saved and exported.
-        classes_: The labels, in the order of the columns of `predict_proba`.
+        model_: After `fit`, the trained netkiln model, which you can explain, save or export.
+        classes_: After `fit`, the labels, in the order of the columns of `predict_proba`.
 
     Example:
         >>> rows = nk.data.sample("penguins").frame
+        >>> X, y = rows.drop(columns="species"), rows["species"]
         >>> classifier = nk.Classifier([nk.Dense(8, activation="relu")], epochs=20, random_state=0)
-        >>> classifier.fit(rows.drop(columns="species"), rows["species"]).classes_.tolist()
-        ['Adelie', 'Chinstrap', 'Gentoo']
+        >>> classifier.fit(X, y).score(X, y) > 0.9
+        True
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Trains a new model on the rows `X` and their labels `y`. `sample_weight` says how much each row counts."""
+        """Trains a new model to tell the classes apart.
+
+        It sets 15% of the rows aside to see when to stop.
+
+        Args:
+            X: The rows, as a DataFrame or an array (rows, columns).
+            y: Each row's label.
+            sample_weight: How much each row counts, as an array (rows,). A row with a weight of 0 is left out.
+
+        Returns:
+            The estimator itself.
+
+        Example:
+            >>> X, y = np.arange(40.0)[:, None], ["low"] * 20 + ["high"] * 20
+            >>> classifier = nk.Classifier([], learning_rate=0.1, epochs=30, random_state=0).fit(X, y)
+            >>> classifier.classes_.tolist()
+            ['high', 'low']
+        """
         frame, labels, weights = self._begin(X, y, sample_weight)
         check_classification_targets(labels := column_or_1d(labels, warn=True))
         self.classes_, codes = np.unique(labels, return_inverse=True)
@@ -214,7 +241,20 @@ class Classifier(ClassifierMixin, _Estimator):
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """The probabilities (rows, classes), in the order of `classes_`."""
+        """Gives the probability of each class for each row.
+
+        Args:
+            X: Rows with the columns that `fit` had, in the same order.
+
+        Returns:
+            An array (rows, classes), whose columns are in the order of `classes_`.
+
+        Example:
+            >>> X, y = np.arange(40.0)[:, None], ["low"] * 20 + ["high"] * 20
+            >>> classifier = nk.Classifier([], learning_rate=0.1, epochs=30, random_state=0).fit(X, y)
+            >>> classifier.predict_proba([[0.0]]).round().tolist()  # of "high" and of "low"
+            [[0.0, 1.0]]
+        """
         outputs, model, labels = self._outputs(X), self.model_, Labels.of(self.classes_)
         assert model.preprocessing
         found = np.zeros((len(outputs), len(self.classes_)))  # the model lacks a class whose rows all have no weight
@@ -223,31 +263,47 @@ class Classifier(ClassifierMixin, _Estimator):
         return found
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The likeliest class of each row."""
+        """Gives the likeliest class of each row.
+
+        Args:
+            X: Rows with the columns that `fit` had, in the same order.
+
+        Returns:
+            An array (rows,) of labels.
+
+        Example:
+            >>> X, y = np.arange(40.0)[:, None], ["low"] * 20 + ["high"] * 20
+            >>> classifier = nk.Classifier([], learning_rate=0.1, epochs=30, random_state=0).fit(X, y)
+            >>> classifier.predict([[2.0], [37.0]]).tolist()
+            ['low', 'high']
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
 
 class Regressor(RegressorMixin, _Estimator):
-    """A scikit-learn regressor, for one target or several. It takes its rows as `nk.Classifier` does.
+    """A scikit-learn regressor that trains a netkiln model, for one target or several.
+
+    It takes its rows as `nk.Classifier` does, works in the same tools, and passes the same checks.
 
     Args:
-        layers: Layers of your own. An output layer is added unless they end in one. By default `nk.auto` chooses.
-        effort: Scales the work, as for `nk.auto`.
-        epochs: With `layers`, the most passes over the rows. By default it follows from the number of rows.
-        batch_size: With `layers`, how many rows each update learns from. By default 32.
-        learning_rate: With `layers`, that of Adam. By default 0.003.
+        layers: A list of layers of your own. An output layer is added unless they end in one. They are trained with
+            Adam, which stops early when it brings no gain. By default `nk.auto` chooses the network.
+        effort: Scales the amount of training, as for `nk.auto`. A low one, such as 0.25, makes a search quicker.
+        epochs: Only with `layers`: the most passes over the rows. By default it follows from the number of rows.
+        batch_size: Only with `layers`: how many rows each update learns from. By default 32.
+        learning_rate: Only with `layers`: Adam's learning rate. By default 0.003.
         pretrained: Whether `nk.auto` may download a pretrained network for a column of free text.
-        device: "auto", "cpu", "opencl", "cuda" or "numpy".
-        random_state: The same number gives the same model.
+        device: Where it trains: "auto", "cpu", "opencl", "cuda" or "numpy".
+        random_state: The same number on the same device gives the same model. None draws one.
 
     Attributes:
-        model_: The trained netkiln model, which can be explained, saved and exported.
+        model_: After `fit`, the trained netkiln model, which you can explain, save or export.
 
     Example:
-        >>> x = np.linspace(0, 1, 200)[:, None]
+        >>> X = np.linspace(0, 1, 200)[:, None]
         >>> regressor = nk.Regressor([nk.Dense(8, activation="tanh")], epochs=30, random_state=0)
-        >>> regressor.fit(x, 3 * x[:, 0]).score(x, 3 * x[:, 0]) > 0.9
+        >>> regressor.fit(X, 3 * X[:, 0]).score(X, 3 * X[:, 0]) > 0.9
         True
     """
 
@@ -257,7 +313,24 @@ class Regressor(RegressorMixin, _Estimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Trains a new model on the rows `X`. `y` is (rows,) or (rows, targets), and `sample_weight` is (rows,)."""
+        """Trains a new model to predict the targets.
+
+        It sets 15% of the rows aside to see when to stop.
+
+        Args:
+            X: The rows, as a DataFrame or an array (rows, columns).
+            y: The numbers to predict, of the shape (rows,) or (rows, targets).
+            sample_weight: How much each row counts, as an array (rows,). A row with a weight of 0 is left out.
+
+        Returns:
+            The estimator itself.
+
+        Example:
+            >>> X = np.linspace(0, 1, 100)[:, None]
+            >>> regressor = nk.Regressor([], learning_rate=0.1, epochs=40, random_state=0)
+            >>> regressor.fit(X, np.hstack([X, -X])).model_.output_shape
+            (2,)
+        """
         frame, values, weights = self._begin(X, y, sample_weight)
         columns = check_array(values.reshape(len(values), -1), dtype=np.float64, input_name="y").T
         names = [_name_of(y)] if values.ndim == 1 else [f"y{i}" for i in range(len(columns))]
@@ -268,7 +341,20 @@ class Regressor(RegressorMixin, _Estimator):
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        """In the target's own units, with the shape that `y` had."""
+        """Predicts the targets of each row, in their own units.
+
+        Args:
+            X: Rows with the columns that `fit` had, in the same order.
+
+        Returns:
+            An array (rows,) or (rows, targets), as `y` was in `fit`.
+
+        Example:
+            >>> X = np.linspace(0, 1, 100)[:, None]
+            >>> regressor = nk.Regressor([], learning_rate=0.1, epochs=40, random_state=0)
+            >>> regressor.fit(X, 10 * X[:, 0]).predict([[0.2], [0.7]]).round().tolist()
+            [2.0, 7.0]
+        """
         outputs = self._outputs(X)
         assert self.model_.preprocessing
         return self.model_.preprocessing.decode_numbers(outputs).reshape(len(outputs), *self._target_shape)

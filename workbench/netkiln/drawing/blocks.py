@@ -168,10 +168,20 @@ class Document:
 
     @advising
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes one HTML page, which needs no network and no other file.
+        """Writes the result, with its charts, as one web page that needs no network and no other file.
+
+        The page can show rows of your data, so share it only as you would share the data.
 
         Args:
-            path: The file's name, which ends in .html.
+            path: The file's name, which must end in .html. A file that has this name is replaced.
+
+        Example:
+            >>> from pathlib import Path
+            >>> data = nk.data.sample("penguins")
+            >>> model = nk.template(data).replace(epochs=1).fit(progress=False)
+            >>> model.report(data).save("report.html")
+            >>> "Worst mistakes" in Path("report.html").read_text("utf-8")
+            True
         """
         given: Any = path
         if not isinstance(given, str | os.PathLike) or not os.fsdecode(given).lower().endswith((".html", ".htm")):

@@ -18,25 +18,57 @@ ON_TRAINING_ROWS = (
 
 
 class ModelReport(Document):
-    """How good a model is, as `model.report` gives it. It prints, shows in a notebook, and saves as a page.
+    """How good a model is: its scores with intervals, beside those of simpler models, and its worst mistakes.
 
-    What does not apply to the model's kind of target is None.
+    `model.report` gives one. Print it, or end a notebook's cell with it to get the charts too. Each table below is a
+    DataFrame. One that does not apply to the model's kind of target is None.
+
+    The linear model that it compares with is a logistic or ridge regression. The validation rows choose its penalty,
+    and it never sees the test part. Its inputs are:
+
+    - for a table, the model's columns: numbers standardised, an indicator for each category, and TF-IDF of a text;
+    - for pictures, sounds and arrays, the values, averaged down to at most 800, or to 5,000 if a row is a vector;
+    - for a series, the last steps of the window;
+    - for recordings, each input's spread, and its mean in six stages;
+    - for the characters of a text, the last three.
+
+    Each group, or each long stretch of a series or a text, counts as one unit. The intervals are:
+
+    - for accuracy, precision, recall, F1 and coverage, Clopper and Pearson's, with fewer effective rows where rows are
+      alike or classes are averaged;
+    - for AUC and average precision, the same, with the effective rows from DeLong's variance or from the number of
+      positive rows;
+    - for RMSE, MAE, R² and log loss, the studentised bootstrap of the logarithm, and none from fewer than four units;
+    - for a metric of your own, the percentile bootstrap.
+
+    A p-value compares two models row by row. It comes from giving each row's or group's difference either sign, which
+    for accuracy is McNemar's exact test. Stretches of time get a t-test. All draws are seeded, so the same weights and
+    data give the same report.
 
     Attributes:
-        scores: A row for each score, with the model's, its 95% interval from `low` to `high`, each rival's, and the
-            p-values of the differences.
-        classes: Each class's rows, precision, recall and F1 with their intervals, and its AUC.
-        calibration: For each tenth of the probabilities, their mean and the `share` that came true.
-        thresholds: For two classes, what each threshold does on the validation rows.
-        best_threshold: The one with the highest F1 there.
-        coverage: For each level of prediction interval, its `width` and the share of the rows that it held.
-        mistakes: The worst hundred, by their `place` in the part.
-        warnings: Why the scores may be too good, such as leaks.
+        scores: A row for each score. The columns are the `model`'s score, its 95% interval from `low` to `high`, the
+            scores of the `constant` guess and the `linear` model, and the p-values of the differences, `p_constant`
+            and `p_linear`. A forecast also has its baselines.
+        classes: A row for each class, with its number of `rows`, its `precision`, `recall` and `f1` with their
+            intervals, and its `auc`.
+        calibration: For each tenth of the range of probabilities, the mean `probability` and the `share` that came
+            true. The two are close if the probabilities can be trusted.
+        thresholds: For two classes, a row for each threshold, with its `precision`, `recall` and `f1` on the
+            validation rows, and the numbers `found` and of `false_alarms`.
+        best_threshold: The threshold with the highest F1 on the validation rows.
+        coverage: For numbers, a row for each level of prediction interval, with its `width` and its `coverage`, which
+            is the share of the actual values that it held.
+        mistakes: The worst hundred, by their `place` in the part: the wrong answers that gave the actual class the
+            lowest probability, or the largest errors.
+        warnings: A list of reasons why the scores may be too good, such as leaks. They are Python warnings too.
 
     Example:
-        report = model.report(data)
-        report.scores.loc["accuracy", ["low", "high"]]
-        report.save("report.html")
+        >>> data = nk.data.sample("penguins")
+        >>> model = nk.Sequential([nk.Dense(3, activation="softmax")], seed=0)
+        >>> history = model.fit(data, epochs=3, optimizer=nk.Adam(0.1), progress=False)
+        >>> accuracy = model.report(data).scores.loc["accuracy"]
+        >>> print(accuracy["constant"].round(2), accuracy["low"] > accuracy["constant"])
+        0.44 True
     """
 
     classes: DataFrame | None = None

@@ -42,13 +42,20 @@ class Pretrained(Submodel):
 
     @advising
     def unfreeze(self, blocks: int | str = "all") -> None:
-        """Lets its last blocks learn, at `rate_factor` times the learning rate, and freezes the rest.
+        """Lets the last blocks of the base learn, and freezes the rest.
+
+        This is called fine-tuning. Do it after the layers that follow the base have learned, and then call `fit`
+        again. The blocks learn at `rate_factor` times the learning rate, so that they do not forget what they know.
+        For texts, a training batch then takes as long as its longest text needs.
 
         Args:
-            blocks: How many, or "all" for every layer. 0 freezes the whole base again.
+            blocks: How many blocks, counted from the end, or "all" for every layer. 0 freezes the whole base again.
 
         Example:
-            model.layers[0].unfreeze(2)
+            >>> base = nk.pretrained("timm/mobilenetv3_small_100.lamb_in1k")
+            >>> base.unfreeze(2)
+            >>> base.layers[1].trainable, base.layers[-1].trainable
+            (False, True)
         """
         starts = self._block_starts
         if isinstance(blocks, str) and blocks != "all":

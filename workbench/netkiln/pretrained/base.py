@@ -32,7 +32,18 @@ class Filling(dict[str, NDArray[Any]]):
 
 
 class Base(Pretrained):
-    """A subclass for each kind of input says how raw rows become arrays."""
+    """A pretrained network without its last layer, which turns a photo or a text into a vector of features.
+
+    `nk.pretrained` makes one, and sets all of its options. List it first in a model, and put a new `nk.Dense` layer
+    after it. It starts frozen, from its published weights, whatever the model's seed. Its batch statistics never
+    change, and it has no dropout. You can read its `source` and its `layers`, and also set its `rate_factor`.
+    `trainable` is False until you call `unfreeze`.
+
+    Example:
+        >>> base = nk.pretrained("timm/mobilenetv3_small_100.lamb_in1k")
+        >>> base.trainable, base.rate_factor
+        (False, 0.03)
+    """
 
     @classmethod
     def of(cls, checkpoint: CheckpointFiles, layers: Sequence[Layer], values: Filling, **options: Any) -> Self:
@@ -43,7 +54,7 @@ class Base(Pretrained):
         return base
 
     def _encoded(self, x: Any) -> Any:
-        """The network's inputs for raw rows."""
+        """The network's inputs for raw rows. A subclass for each kind of input says how."""
         raise NotImplementedError
 
     @property
@@ -57,13 +68,19 @@ class Base(Pretrained):
 
     @advising
     def predict(self, x: Any) -> NDArray[Any]:
-        """Its features for raw rows, as an array (rows, features).
+        """Computes the features of photos or texts, for clustering them or for finding similar ones.
 
         Args:
-            x: Photos as a folder, files or an array; or texts, as a list.
+            x: For a network that takes photos: a folder, a file, a list of files or an array of pixels. They are
+                resized as it needs. For a sentence encoder: a list of texts. Shorter ones are quicker.
+
+        Returns:
+            An array of the shape (rows, features).
 
         Example:
-            features = nk.pretrained("timm/resnet18.a1_in1k").predict("photos/")
+            >>> base = nk.pretrained("timm/mobilenetv3_small_100.lamb_in1k")
+            >>> base.predict(np.zeros((2, 48, 64, 3), "uint8")).shape
+            (2, 1024)
         """
         x = self._encoded(x)
         # A layer of a model brings only a copy of its weights, which may have changed since the last call.
@@ -108,19 +125,45 @@ def base_of(checkpoint: CheckpointFiles) -> Base:
 
 @advising
 def pretrained(name: str | os.PathLike[str], *, rate_factor: float | None = None) -> Base:
-    """A public network without its head, as a frozen layer that turns each photo or text into a vector of features.
+    """Loads a public pretrained network as a frozen layer that turns each photo or text into a vector of features.
 
-    It brings its own preprocessing to the data that its model is fitted on, and is saved with that model. The
-    models that list it share its weights. `base.unfreeze(2)` lets its last two blocks learn too.
+    Use it when you have too few photos or texts to train a whole network. It prepares the data as its own training
+    data was prepared, and it is saved with the model. Models that list the same base share its weights, so call this
+    again for a fresh one.
+
+    It builds these families, as timm, transformers or sentence-transformers saved them:
+
+    - ResNet, Wide ResNet and ResNeXt from timm, such as "timm/resnet50.a1_in1k".
+    - ResNet from transformers, such as "microsoft/resnet-50".
+    - MobileNetV3, small and large, from timm, such as "timm/mobilenetv3_large_100.ra_in1k".
+    - ViT from transformers, such as "google/vit-base-patch16-224".
+    - DINOv2 from transformers, such as "facebook/dinov2-small", but not the giant or those with registers.
+    - BERT and DistilBERT with a `tokenizer.json`, such as "sentence-transformers/all-MiniLM-L6-v2".
+
+    If a text network has the files of sentence-transformers, they say how many tokens it reads, whether it takes the
+    tokens' mean, their maximum or the first, and whether its vectors are scaled to a length of 1. Otherwise it takes
+    the mean. No prompt, such as e5's "query: ", is put before a text.
+
+    A picture's features are large, so a `nk.Dense` layer right after them starts at a tenth of its usual weights,
+    unless you give it another `kernel_initializer` than the default.
 
     Args:
-        name: A model's name on the Hugging Face hub, which is downloaded once; or a folder with its `config.json` and
-            `model.safetensors`.
-        rate_factor: Unfrozen blocks learn at the optimizer's learning rate times this. None is what suits the family.
+        name: A model's name on the Hugging Face hub, which is downloaded once. Or a folder with its `config.json` and
+            `model.safetensors`; a picture network from transformers also needs its `preprocessor_config.json`.
+        rate_factor: Unfrozen blocks learn at the optimizer's learning rate times this. By default it is 0.003 for ViT
+            and DINOv2, 0.03 for ResNet and MobileNetV3, and 0.02 for text.
+
+    Returns:
+        A `Base`, to list as the first layer of a model.
+
+    Raises:
+        NetkilnError: If it cannot be downloaded, or is not of a family above.
 
     Example:
-        model = nk.Sequential([nk.pretrained("facebook/dinov2-small"), nk.Dense(5, activation="softmax")])
-        model.fit(nk.data.images("flowers/"), epochs=20)
+        >>> base = nk.pretrained("timm/mobilenetv3_small_100.lamb_in1k")
+        >>> model = nk.Sequential([base, nk.Dense(5, activation="softmax")], input_shape=(224, 224, 3))
+        >>> model.named_weights()["dense_1/kernel"].shape  # 1,024 features for each of 5 classes
+        (1024, 5)
     """
     factor = next(each for each in options_of(Pretrained) if each.name == "rate_factor")
     rate_factor = None if rate_factor is None else factor.check(rate_factor, "pretrained")

@@ -28,18 +28,26 @@ def auto(
     device: str = "auto",
     progress: bool = True,
 ) -> Model:
-    """Chooses a network for the data, trains it, and returns it as an ordinary model. It never sees the test part.
+    """Chooses a network for the data, trains it, and says what it chose and why.
 
-    It says what it chose and why, and keeps those sentences in `model.notes["auto"]`. Ctrl-C ends it early, and it then
-    returns the best model so far, with a warning.
+    It has a method of its own for tables, photos, free text and series. For other data, such as sounds, it trains
+    the template that `nk.template` gives. It never sees the test part, so `model.evaluate(data)` is a fair score. Its
+    last fit may learn from the validation rows too, and netkiln then warns if you validate on those again.
+
+    Ctrl-C ends it early, and it returns the best model so far, with a warning. If no epoch has finished yet, there is
+    no model, and the interrupt is raised as usual.
 
     Args:
-        data: From one of the loaders in `nk.data`.
-        seed: The same seed gives the same model. None draws one.
-        effort: Scales the work: 0.25 takes about a quarter of the time, and 4 may give a better model.
-        pretrained: Whether it may download a pretrained network, for photos or text.
-        device: "auto", "cpu", "opencl", "cuda" or "numpy".
-        progress: Whether to print the reasons and to show each fit.
+        data: A dataset from one of the loaders in `nk.data`.
+        seed: The same seed, data and device give the same weights. None draws a seed.
+        effort: Scales the amount of training. Use 0.25 for a quick look, and 4 when the last bit of accuracy counts.
+            From 2 on, it also tries to fine-tune a pretrained network. Above 0 and at most 100.
+        pretrained: Whether it may download and use a pretrained network, for photos or text.
+        device: Where it trains: "auto", "cpu", "opencl", "cuda" or "numpy".
+        progress: Whether to print the reasons and to show each fit. In a notebook, each fit draws live plots.
+
+    Returns:
+        An ordinary trained model. The reasons are in `model.notes["auto"]["reasons"]`, and are saved with it.
 
     Example:
         >>> data = nk.data.sample("penguins")
@@ -75,19 +83,47 @@ def new_trainer(*, seed: Any, effort: Any, pretrained: Any, device: str, progres
 
 @advising
 def template(data: Dataset, name: str | None = None) -> Recipe:
-    """The layers and settings that the screen starts from for this data, as a recipe that is not trained yet.
+    """Gives the small network and the training settings that the screen starts from for this data.
 
-    `recipe.fit()` trains a model by it. `recipe.layers` can also be the start of a network of your own.
+    Use it for a quick first model, or as the start of a network of your own. The templates are:
+
+    - "Table": two dense layers of 32.
+    - "Image": a convolution and a pooling for each halving of the picture's side, down to 8 pixels.
+    - "U-Net", for images with masks: up to three levels of convolutions, each beside a copy at half the size.
+    - "Sound": two convolutions along the spectrogram, and then the largest value of each filter.
+    - "Sequence": an LSTM of 32, with a learning rate of 0.01.
+    - "Text": an embedding of 16 and an LSTM of 64, which predict the next character.
+    - "Transformer": two blocks with four heads, over characters, steps or the patches of an image. On the screen,
+      a text then gets a target at every step.
+    - "Forecast": exponential smoothing with one dense layer of 64, at a rate of 0.001. A short series gets smoothing
+      alone, for 8 epochs. One long series with no trend gets an LSTM of 32, if it has no season of the calendar or
+      only its next step is wanted. Those two have a rate of 0.01.
+    - "Online": an LSTM of 12 that learns by RTRL. A longer series updates less often, down to every 8 steps.
+    - "Autoencoder": dense layers through a layer named "code", as wide as the square root of the input's size, up
+      to 32.
+    - "VAE": dense layers of 128 and 64 on each side of a `nk.LatentSampling` of 2, or of 8 for rows of over 100
+      numbers.
+    - "GAN", for pictures of up to 3,072 numbers: a generator and a critic, each with two dense layers of 128, trained
+      by `nk.GANStep` for 20,000 updates at a rate of 0.0005.
+
+    The others of these have a rate of 0.003. All but Online, GAN and smoothing alone stop early, after about 500
+    updates with no gain, which is from 3 to 50 epochs; U-Net waits for 15 epochs. "Spirals", "Unitary RNN", "Neural
+    Turing Machine" and "Adaptive computation" each suit only a sample of their own.
 
     Args:
-        data: From one of the loaders in `nk.data`.
-        name: A name from the screen's Template menu, such as "Table" or "Image". By default, the first that suits.
+        data: A dataset from one of the loaders in `nk.data`.
+        name: The template's name. By default, the first that suits the data.
+
+    Returns:
+        A `Recipe`, which is not trained yet. Print it to see its layers and settings, and call its `fit` to train it.
 
     Example:
-        >>> recipe = nk.template(nk.data.sample("penguins"))
-        >>> recipe.name, len(recipe.layers)
-        ('Table', 3)
-        >>> model = recipe.replace(epochs=2).fit(progress=False)
+        >>> nk.template(nk.data.sample("penguins"))
+        Table, for penguins
+          Dense(32, activation='relu')
+          Dense(32, activation='relu')
+          Dense(3, activation='softmax')
+          Adam(learning_rate=0.003) on batches of 32, for 500 epochs, or until 50 bring no gain
     """
     from netkiln.recipes.templates import TEMPLATES, sample_of, template_for
 

@@ -20,18 +20,27 @@ from netkiln.training.optimizers import Adam, Optimizer
 @advising
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Recipe:
-    """Layers for some data, and how to train them. `nk.template` gives one.
+    """The layers of a network for one dataset, and the settings to train them with.
+
+    `nk.template` gives one. It cannot be changed, but `replace` makes a changed copy.
 
     Attributes:
-        name: What the screen calls it.
-        data: What it is made for, encoded as the layers need it.
-        layers: As `nk.Sequential` takes them.
-        optimizer: Its learning rate may be a schedule.
+        name: The template's name, as on the screen.
+        data: The dataset that it is made for, encoded as the layers need it.
+        layers: A list of layers, as `nk.Sequential` takes them.
+        optimizer: The optimizer, whose learning rate may be a schedule. Each fit uses a new copy.
         epochs: The most passes over the training rows.
         batch_size: How many rows each update learns from.
-        patience: Training stops after so many epochs without a lower loss, and goes back to the best. None runs all.
-        options: Any other options of `fit`.
-        input_shape: Of the model, where a training step gives it other rows than the data's.
+        patience: Training stops after so many epochs without a lower validation loss, and goes back to the best
+            weights. Without a validation part it watches the training loss. None runs all the epochs.
+        options: A dict of any other options for `model.fit`, such as `loss`.
+        input_shape: The model's input shape if it is not the data's, as for a GAN, which takes noise. Otherwise None.
+
+    Example:
+        >>> recipe = nk.template(nk.data.sample("penguins"))
+        >>> deeper = nk.Sequential([nk.Dense(64, activation="relu"), *recipe.layers])
+        >>> [layer.units for layer in deeper.layers]
+        [64, 32, 32, 3]
     """
 
     name: str
@@ -45,14 +54,41 @@ class Recipe:
     input_shape: tuple[int, ...] | None = None
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with other values, as in `recipe.replace(epochs=5)`."""
+        """Makes a copy with some settings changed.
+
+        Args:
+            **changes: The new value of each attribute that is to differ, such as `epochs` or `layers`.
+
+        Returns:
+            A new recipe. This one stays as it is.
+
+        Example:
+            >>> recipe = nk.template(nk.data.sample("penguins"))
+            >>> recipe.replace(epochs=5).epochs, recipe.epochs
+            (5, 500)
+        """
         known = [each.name for each in dataclasses.fields(self)]
         for name in changes.keys() - known:
             raise no_option("replace", name, known)
         return dataclasses.replace(self, **changes)
 
     def fit(self, *, seed: int | None = 0, device: str = "auto", progress: bool = True) -> Model:
-        """A new model that is trained on the data, as by Train on the screen. The options are those of `Sequential`."""
+        """Builds a new model from the layers, and trains it on the recipe's data.
+
+        Args:
+            seed: Decides the first weights and the order of the rows. None draws a seed.
+            device: Where it trains: "auto", "cpu", "opencl", "cuda" or "numpy".
+            progress: Whether to show the training, as `model.fit` does.
+
+        Returns:
+            The trained model, a `nk.Sequential`.
+
+        Example:
+            >>> recipe = nk.template(nk.data.sample("penguins"))
+            >>> model = recipe.replace(epochs=2).fit(progress=False)
+            >>> len(model.history["val_loss"])
+            2
+        """
         model = self._new_model(seed, device)
         model.fit(self.data, progress=progress, **self._fit_options())
         return model
