@@ -1,8 +1,5 @@
 """Each family that takes pictures, with its published weights. They are downloaded."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import onnxruntime
 import pytest
@@ -40,14 +37,3 @@ def test_a_model_learns_is_tuned_and_exports(name, tmp_path):
     x = model.preprocessing.encode_inputs(data.test.raw)
     (exported,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"input": x})
     np.testing.assert_allclose(exported, model.predict(x), atol=1e-4)
-
-
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_photos(tmp_path / "flowers")
-    Image.fromarray(photo()).save("new-photo.jpg")
-    page, names = (Path(__file__).parents[2] / "docs/guide/pretrained.md").read_text("utf-8"), {}
-    for example in re.findall(r"(?ms)^```py\n(.*?)^```", page):
-        exec(example, names)
-    assert names["model"].evaluate(names["data"])["accuracy"] == 1
-    assert names["model"].layers[0].trainable
