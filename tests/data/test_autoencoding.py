@@ -42,3 +42,45 @@ def test_other_data_is_refused():
         nk.data.autoencoding(nk.data.sample("sunspots"))
     with pytest.raises(nk.NetkilnError, match=r"takes data from nk\.data"):
         nk.data.autoencoding(np.zeros((4, 4)))
+
+
+def small_pictures():
+    return nk.data.autoencoding(nk.data.sample("digits"))
+
+
+@pytest.mark.parametrize("loss", [None, "binary_cross_entropy"])
+def test_an_autoencoder_of_images_may_end_in_a_sigmoid_and_is_scored_as_numbers(loss, tmp_path):
+    data = small_pictures()
+    model = nk.Sequential([nk.Flatten(), nk.Dense(8), nk.Dense(64, activation="sigmoid")], seed=0, device="numpy")
+    model.fit(data, epochs=3, batch_size=100, optimizer=nk.Adam(0.03), loss=loss, progress=False)
+    model.save(tmp_path / "m.h5")
+    model, y = nk.load(tmp_path / "m.h5", device="numpy"), data.test.y
+    made = model.predict(data.test)
+    mse, entropy = np.mean((made - y) ** 2), -np.mean(y * np.log(made) + (1 - y) * np.log1p(-made))
+    scores = model.evaluate(data)
+    assert (scores["loss"], scores["rmse"]) == pytest.approx((entropy if loss else mse, np.sqrt(mse)), rel=1e-4)
+    assert "accuracy" not in scores
+    assert mse < np.mean((data.train.y.mean(0) - y) ** 2)
+
+
+@pytest.mark.parametrize(
+    ("layers", "options", "words"),
+    [
+        ([nk.Flatten(), nk.Dense(64, activation="softmax")], {}, "cannot give each pixel its own value"),
+        ([nk.Flatten(), nk.Dense(64)], {"loss": "binary_cross_entropy"}, 'with activation="sigmoid"'),
+        ([nk.Flatten(), nk.Dense(64, activation="sigmoid")], {"loss": "cross_entropy"}, "is for classes"),
+        ([nk.Flatten(), nk.Dense(64, activation="sigmoid")], {"metrics": ["accuracy"]}, "needs classes"),
+        ([nk.Conv2D(1, 1, activation="sigmoid")], {}, r"End with nk\.Flatten\(\)\.$"),
+    ],
+)
+def test_an_ending_that_does_not_suit_pixels_is_refused_with_the_way_out(layers, options, words):
+    with pytest.raises(nk.NetkilnError, match=words):
+        nk.Sequential(layers, device="numpy").fit(small_pictures(), epochs=0, progress=False, **options)
+
+
+def test_a_sigmoid_suits_a_flattened_image_but_not_a_tables_standardised_columns():
+    model = nk.Sequential([nk.Conv2D(1, 1, activation="sigmoid"), nk.Flatten()], device="numpy")
+    assert "val_rmse" in model.fit(small_pictures(), batch_size=2000, progress=False)
+    table = nk.data.autoencoding(nk.data.table(on_a_line(60), target="label"))
+    with pytest.raises(nk.NetkilnError, match=r"cannot reach every standardised target\. End with nk\.Dense\(3\)"):
+        nk.Sequential([nk.Dense(3, activation="sigmoid")], device="numpy").fit(table)

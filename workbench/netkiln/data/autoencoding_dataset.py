@@ -46,6 +46,7 @@ class AutoencodingPreprocessing(WithTargets):
         names = inner.input_names or [f"x{i}" for i in range(size)]
         super().__init__(Targets(names, [], Scaling(np.zeros(size), np.ones(size))))
         self.inner, self.input_shape, self.input_names = inner, inner.input_shape, inner.input_names
+        self._predicts_pixels = isinstance(inner, ImagePreprocessing)
 
     def read(self, source: Any) -> Any:
         return self.inner.read(source)

@@ -32,6 +32,7 @@ class Preprocessing(ABC):
     predicts_masks = False  # whether each pixel of an image has a class of its own
     _positive: Label | None = None
     _from_zero = False  # whether the encoded targets are never negative
+    _predicts_pixels = False  # whether the targets are an image's own pixels, from 0 to 1
     # A model's own, which only a copy from `deciding` has.
     _threshold: float | None = None
     _margins: Mapping[float, NDArray[Any]] = {}  # by the interval's level, its reach below and above the scaled outputs

@@ -80,9 +80,14 @@ def choose_objective(
         check_outputs(output, preprocessing)
     task = preprocessing.task if preprocessing else None
     loss = Exact(_default_loss(output, y, task)) if loss is None else _LOSS.normal_form(loss)
-    _check_loss(output, loss, task)
+    # A pixel is a number, also when a cross-entropy measures its error.
+    of_pixels = bool(preprocessing and preprocessing._predicts_pixels and loss == "binary_cross_entropy")
+    if of_pixels and output.activation != "sigmoid":
+        raise OptionError(f'On pixels, the loss {loss} needs a last layer with activation="sigmoid". Or use mse.')
+    if not of_pixels:
+        _check_loss(output, loss, task)
     outputs = output.shape[-1] if output.shape else 1
-    classifies = task == "classes" or loss in _NEEDS or (task is None and output.activation == "softmax")
+    classifies = task == "classes" if task else loss in _NEEDS or output.activation == "softmax"
     yes_or_no = outputs == 1 or (task is None and loss == "binary_cross_entropy" and not _are_labels(output, y))
     if metrics is None:
         metrics = ["accuracy"] if classifies else ["rmse"] if task else []
@@ -90,7 +95,7 @@ def choose_objective(
             metrics.append("f1")
     names = tuple(dict.fromkeys(map(METRICS.spelling, metrics if isinstance(metrics, list | tuple) else [metrics])))
     if not classifies and (wrong := [name for name in names if METRICS[name].of_classes]):
-        if output.activation != "sigmoid":
+        if task or output.activation != "sigmoid":
             raise OptionError(f"The metric {wrong[0]} needs classes, but with the loss {loss} the targets are numbers.")
         classifies = yes_or_no = True
     scale = offset = tuple[float, ...]()
@@ -148,12 +153,16 @@ def check_outputs(output: Port, preprocessing: Preprocessing) -> None:
     if not fits:
         flatten = "nk.Flatten() and " * (len(shape) > 1)
         gives = f"{shape[0]} output{'s' * (shape[0] != 1)}" if len(shape) == 1 else f"outputs of shape {shape}"
-        raise ShapeError(f"The data has {wanted}, but the last layer gives {gives}. End with {flatten}{ending}.")
+        is_the_image = preprocessing._predicts_pixels and shape == preprocessing.input_shape
+        ending = "nk.Flatten()" if is_the_image else flatten + ending
+        raise ShapeError(f"The data has {wanted}, but the last layer gives {gives}. End with {ending}.")
     unfit = BOUNDED if preprocessing.task == "numbers" else BOUNDED - {"softmax", "sigmoid"}
     if preprocessing._from_zero:
         unfit -= {"exponential", "softplus", "relu"}
+    why = "reach every standardised target" if preprocessing.task == "numbers" else "give probabilities"
+    if preprocessing._predicts_pixels:  # every other activation reaches from 0 to 1
+        unfit, why = frozenset({"softmax", "log_softmax"}), "give each pixel its own value from 0 to 1"
     if output.activation in unfit:
-        why = "reach every standardised target" if preprocessing.task == "numbers" else "give probabilities"
         raise OptionError(f"The last layer's activation, {output.activation}, cannot {why}. End with {ending}.")
 
 
@@ -176,7 +185,7 @@ def _are_labels(output: Port, y: Any) -> bool:
 def _default_loss(output: Port, y: Any, task: str | None) -> str:
     if output.activation == "softmax":
         return "cross_entropy"
-    if output.activation == "sigmoid":
+    if output.activation == "sigmoid" and task != "numbers":
         classes = task or _are_labels(output, y) or (np.nan_to_num(np.asarray(y[:10_000], float)) % 1 == 0).all()
         return "binary_cross_entropy" if classes else "mse"
     if task == "classes":
