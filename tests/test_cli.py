@@ -104,6 +104,25 @@ def test_info_describes_a_model_that_it_cannot_load_and_says_what_that_needs(fol
         assert words in text
 
 
+def test_a_file_of_definitions_lets_the_commands_load_a_model_that_needs_them(folder, forget, netkiln, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    model = nk.Sequential([define()[0](0.5), nk.Dense(1)], input_shape=(4,), device="numpy")
+    model.save(folder / "scaled.h5")
+    (folder / "mine").mkdir()
+    (folder / "mine/beside_mine.py").write_text(Path(define.__code__.co_filename).read_text())
+    script = "import beside_mine\nbeside_mine.define()\nprint('hello')\nif __name__ == '__main__':\n    1 / 0\n"
+    (folder / "mine/mine.py").write_text(script)
+    expected, line = model.predict(X.round(2)), "predict scaled.h5 rows.csv --keep id --device numpy"
+    forget()
+    assert "add --definitions FILE.py" in netkiln(line).stderr
+    for wrong in ("absent.py", "rows.csv"):
+        assert f"{wrong} is not one" in netkiln(f"{line} --definitions {wrong}").stderr
+    done = netkiln(f"{line} --definitions mine/mine.py")
+    np.testing.assert_allclose(pandas.read_csv(io.StringIO(done.stdout))[["output_1"]], expected, atol=1e-5)
+    forget()
+    assert f"Fingerprint {model.fingerprint}" in netkiln("info scaled.h5 --definitions mine/mine.py").stdout
+
+
 def test_devices_lists_each_device_and_the_automatic_choice(netkiln):
     lines = netkiln("devices").stdout.splitlines()
     assert {each.name for each in nk.devices()} <= {line.partition(": ")[0] for line in lines}

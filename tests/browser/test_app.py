@@ -26,16 +26,21 @@ TRY_CODE = """(code) => new Promise((done) => {
     socket.onmessage = ({ data }) => JSON.parse(data).channel === "shell" && done(JSON.parse(data).msg_type);
 })"""
 
+OWN = "import netkiln as nk\n@nk.register\ndef unchanged(x):\n    return 1 * x\n"
+
 
 @pytest.fixture
-def app(tmp_path):
+def app(tmp_path, forget):
     """The model, the server's process and its address. The folder has settings that would open Voilà wider."""
-    model = nk.Sequential([nk.Dense(3, activation="softmax")], device="numpy", seed=0)
+    (tmp_path / "own.py").write_text(OWN)
+    exec(OWN, {"__name__": "own"})
+    model = nk.Sequential([nk.Activation("unchanged"), nk.Dense(3, activation="softmax")], device="numpy", seed=0)
     model.fit(nk.data.sample("penguins"), epochs=5, optimizer=nk.Adam(0.05), progress=False)
     model.save(path := tmp_path / "Łódź's penguins.h5")
     (tmp_path / "voila.json").write_text('{"Voila": {"token": ""}}')
     (tmp_path / "private.png").write_text("private")
     command = [sys.executable, "-m", "netkiln", "app", path.name, "--no-browser", "--device", "numpy"]
+    command += ["--definitions", "own.py"]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, SOURCES)), "IPYTHONDIR": str(tmp_path / "ip")}
     with (log := tmp_path / "app.log").open("w") as output:
         process = subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=output, stderr=output)

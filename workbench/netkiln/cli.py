@@ -13,6 +13,7 @@ from netkiln.data import write_csv
 from netkiln.devices import auto_reason
 from netkiln.errors import DeviceError
 from netkiln.keras_hints import check_suffix
+from netkiln.model.definitions import run_definitions
 from netkiln.model.paths import checked_path
 from netkiln.notebook import widgets
 
@@ -20,6 +21,7 @@ _CLOSED_ON_WINDOWS = ("nt", errno.EINVAL, None)
 
 
 def _predict(arguments: argparse.Namespace) -> None:
+    run_definitions(arguments.definitions)
     model = nk.load(arguments.model, device=arguments.device)
     options = {name: getattr(arguments, name) for name in ("probabilities", "keep", "intervals")}
     frame = model.predict(arguments.data, **options)
@@ -30,12 +32,13 @@ def _predict(arguments: argparse.Namespace) -> None:
 
 def _app(arguments: argparse.Namespace) -> None:
     options = {"dark": arguments.dark, "browser": not arguments.no_browser}
-    widgets("app.server").serve(arguments.model, arguments.port, arguments.device, **options)
+    widgets("app.server").serve(arguments.model, arguments.definitions, arguments.port, arguments.device, **options)
 
 
 def _info(arguments: argparse.Namespace) -> None:
     from netkiln import overview
 
+    run_definitions(arguments.definitions)
     print(overview.of_file(checked_path(arguments.model)))
 
 
@@ -81,6 +84,10 @@ def _parser() -> argparse.ArgumentParser:
     info = commands.add_parser("info", help="describe a saved model")
     info.add_argument("model", metavar="MODEL", help="a saved model")
     info.set_defaults(run=_info)
+
+    about = "first run this Python file, which registers layers of your own that the model needs; may repeat"
+    for each in (predict, app, info):
+        each.add_argument("--definitions", metavar="FILE", action="append", default=[], help=about)
 
     devices = commands.add_parser("devices", help="list the devices, and why any is unavailable")
     about = "test every kind of kernel against numpy, and time it: on these devices, or on all"

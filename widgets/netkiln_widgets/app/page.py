@@ -1,7 +1,7 @@
 """The app's page: a model's name, and its Predict pane."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import anywidget
 
 import netkiln as nk
 from netkiln.captured_warnings import caught_warnings
+from netkiln.model.definitions import run_definitions
 from netkiln_widgets.app.visitor_files import VisitorFiles
 from netkiln_widgets.controls.elements import Words, column, row
 from netkiln_widgets.controls.files import without_upload_folders
@@ -31,7 +32,8 @@ class _PageStyle(anywidget.AnyWidget):
 class AppPage:
     """It has the model alone. The data of a kept run, which the workbench would look for, is left where it is."""
 
-    def __init__(self, path: str, title: str, device: str) -> None:
+    def __init__(self, path: str, title: str, device: str, definitions: Sequence[str] = ()) -> None:
+        run_definitions(definitions)  # each visitor has a kernel of their own
         self._experiment = experiment = Experiment()
         with caught_warnings():  # the command has told of them
             model_files.use_model(experiment, model_files.without_notes(nk.load(path, device=device)))

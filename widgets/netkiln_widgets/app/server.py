@@ -19,6 +19,7 @@ from voila.app import Voila
 
 import netkiln as nk
 from netkiln.errors import OptionError
+from netkiln.model.definitions import run_definitions
 from netkiln_widgets.lab import search_first
 
 LOOPBACK, FIRST_PORT = "127.0.0.1", 8866
@@ -34,8 +35,9 @@ class _OnePage(Voila):
         return [(ours if route.startswith("/voila/templates/") else route, *rest) for route, *rest in routes]
 
 
-def serve(model: str, port: int | None, device: str, *, dark: bool, browser: bool) -> None:
+def serve(model: str, definitions: list[str], port: int | None, device: str, *, dark: bool, browser: bool) -> None:
     """Until it is interrupted. Without a `port`, it takes the first that is free."""
+    definitions = run_definitions(definitions)
     nk.load(model, device=device).close()  # so that a fault of the file is told here, and not on the page
     port, token = _free_port(port), secrets.token_hex(16)
     with tempfile.TemporaryDirectory(prefix="netkiln-app-", ignore_cleanup_errors=True) as name:
@@ -45,9 +47,8 @@ def serve(model: str, port: int | None, device: str, *, dark: bool, browser: boo
         shutil.copytree(Path(__file__).with_name("template"), folder / "voila" / "templates" / _TEMPLATE)
         search_first("JUPYTER_PATH", name)
 
-        cell = (
-            f"from netkiln_widgets.app.page import AppPage\npage = AppPage({str(copy)!a}, {title!a}, {device!a})\npage"
-        )
+        given = str(copy), title, device, definitions
+        cell = f"from netkiln_widgets.app.page import AppPage\npage = AppPage{given!a}\npage"
         notebook: Any = nbformat.v4
         kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
         written = notebook.new_notebook(

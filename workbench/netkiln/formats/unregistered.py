@@ -44,7 +44,8 @@ def needs(architecture: dict[str, Any], training: dict[str, Any]) -> str:
         if name not in registry
     ]
     words = f"It needs definitions of your own: {', '.join(lacking):.1000}."
-    return f"{words} Run them, with @nk.register above each, before loading." if lacking else ""
+    advice = "Run them, with @nk.register above each, before loading. On the command line, add --definitions FILE.py."
+    return f"{words} {advice}" if lacking else ""
 
 
 def in_words(config: Any, base: type[Layer | Optimizer] = Layer) -> str:
