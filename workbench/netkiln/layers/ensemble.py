@@ -18,7 +18,8 @@ class Ensemble(Layer):
 
     The members start from different random weights and so make different mistakes, which partly cancel. If the
     ensemble is a model's last layer, each member learns the targets by itself, and the training loss is the mean of
-    the members' losses.
+    the members' losses. That is higher than the loss of their joint answer. In any other place, and in online learning,
+    only the average is trained. A layer that you freeze is frozen in every member.
 
     Equation:
         y = (member₁(x) + ... + memberₙ(x)) / n

@@ -38,7 +38,8 @@ class TableEmbedding(Layer):
     gives them.
 
     A table from `nk.data.table` hands it each column of categories as one feature, even a column with very many, and
-    fills in `categories`. Such a feature counts from 1, and any other value is an unknown category.
+    fills in `categories`. Such a feature counts from 1, and any other value is an unknown category. For such a table,
+    leave out the model's `input_shape`.
 
     Equation:
         for a number: v = x × slope + a learned function of x that is straight within each bin
@@ -142,7 +143,8 @@ class RobustScaling(Layer):
     """Has a table's numbers scaled so that outliers and long tails do no harm.
 
     Put it first. It has no weights: it changes how a dataset from `nk.data.table` encodes the rows, and the model keeps
-    that encoding. Ranks, means and deviations are those of the training rows.
+    that encoding. Ranks, means and deviations are those of the training rows. Leave out the model's `input_shape`,
+    since the number of features may change. On plain arrays it does nothing.
 
     Equation:
         m = (standardised rank + standardised value) / 2

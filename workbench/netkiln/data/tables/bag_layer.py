@@ -15,6 +15,10 @@ class BagOfWords(Layer):
     rows, which is a word, a pair of words or a part of a word. The model keeps the list of terms. A feature is the
     term's TF-IDF weight, so a rare term counts more than one that most texts have.
 
+    Words are put in lower case, and their parts have 3 to 5 letters. Each punctuation mark, emoji, and Chinese,
+    Japanese or Korean character counts as a word. `model.preprocessing.input_names` lists the terms. A model with this
+    layer cannot be exported to ONNX.
+
     Equation:
         rarity = 1 + log((1 + texts) / (1 + texts that have the term))
         weight = (1 + log(count)) × rarity, or 0 if the text lacks the term
