@@ -7,7 +7,19 @@ from collections.abc import Iterable
 
 
 class NetkilnError(Exception):
-    """The base of every error that bad input causes."""
+    """The base of every error that bad input causes.
+
+    Each is also the fitting built-in error, so you can catch that instead: `ValueError` for a bad option, shape or
+    dataset, `OSError` for a file, `MemoryError` for what is too large, and `RuntimeError` for a device that fails or a
+    call at the wrong time.
+
+    Example:
+        >>> try:
+        ...     nk.Dense(0)
+        ... except nk.NetkilnError as error:
+        ...     print(error)
+        Dense, option units: it must be at least 1, but is 0.
+    """
 
 
 class OptionError(NetkilnError, ValueError):
@@ -43,7 +55,18 @@ class TooLargeError(NetkilnError, MemoryError):
 
 
 class DivergenceError(NetkilnError, ArithmeticError):
-    """Training produced infinite or undefined numbers."""
+    """Training produced infinite or undefined numbers, usually because the learning rate is too high.
+
+    It is also an `ArithmeticError`. The model keeps finite weights, from before the trouble began.
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(1)], seed=0)
+        >>> try:
+        ...     model.fit([[1.0]], [2.0], optimizer=nk.SGD(1e6), epochs=20, progress=False)
+        ... except nk.DivergenceError:
+        ...     print(np.isfinite(model.get_weights()[0]).all())
+        True
+    """
 
 
 class StateError(NetkilnError, RuntimeError):
@@ -51,7 +74,17 @@ class StateError(NetkilnError, RuntimeError):
 
 
 class NetkilnWarning(UserWarning):
-    """Something that the user should know, though the work went on."""
+    """Something that you should know, though the work went on.
+
+    It is a `UserWarning`, so Python's `warnings` module can hide it or turn it into an error.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings(record=True, action="always", category=nk.NetkilnWarning) as caught:
+        ...     nk.Sequential([nk.Dense(1)]).learning_rate = 0.1
+        >>> print(caught[0].message)
+        Setting learning_rate on Sequential has no effect: netkiln never reads it. ...
+    """
 
 
 def warn(message: str) -> None:

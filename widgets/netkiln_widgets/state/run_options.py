@@ -44,7 +44,7 @@ class RunOptions(Declared):
     """All the training settings but the optimizer's."""
 
     _: KW_ONLY
-    batch_size: int = option(default=32, help=FIT["batch_size"].help, minimum=1)
+    batch_size: int = option(default=32, help=FIT["batch_size"].help.partition(".")[0], minimum=1)
     epochs: int = option(default=50, help="How many passes over the training rows one press of Train makes", minimum=1)
     learner: Literal["bptt", "rtrl", "trace"] = option("bptt", FIT["method"].help)
     truncate: int | None = option(None, FIT["truncate"].help, minimum=1)

@@ -17,7 +17,18 @@ _COUNTS = ["trained_on", "held_out"]
 
 
 class CrossValidation(Workload):
-    """What `nk.cross_validate` returns. It prints, and shows in a notebook."""
+    """The result of `nk.cross_validate`, which prints, and shows as a table in a notebook.
+
+    Attributes:
+        state: `"running"`, `"finished"`, `"stopped"` or `"failed"`.
+        error: Why it failed, or None. If one fold fails there is no result, since the others would flatter the model.
+
+    Example:
+        >>> data, model = nk.data.sample("penguins"), nk.Sequential([nk.Dense(3, activation="softmax")])
+        >>> result = nk.cross_validate(model, data, folds=3, epochs=1, workers=1, progress=False)
+        >>> len(result.folds), list(result.scores.columns)
+        (3, ['mean', 'low', 'high', 'baseline'])
+    """
 
     def __init__(self, plan: FoldPlan, hire: Hire) -> None:
         super().__init__(hire)

@@ -21,9 +21,24 @@ MOST_VALUES = 200
 @advising
 @dataclass(frozen=True)
 class Range:
-    """Any value from `low` to `high`, for a sweep to search. With `log`, each power of ten is as likely as another.
+    """A range of values for `nk.sweep` to search, in place of a list.
 
-    It gives whole numbers for an option that takes those.
+    It needs the package `optuna`, whose TPE sampler proposes the settings. It gives whole numbers for an option that
+    takes those.
+
+    The first 10 tries are random, and can all run at once. Each later one is informed by all the earlier tries except
+    the latest quarter (at least 4), which may still be running. So the result does not depend on the number of workers
+    or on their speed, and no more than those tries, times the seeds and the models, run at once.
+
+    Args:
+        low: The smallest value.
+        high: The largest value.
+        log: Whether each power of ten is as likely as another, which suits a learning rate. `low` must then be above 0.
+
+    Example:
+        >>> space = {"learning_rate": nk.Range(1e-4, 1e-1, log=True), "layers.0.units": nk.Range(8, 128)}
+        >>> space["layers.0.units"]
+        Range(low=8, high=128, log=False)
     """
 
     low: float

@@ -24,7 +24,22 @@ if TYPE_CHECKING:
 
 @advising
 class Sweep(Workload):
-    """What `nk.sweep` returns. Its tables have the trials that have ended, also while others still run."""
+    """The result of `nk.sweep`.
+
+    Its tables have the trials that have ended, also while others still run.
+
+    Attributes:
+        name: Its name, such as `"sweep1"`, which its runs carry too.
+        monitor: The name of the score that ranks the settings.
+        state: `"running"`, `"finished"`, `"stopped"` or `"failed"`.
+        error: The error that ended a failed sweep, or None. A single trial's failure is in `table`.
+
+    Example:
+        >>> data, model = nk.data.sample("penguins"), nk.Sequential([nk.Dense(3, activation="softmax")])
+        >>> result = nk.sweep(model, data, {"learning_rate": [0.01, 0.1]}, seeds=2, workers=1, progress=False)
+        >>> len(result.table), len(result.summary), result.monitor
+        (4, 2, 'val_loss')
+    """
 
     def __init__(self, plan: SweepPlan, runs: Runs, device: str | None, hire: Hire) -> None:
         super().__init__(hire)
@@ -41,17 +56,27 @@ class Sweep(Workload):
 
     @property
     def table(self) -> "DataFrame":
-        """A row for each trial: its setting, seed, status and scores, and the name of its run."""
+        """A DataFrame with a row for each trial.
+
+        It has the trial's setting, `seed`, `status`, scores, `epochs`, `seconds` and `device`, the name of its `run`,
+        and a `message`. Where several models are compared, the first column is `model`. Where there is precision,
+        recall or F1, `scored_class` says which class those are of.
+        """
         return results.trial_table(list(self._settings), self._plan.monitor)
 
     @property
     def summary(self) -> "DataFrame":
-        """A row for each setting, best first: the score's mean and spread over the seeds, and the failures."""
+        """A DataFrame with a row for each setting, best first.
+
+        It has the `mean`, `std`, `min` and `max` of the monitored score over the setting's finished trials, and how
+        many trials `finished`, were `pruned` or were `failures`. A setting that did not finish with every seed ranks
+        behind all that did, since its mean is of its lucky seeds alone.
+        """
         return results.summary_table(list(self._settings), self._plan.monitor)
 
     @property
     def best(self) -> Model:
-        """A model of the setting with the best mean: that of its best seed."""
+        """A trained model of the setting with the best mean score: that of its best seed."""
         setting, key = self._best_trial()
         if self._best is None or self._best[0] != key:
             device = self._plan.models[setting.model]._device_for_copies

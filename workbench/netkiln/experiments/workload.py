@@ -73,11 +73,34 @@ class Workload(ABC):
     def progress(self) -> tuple[int, int]: ...
 
     def stop(self) -> None:
-        """Drops the work that is under way. What has ended is kept."""
+        """Ends a sweep or a cross-validation that was started with `wait=False`.
+
+        The trials or folds that are under way are dropped, and those that have ended are kept.
+
+        Example:
+            >>> data, model = nk.data.sample("penguins"), nk.Sequential([nk.Dense(3, activation="softmax")])
+            >>> result = nk.sweep(model, data, epochs=100_000, wait=False)
+            >>> result.stop()
+            >>> result.wait(), result.state
+            (True, 'stopped')
+        """
         self._stopped = True
 
     def wait(self, timeout: float | None = None) -> bool:
-        """Waits until it has ended, or for `timeout` seconds, and returns whether it has ended."""
+        """Waits until a sweep or a cross-validation that was started with `wait=False` has ended.
+
+        Args:
+            timeout: The most seconds to wait. By default there is no limit.
+
+        Returns:
+            Whether it has ended.
+
+        Example:
+            >>> data, model = nk.data.sample("penguins"), nk.Sequential([nk.Dense(3, activation="softmax")])
+            >>> result = nk.sweep(model, data, wait=False)
+            >>> result.wait(), result.progress
+            (True, (1, 1))
+        """
         return waited(self._ended.wait, timeout)
 
     def _propose(self) -> None:  # noqa: B027 (it is optional)

@@ -35,10 +35,28 @@ def evaluate(
     batch_size: int | None = None,
     loss_weights: GivenWeights = None,
 ) -> dict[str, Any]:
-    """The loss and the metrics.
+    """Scores the model on some data, without training it.
 
-    Data from `nk.data` is scored beside the naive baseline, on its test part unless `part` names another.
-    The result is a dict. When it is printed, it also says which class precision, recall and F1 are of.
+    Args:
+        x: A dataset from `nk.data`, or rows as for `fit`.
+        y: The targets of those rows. Leave it out for a dataset.
+        part: The part of a dataset to score: `"train"`, `"validation"` or `"test"`. By default it is the test part.
+        loss: The loss to score by. By default it is the model's.
+        metrics: A list of names, such as `["accuracy", "f1"]`. By default they are the model's.
+        sample_weight: A factor for the loss of each row, as for `fit`.
+        batch_size: How many rows to compute at a time. By default netkiln chooses.
+        loss_weights: A factor for the loss of each output, as for `fit`.
+
+    Returns:
+        A dict of the loss and the metrics. For a dataset it also has a baseline's scores, such as
+        `"baseline_accuracy"`. The baseline always answers with the training part's commonest class or its mean, or in a
+        forecast with the last value. When the dict is printed, it also says which class precision, recall and F1 are
+        of.
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(1, kernel_initializer="ones")], input_shape=(1,))  # it predicts x
+        >>> model.evaluate([[1.0], [2.0]], [1.0, 5.0], metrics=["mae"])
+        {'loss': 4.5, 'mae': 1.5}
     """
     scores, doubts = self._evaluate(x, y, part, loss, metrics, sample_weight, batch_size, loss_weights)
     for doubt in doubts:
@@ -72,19 +90,28 @@ def _evaluate(
 
 
 def report(self: "Model", data: Dataset, *, part: str = "test") -> "ModelReport":
-    """How good the model is: scores with intervals beside two baselines, curves, the worst mistakes and leaks.
+    """Says how good the model is, how sure each score is, and where the model goes wrong.
 
-    For numbers, it also measures the errors on the validation part that `predict(intervals=...)` needs.
+    The report has scores with 95% intervals beside a constant guess and a linear model, curves, the worst mistakes, and
+    warnings of leaks. For numbers, it also measures the errors on the validation part that `predict` needs for
+    `intervals`. It refuses masks, autoencoders, several inputs or outputs, and a training step of your own; `evaluate`
+    scores those.
 
     Args:
-        data: From `nk.data`. The baselines are fitted on it, without the test part.
-        part: The rows to judge by: "test", "validation" or "train".
+        data: A dataset from `nk.data`. The baselines are fitted on it, without the test part.
+        part: The rows to judge by: `"test"`, `"validation"` or `"train"`. Use the validation part while you are still
+            changing the network, so that the test part stays a fair judge.
 
     Returns:
-        A report that prints, shows in a notebook, has `scores` as a DataFrame, and has `save("report.html")`.
+        A `ModelReport`, which prints, draws its charts in a notebook, and saves as a web page.
 
     Example:
-        report = model.report(data)
+        >>> data = nk.data.arrays(np.arange(100.0)[:, None], ["low"] * 50 + ["high"] * 50)
+        >>> model = nk.Sequential([nk.Dense(2, activation="softmax")], seed=0)
+        >>> history = model.fit(data, optimizer=nk.Adam(0.3), epochs=10, progress=False)
+        >>> accuracy = model.report(data).scores.loc["accuracy"]
+        >>> print(accuracy["low"] > accuracy["constant"])  # its whole interval lies above the constant guess
+        True
     """
     from netkiln.evaluation.report import ModelReport
 
@@ -97,21 +124,28 @@ def report(self: "Model", data: Dataset, *, part: str = "test") -> "ModelReport"
 def backtest(
     self: "Model", data: Dataset, *, origins: int = 5, intervals: Sequence[float] | float | None = 0.8
 ) -> "Backtest":
-    """Forecasts from several past times, and scores that beside the last value, the last season and smoothing.
+    """Forecasts from several times in the past, and scores those forecasts beside three simple baselines.
 
-    It scores only test rows that the model has not seen. If there are none, it holds the newest rows out and
-    trains a copy of the model on the others, which takes as long as training did, or twice that.
+    The baselines are the last value, the last season and exponential smoothing. Only test rows that the model has not
+    seen are scored. If there are none, the newest rows are held out and a copy of the model is trained on the others.
+    That takes as long as the model's own training did, or twice that if it has also learned from its validation rows.
 
     Args:
-        data: From `nk.data.series`.
-        origins: How many times to forecast from, in each series.
-        intervals: The levels whose coverage is measured, or None.
+        data: A dataset from `nk.data.series`.
+        origins: How many times to forecast from in each series. They lie at the end of the test part, up to a horizon
+            apart.
+        intervals: The level, or a list of the levels, of the intervals whose coverage is measured. None leaves them
+            out.
 
     Returns:
-        A result that prints, shows in a notebook, and has `scores`, `by_step` and `by_series` as DataFrames.
+        A `Backtest`, which prints, draws in a notebook, and has `scores`, `by_step` and `by_series` as DataFrames.
 
     Example:
-        print(model.backtest(data, origins=5))
+        >>> data = nk.data.sample("sunspots")
+        >>> model = nk.Sequential([nk.Flatten(), nk.Dense(1)], seed=0)
+        >>> history = model.fit(data, progress=False)
+        >>> list(model.backtest(data, origins=3).scores.index)
+        ['model', 'last_value', 'last_season', 'smoothing']
     """
     from netkiln.model import backtesting
 
@@ -122,7 +156,25 @@ def backtest(
 
 
 def hints(self: "Model", x: Any, y: Any = None) -> list[str]:
-    """What seems to have gone wrong in training on this data, in plain words. It never looks at the test part."""
+    """Says in plain words what seems to have gone wrong in training, and what to try.
+
+    It looks for divergence, overfitting, dead units, a vanishing gradient, and a model that does no better than the
+    baseline. It never looks at the test part.
+
+    Args:
+        x: The dataset that the model was fitted on, or an array of rows.
+        y: The targets of an array. Every check then uses those rows.
+
+    Returns:
+        A list with a text for each fault. It is empty if none is found, or if the model has not been trained.
+
+    Example:
+        >>> x = np.linspace(-1, 1, 64)[:, None]
+        >>> model = nk.Sequential([nk.Dense(1)], seed=0)
+        >>> history = model.fit(x, x + 5, optimizer=nk.SGD(1e-6), progress=False)  # far too low a rate
+        >>> print(model.hints(x, x + 5)[0])
+        The network does no better than ...
+    """
     from netkiln.training.watching.hints import present_hints
 
     return present_hints(self, x, y)

@@ -36,13 +36,46 @@ def model_holding(saved: "Contents", device: str) -> Model:
 
 @advising
 def load(path: Path, *, device: str = "auto") -> Model:
-    """Opens a model that `save` wrote, on any device. Loading runs no code from the file."""
+    """Opens a saved model, ready to predict or to be trained further.
+
+    Loading runs no code from the file. If the model has a layer, activation or loss of your own, run its definition
+    with `@nk.register` first.
+
+    Args:
+        path: A file that `model.save` or `stream.save` wrote, or a model that Keras saved.
+        device: Where the model is to compute. It need not be the device that it was trained on.
+
+    Returns:
+        The model: an `nk.Sequential` if its layers form a stack, and otherwise an `nk.Model`.
+
+    Raises:
+        OSError: The file cannot be opened, or is not a model that this version can load.
+
+    Example:
+        >>> nk.Sequential([nk.Dense(2)], input_shape=(3,)).save("model.nk.h5")
+        >>> nk.load("model.nk.h5").layers
+        (Dense(2),)
+    """
     return model_holding(read(path), device)
 
 
 @advising
 def load_stream(path: Path, *, device: str = "auto") -> Stream:
-    """Opens what `stream.save` wrote. Its model is `stream.model`."""
+    """Opens a saved stream, which goes on exactly where it stopped.
+
+    Args:
+        path: A file that `stream.save` wrote.
+        device: Where its model is to compute.
+
+    Returns:
+        The stream. Its model is `stream.model`.
+
+    Example:
+        >>> stream = nk.Sequential([nk.GRU(2), nk.Dense(1)], input_shape=(None, 1)).stream()
+        >>> stream.save("stream.nk.h5")
+        >>> nk.load_stream("stream.nk.h5").method
+        'rtrl'
+    """
     from netkiln.formats import stream_file
 
     def make(contents: "Contents", options: StreamOptions) -> tuple[Stream, Flow]:

@@ -52,23 +52,34 @@ def checked_dtype(dtype: Any, owner: str) -> str:
 
 @advising
 class Model:
-    """Layers that are connected in any way, from named inputs to named outputs, with their weights on a device.
+    """A network whose layers are connected in any way, from one or more inputs to one or more outputs.
 
-    Call layers on an `nk.Input`, and on what they give, and then name the two ends. A layer that is called twice
-    shares its weights, within a model and among models. A model can itself be called, as a layer of another.
+    Call layers on an `nk.Input`, and on what they give, and then name the two ends. For a plain stack of layers,
+    `nk.Sequential` is simpler. A layer that is called twice shares its weights, within a model and among models. A
+    model can itself be called, as a layer of another.
 
     Args:
         inputs: An `nk.Input`, or a list or a dict of them.
         outputs: What a layer gave, or a list or a dict of that. The keys of a dict are the outputs' names.
-        device: "auto", "cpu", "opencl", "cuda" or "numpy".
+        device: Where it computes: `"cpu"`, `"opencl"`, `"cuda"` or `"numpy"`. `"auto"` chooses one that suits its size.
         seed: Decides the first weights, the order of the rows and dropout. None draws one, which `model.seed` shows.
-        dtype: "float32" or "float64".
+        dtype: `"float32"`, or `"float64"` for more digits, as in a check of gradients.
         name: What the model is called where it is a layer of another.
 
+    Attributes:
+        history: A dict with a list for each score, such as `"loss"` and `"val_loss"`. It has one value for each epoch
+            of every `fit` so far, and is saved with the model.
+        notes: A dict for your own text and numbers, which is saved with the model as JSON. The screen adds
+            `"netkiln_data"`: the name of the data and how it was read and split, but not its path.
+        stop_training: A callback sets it to True to end the fit.
+        name: The name that it was given, or None.
+
     Example:
-        table, series = nk.Input((7,), name="table"), nk.Input((None, 3), name="series")
-        h = nk.Concatenate()([nk.Dense(16, activation="relu")(table), nk.LSTM(16)(series)])
-        model = nk.Model([table, series], {"price": nk.Dense(1)(h)}, seed=0)
+        >>> table, series = nk.Input((7,), name="table"), nk.Input((None, 3), name="series")
+        >>> h = nk.Concatenate()([nk.Dense(16, activation="relu")(table), nk.LSTM(16)(series)])
+        >>> model = nk.Model([table, series], nk.Dense(1)(h), seed=0)
+        >>> model.predict({"table": np.ones((2, 7)), "series": np.ones((2, 5, 3))}).shape
+        (2, 1)
     """
 
     def __init__(
@@ -97,7 +108,7 @@ class Model:
         self._training = forks.Claim()
         self._closed = False
         self.history: History = {}
-        self.notes: dict[str, Any] = {}  # the user's own, saved as JSON
+        self.notes: dict[str, Any] = {}
         self.stop_training = False
         if plan.inputs:
             self._adopt(self._state_for(()), is_used=False)
@@ -151,8 +162,8 @@ class Model:
         Args:
             x: An `nk.Input` or what a layer gave. For several inputs, a list of those or a dict by the inputs' names.
 
-        Example:
-            distance = nk.Subtract()([encoder(left), encoder(right)])
+        Returns:
+            The model's outputs in that graph, to pass to further layers. To get numbers, use `predict`.
         """
         if self._built and isinstance(x, Mapping):
             found = by_position(x, self._built.network.inputs, "the call of the model", "input", OptionError)
@@ -184,15 +195,17 @@ class Model:
 
     @property
     def layers(self) -> tuple[Layer, ...]:
-        """In the order of their first calls. A model inside this one is one of them."""
+        """The layers, in the order of their first calls.
+
+        A model inside this one counts as one layer.
+        """
         return tuple(self._built.network.layers) if self._built else self._plan.layers
 
     @property
     def trainable(self) -> bool:
-        """Whether any layer learns. Setting it freezes or unfreezes every layer, in the models that share it too.
+        """Whether any layer learns.
 
-        Example:
-            base.trainable = False
+        `model.trainable = False` freezes every layer, also in the models that share it, and True unfreezes them.
         """
         if self._built and self._built.network.weights:
             return any(each.site.trainable for each in self._built.network.weights)
@@ -210,29 +223,37 @@ class Model:
 
     @property
     def input_shape(self) -> Any:
-        """One row's shape, or a dict of them by name if there are several inputs. None until the model is built."""
+        """The shape of one row of input, or a dict of shapes by name if there are several inputs.
+
+        It is None while a `Sequential` without an `input_shape` has seen no data.
+        """
         return self._built and _shapes(self._built.network.inputs)
 
     @property
     def output_shape(self) -> Any:
-        """One row's shape, or a dict of them by name if there are several outputs."""
+        """The shape of one row of output, or a dict of shapes by name if there are several outputs."""
         return self._built and _shapes(self._built.network.outputs)
 
     @property
     def fingerprint(self) -> str:
-        """Twelve characters that models share if they differ only in their weights, names and training."""
+        """Twelve hexadecimal digits that identify the architecture.
+
+        Models share a fingerprint if they have the same input shapes and the same layers, with the same options and
+        connections. Weights, layer names, freezing, initializers, regularizers, layers that are switched off, the dtype
+        and all training settings do not count. It stays the same from version to version.
+        """
         return fingerprint(self._network)
 
     @property
     def device(self) -> str:
+        """The name of the device that the model is on, such as `"cpu"`. `model.to` changes it."""
         return self._placement.device.name
 
     @property
     def device_reason(self) -> str:
-        """Why the model is on its device. "auto" chooses when the model gets its weights, and again at each `fit`.
+        """A sentence that says why the model is on its device.
 
-        Example:
-            print(model.device_reason)
+        `"auto"` chooses when the model gets its weights, and again at each `fit`.
         """
         return self._placement.reason
 
@@ -242,38 +263,48 @@ class Model:
 
     @property
     def dtype(self) -> str:
+        """The type of its numbers: `"float32"` or `"float64"`."""
         return self._plan.dtype
 
     @property
     def seed(self) -> int:
+        """The seed of its first weights, shuffles and dropout: the one that you gave, or the one that it drew."""
         return self._seed
 
     @property
     def preprocessing(self) -> Preprocessing | None:
+        """How it scales and encodes raw rows, or None if it was fitted on plain arrays.
+
+        A model takes it from the first dataset from `nk.data` that it is fitted on, and encodes all later data with it.
+        """
         return self._preprocessing
 
     @property
     def loss(self) -> Any:
-        """Its name, or a dict of them by output."""
+        """The name of the loss that it was last trained with, or a dict of names by output. None before that."""
         return self._settings.loss
 
     @property
     def optimizer(self) -> Any:
-        """Setting its `learning_rate` takes effect at once, also in the middle of a run."""
+        """The optimizer that it was last trained with, or None before that.
+
+        Setting its `learning_rate` to a number takes effect at once, even during a run. Other changes take effect from
+        the next epoch.
+        """
         return self._settings.optimizer
 
     @property
     def batch_size(self) -> int | None:
+        """The batch size that it was last trained with, or None before that."""
         return self._settings.batch_size
 
     @property
     def decision_threshold(self) -> float | None:
-        """For two classes: the probability from which `predict` and `evaluate` answer with the positive one.
+        """For two classes, the probability from which the model answers with the positive one.
 
-        With None they take the likelier class. It is saved with the model, and dropped when the weights change.
-
-        Example:
-            model.decision_threshold = model.report(data).best_threshold
+        With None, it answers with the likelier class. Set it to a number such as 0.2 or a report's `best_threshold`,
+        and `predict`, `evaluate` and `report` follow it. It is saved with the model, and dropped when the weights
+        change.
         """
         return self._calibration.threshold
 
@@ -320,7 +351,21 @@ class Model:
         return self.diagram()._repr_svg_()
 
     def to(self, device: str) -> Self:
-        """Moves the weights and the optimizer's state to another device."""
+        """Moves the weights and the optimizer's state to another device.
+
+        It also opens a model that was closed.
+
+        Args:
+            device: `"auto"`, or a name that `nk.devices()` lists as available.
+
+        Returns:
+            The model itself.
+
+        Example:
+            >>> model = nk.Sequential([nk.Dense(1)], input_shape=(3,))
+            >>> model.to("numpy").device
+            'numpy'
+        """
         with self._claimed("move it"):
             chosen = Placement(device, self._built.network if self._built else None, self.batch_size)
             if self._built and chosen.device is not self._built.device:
@@ -329,7 +374,16 @@ class Model:
         return self
 
     def close(self) -> None:
-        """Frees the device's memory and the compiled programs. The weights wait in main memory for `to` or `save`."""
+        """Frees the device's memory and the compiled programs.
+
+        The weights wait in main memory, so the model can still be saved, and `model.to` opens it again.
+
+        Example:
+            >>> model = nk.Sequential([nk.Dense(1)], input_shape=(3,))
+            >>> model.close()
+            >>> model.to("auto").predict(np.ones((2, 3))).shape
+            (2, 1)
+        """
         with self._claimed("close it"):
             if self._built:
                 self._built.move(choose("numpy"))

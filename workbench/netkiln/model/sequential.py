@@ -16,21 +16,26 @@ from netkiln.network.ties import Tie
 
 @advising
 class Sequential(Model):
-    """A stack of layers, with its weights on a device. It has all the methods of `nk.Model`.
+    """A model whose layers form a stack, each taking the output of the one before.
 
-    The model builds its own copies of the layers, so a layer that is listed twice has two sets of weights. Layers
-    taken from another model's `layers` bring a copy of their weights. A whole model in the list shares its own.
+    It has all the methods and attributes of `nk.Model`, such as `fit`, `predict` and `save`.
+
+    The model builds its own copies of the layers, so a layer that is listed twice has two sets of weights. Layers taken
+    from another model's `layers` bring a copy of their weights. A whole model in the list shares its own.
 
     Args:
         layers: The layers, in order. The first entry may be an `nk.Input`.
-        input_shape: One row's shape. Without it, it is taken from the first data.
-        device: "auto", "cpu", "opencl", "cuda" or "numpy".
+        input_shape: The shape of one row, such as `(7,)`, or `(None, 3)` for sequences of any length. If it is left
+            out, it is taken from the first data.
+        device: Where it computes: `"cpu"`, `"opencl"`, `"cuda"` or `"numpy"`. `"auto"` chooses one that suits its size.
         seed: Decides the first weights, the order of the rows and dropout. None draws one, which `model.seed` shows.
-        dtype: "float32" or "float64".
+        dtype: `"float32"`, or `"float64"` for more digits, as in a check of gradients.
         name: What the model is called where it is a layer of another.
 
     Example:
-        model = nk.Sequential([nk.Dense(16, activation="relu"), nk.Dense(1)], input_shape=(7,), seed=0)
+        >>> model = nk.Sequential([nk.Dense(16, activation="relu"), nk.Dense(1)], input_shape=(7,), seed=0)
+        >>> model.predict(np.ones((5, 7))).shape
+        (5, 1)
     """
 
     def __init__(

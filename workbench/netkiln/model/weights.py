@@ -22,16 +22,45 @@ if TYPE_CHECKING:
 
 
 def get_weights(self: "Model") -> list[NDArray[Any]]:
-    """A copy of every weight, frozen or not, layer by layer: a kernel before its bias, as in Keras."""
+    """Gives a copy of every weight, frozen or not.
+
+    Returns:
+        A list of arrays, layer by layer, with a kernel before its bias as in Keras.
+
+    Example:
+        >>> [each.shape for each in nk.Sequential([nk.Dense(4)], input_shape=(3,)).get_weights()]
+        [(3, 4), (4,)]
+    """
     return self._state.weights()
 
 
 def named_weights(self: "Model") -> dict[str, NDArray[Any]]:
-    """The same, under names such as "dense_1/kernel"."""
+    """Gives a copy of every weight, by name.
+
+    Returns:
+        A dict of the arrays of `get_weights`, each under its layer's name and its own.
+
+    Example:
+        >>> list(nk.Sequential([nk.Dense(4)], input_shape=(3,)).named_weights())
+        ['dense_1/kernel', 'dense_1/bias']
+    """
     return self._state.named_weights()
 
 
 def set_weights(self: "Model", arrays: Sequence[Any]) -> None:
+    """Replaces every weight.
+
+    To take only some weights from another model, use `inherit`.
+
+    Args:
+        arrays: A list with the order and the shapes of `get_weights`.
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(1)], input_shape=(1,))
+        >>> model.set_weights([[[2.0]], [1.0]])  # the kernel and the bias
+        >>> print(model.predict([[10.0]]))
+        [[21.]]
+    """
     self._state.set_weights(arrays)
 
 
@@ -42,10 +71,26 @@ def inherit(
     pattern: str | Sequence[str] = "*",
     layers: Mapping[str, str] | None = None,
 ) -> Inherited:
-    """Copies the weights whose name and shape match from a file or a model, and reports what it did.
+    """Copies from another model each weight whose name and shape match, and reports what it did.
 
-    `pattern` chooses among layers or weights, as in "conv*" or "*/kernel". `layers` takes only the layers that it
-    names, each from the source's layer that it maps to. A model with no input shape yet takes the source's.
+    Names are those of `named_weights`, such as `"dense_1/kernel"`. Copying nothing gives a warning. A model that has no
+    input shape yet takes the source's. Only weights are copied: the model fits its own preprocessing, so the inherited
+    weights mean the same only on data with the same columns.
+
+    Args:
+        source: A model, or the path of a model file or a Keras file.
+        pattern: Copy only the layers or weights that match, as in `"conv*"` or `"*/kernel"`, or that match any of a
+            list. A pattern that matches nothing is an error.
+        layers: Copy only these layers, each from the source's layer that it maps to, as in `{"dense_3": "dense_2"}`.
+
+    Returns:
+        An `Inherited`, which lists what was copied, and why the rest was not.
+
+    Example:
+        >>> old = nk.Sequential([nk.Dense(8), nk.Dense(3)], input_shape=(4,))
+        >>> new = nk.Sequential([nk.Dense(8), nk.Dense(5)])
+        >>> new.inherit(old).copied
+        ['dense_1/kernel', 'dense_1/bias']
     """
     donor = cast("Model", source)._state if hasattr(type(source), "_state") else read(cast(Path, source))
     with self._claimed("give it other weights"):
@@ -59,9 +104,25 @@ def inherit(
 
 
 def save(self: "Model", path: Path, *, include_optimizer: bool = True) -> None:
-    """Writes one HDF5 file with all that is needed to predict from raw rows and to train on.
+    """Writes the model to one HDF5 file, which `nk.load` opens.
 
-    Without the optimizer's state the file is smaller and predicts the same, but does not train on exactly.
+    The file has the layers, the weights, the preprocessing, the history, the notes and all that is needed to train on
+    exactly. A save during a run holds the state between two steps. An earlier file is replaced only when the new one is
+    complete, so a full disk or a kill leaves it whole. A kill may leave a `.netkiln-*.tmp` beside it, which you can
+    delete.
+
+    Args:
+        path: Where to write it. Any name works, and `.nk.h5` is the usual ending. An ending that promises another
+            format, such as `.onnx` or `.keras`, gives a warning.
+        include_optimizer: With False, the optimizer's state is left out, which with Adam makes a large model's file a
+            third the size. The model predicts the same, but its optimizer starts afresh if it is trained further.
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(1)], input_shape=(3,))
+        >>> model.notes["author"] = "Ada"
+        >>> model.save("model.nk.h5")
+        >>> nk.load("model.nk.h5").notes
+        {'author': 'Ada'}
     """
     from netkiln.formats import model_file
 
@@ -70,7 +131,21 @@ def save(self: "Model", path: Path, *, include_optimizer: bool = True) -> None:
 
 
 def export(self: "Model", path: Path) -> None:
-    """Writes an ONNX file that predicts as the model does for an array, with its preprocessing inside."""
+    """Writes the model as an ONNX file, for programs that do not have netkiln.
+
+    It needs the package `onnx`. The file gives what `predict` gives for an array: the probability of each class, or
+    numbers in their original units. Scaling, one-hot encoding and the filling of gaps are inside it, and its metadata
+    names the columns, the categories and the classes. It does not apply a `decision_threshold`, and has no intervals.
+
+    Args:
+        path: Where to write it. The name should end in `.onnx`.
+
+    Example:
+        >>> nk.Sequential([nk.Dense(1)], input_shape=(3,)).export("model.onnx")
+        >>> import onnx
+        >>> [each.name for each in onnx.load("model.onnx").graph.input]
+        ['input']
+    """
     if os.path.splitext(checked_path(path))[1].lower() in (".h5", ".hdf5", ".keras"):
         raise FileError(f"export writes ONNX, which {path} is no name for. End it in .onnx, or use model.save.")
     if importlib.util.find_spec("onnx") is None:

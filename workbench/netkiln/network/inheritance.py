@@ -19,11 +19,23 @@ class Weighted(Protocol):
 
 @dataclass(frozen=True, repr=False)
 class Inherited:
-    """What `model.inherit` did, by names such as "dense_1/kernel"."""
+    """What `model.inherit` did with each weight.
+
+    Attributes:
+        copied: The names of the model's weights that were copied, such as `"dense_1/kernel"`.
+        skipped: A dict from the name of each of its other weights to the reason.
+        unused: The names of the source's weights that none of the model's stands for.
+
+    Example:
+        >>> old = nk.Sequential([nk.Dense(3, use_bias=False)], input_shape=(4,))
+        >>> nk.Sequential([nk.Dense(3)]).inherit(old)
+        Copied 1 of 2 weight arrays: dense_1/kernel.
+        Skipped dense_1/bias: the source has no dense_1/bias.
+    """
 
     copied: list[str]
-    skipped: dict[str, str]  # the model's other weights, each with the reason
-    unused: list[str]  # the source's weights that none of the model's stands for
+    skipped: dict[str, str]
+    unused: list[str]
 
     def __repr__(self) -> str:
         total = len(self.copied) + len(self.skipped)

@@ -9,15 +9,23 @@ from netkiln.training.own_steps import STEPS, TracedModel, TrainingStep
 
 @STEPS.add
 class GANStep(TrainingStep):
-    """Trains a critic to tell real rows from made-up ones, and a generator to fool it. Give it to `fit` as `step=`.
+    """Trains a critic to tell real rows from made-up ones, and a generator to fool it.
 
-    The model is a chain of two inner models. The one named "generator" makes a row of normal noise, which is the
-    model's input. The one named "critic" gives a row one number, which is higher the more real it looks.
+    Give it to `fit` as `step=`. The model is a stack of two inner models. The one named `"generator"` turns normal
+    noise, of the model's input shape, into a row. The one named `"critic"` gives a row one number, which is higher the
+    more real the row looks. Afterwards, `model.sample` makes new rows.
+
+    Equation:
+        fake = critic(generator(noise))
+        generator's loss = softplus(−fake)
+        critic's loss = softplus(fake) + softplus(−critic(x))
 
     Example:
-        generator = nk.Sequential([nk.Dense(32, activation="relu"), nk.Dense(2)], name="generator")
-        critic = nk.Sequential([nk.Dense(32, activation="relu"), nk.Dense(1)], name="critic")
-        nk.Sequential([generator, critic], input_shape=(4,)).fit(points, step=nk.GANStep())
+        >>> generator = nk.Sequential([nk.Dense(8, activation="relu"), nk.Dense(2)], name="generator")
+        >>> critic = nk.Sequential([nk.Dense(8, activation="relu"), nk.Dense(1)], name="critic")
+        >>> gan = nk.Sequential([generator, critic], input_shape=(4,))
+        >>> list(gan.fit(np.ones((8, 2)), step=nk.GANStep(), progress=False))
+        ['loss', 'generator_loss', 'critic_loss']
     """
 
     def losses(self, model: TracedModel, x: Any, y: Any, context: Context) -> dict[str, Tensor]:

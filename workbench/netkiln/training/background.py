@@ -32,7 +32,24 @@ class Work(Protocol):
 
 @advising
 class Run:
-    """What `model.start` returns. Only `wait` blocks; a pause or a stop takes effect within about 50 ms."""
+    """Training that goes on in the background, as `model.start` returns it.
+
+    Only `wait` blocks. A pause or a stop takes effect within about 50 ms. Pausing and stepping do not change what the
+    model learns.
+
+    Attributes:
+        state: `"preparing"`, `"running"`, `"paused"`, `"finished"`, `"stopped"` or `"failed"`.
+        progress: The latest `Progress`: the epoch, the loss and the time that is left.
+        history: The scores of this run's epochs so far, as `fit` returns them.
+        error: The error that ended a failed run, or None. It is kept here, and not raised.
+        warnings: The texts of the warnings that `fit` would have given, once the run has ended.
+
+    Example:
+        >>> run = nk.Sequential([nk.Dense(1)]).start(np.ones((8, 2)), np.ones(8), epochs=3)
+        >>> ended = run.wait()
+        >>> run
+        <Run finished at epoch 3 of 3>
+    """
 
     def __init__(
         self,
@@ -57,28 +74,79 @@ class Run:
         self._thread.start()
 
     def pause(self) -> None:
+        """Holds the training between two steps, until `resume` or `step`.
+
+        Example:
+            >>> run = nk.Sequential([nk.Dense(1)]).start(np.ones((8, 2)), np.ones(8), epochs=100_000)
+            >>> run.pause()
+            >>> run.stop()  # a paused run can be stopped too
+            >>> run.wait(), run.state
+            (True, 'stopped')
+        """
         with self._orders:
             self._paused = True
 
     def resume(self) -> None:
+        """Lets a paused run go on.
+
+        Example:
+            >>> run = nk.Sequential([nk.Dense(1)]).start(np.ones((8, 2)), np.ones(8), paused=True)
+            >>> run.resume()
+            >>> run.wait(), run.state
+            (True, 'finished')
+        """
         with self._orders:
             self._paused, self._steps = False, 0
             self._orders.notify()
 
     def step(self) -> None:
-        """Takes one more step of the optimizer, and pauses. `run.progress.steps` counts them."""
+        """Takes one more step of the optimizer, and then pauses.
+
+        A step is one batch, or one update of an online method such as RTRL. `run.progress.steps` counts them.
+
+        Example:
+            >>> run = nk.Sequential([nk.Dense(1)]).start(np.ones((8, 2)), np.ones(8), batch_size=4, paused=True)
+            >>> run.step()
+            >>> run.step()  # two batches of four rows are the whole epoch
+            >>> run.wait(), run.progress.steps
+            (True, 2)
+        """
         with self._orders:
             self._paused, self._steps = True, self._steps + 1
             self._orders.notify()
 
     def stop(self) -> None:
-        """Ends the run. The model keeps what it has learned."""
+        """Ends the run early.
+
+        The model keeps what it has learned, and a later `fit` goes on from the same step.
+
+        Example:
+            >>> run = nk.Sequential([nk.Dense(1)]).start(np.ones((8, 2)), np.ones(8), epochs=100_000)
+            >>> run.stop()
+            >>> run.wait(), run.state
+            (True, 'stopped')
+        """
         with self._orders:
             self._stopped = True
             self._orders.notify()
 
     def wait(self, timeout: float | None = None) -> bool:
-        """Waits until the run has ended, or for `timeout` seconds, and returns whether it has ended."""
+        """Waits until the run has ended.
+
+        Args:
+            timeout: The most seconds to wait. By default there is no limit.
+
+        Returns:
+            Whether the run has ended.
+
+        Example:
+            >>> run = nk.Sequential([nk.Dense(1)]).start(np.ones((8, 2)), np.ones(8), paused=True)
+            >>> run.wait(timeout=0)
+            False
+            >>> run.resume()
+            >>> run.wait()
+            True
+        """
         return waited(self._has_ended, timeout)
 
     def _has_ended(self, seconds: float) -> bool:

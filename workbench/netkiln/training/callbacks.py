@@ -20,33 +20,126 @@ Logs = dict[str, Any]
 
 @dataclass(frozen=True)
 class Progress:
-    """How far one call of `fit` has come."""
+    """How far one call of `fit` or `start` has come.
+
+    Attributes:
+        epochs: How many epochs were asked for.
+        epoch: How many are done, with the share of the present one, such as 2.5.
+        steps: How many steps the optimizer has taken.
+        loss: The training loss of the latest steps.
+        samples_per_second: How many rows it trains on in a second.
+        seconds_left: An estimate of the time that is left, or NaN before there is one.
+
+    Example:
+        >>> run = nk.Sequential([nk.Dense(1)]).start(np.ones((8, 2)), np.ones(8), epochs=3, batch_size=4)
+        >>> run.wait(), run.progress.epoch, run.progress.steps
+        (True, 3.0, 6)
+    """
 
     epochs: int
-    epoch: float = 0.0  # done, with the share of the current one
-    loss: float = math.nan  # of the latest steps
+    epoch: float = 0.0
+    loss: float = math.nan
     samples_per_second: float = 0.0
     seconds_left: float = math.nan
-    steps: int = 0  # of the optimizer
+    steps: int = 0
 
 
 class Callback:
-    """Subclass it, and override what you need. Set `self.model.stop_training = True` to end the fit."""
+    """The base of a callback of your own: code that runs during `fit`.
+
+    Subclass it, and write the methods that you need. There is no method for each batch, because many batches run in one
+    compiled call; `on_progress` comes between those calls. What your callback remembers is not saved with the model.
+
+    Attributes:
+        model: The model that is being trained. Set `self.model.stop_training = True` to end the fit.
+
+    Example:
+        >>> class Halve(nk.Callback):
+        ...     def on_epoch_end(self, epoch, logs):
+        ...         self.model.optimizer.learning_rate /= 2
+        >>> model = nk.Sequential([nk.Dense(1)])
+        >>> history = model.fit([[1.0]], [2.0], optimizer=nk.SGD(0.1), epochs=2, callbacks=[Halve()], progress=False)
+        >>> model.optimizer.learning_rate
+        0.025
+    """
 
     model: Any
 
-    def on_train_begin(self, logs: Logs) -> None: ...
+    def on_train_begin(self, logs: Logs) -> None:
+        """Is called once, before the first epoch.
 
-    def on_epoch_begin(self, epoch: int, logs: Logs) -> None: ...
+        Args:
+            logs: An empty dict.
+
+        Example:
+            >>> class Announce(nk.Callback):
+            ...     def on_train_begin(self, logs):
+            ...         print("Training with", self.model.loss)
+            >>> history = nk.Sequential([nk.Dense(1)]).fit([[1.0]], [2.5], callbacks=[Announce()], progress=False)
+            Training with mse
+        """
+
+    def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
+        """Is called before each epoch.
+
+        Args:
+            epoch: The epoch's number, from 0 in this fit.
+            logs: An empty dict.
+
+        Example:
+            >>> class Count(nk.Callback):
+            ...     def on_epoch_begin(self, epoch, logs):
+            ...         print("Epoch", epoch)
+            >>> history = nk.Sequential([nk.Dense(1)]).fit([[1]], [2], epochs=2, callbacks=[Count()], progress=False)
+            Epoch 0
+            Epoch 1
+        """
 
     def on_progress(self, progress: Progress) -> None:
-        """Called between compiled calls: about twenty times a second, and at least once an epoch."""
+        """Is called about twenty times a second, and at least once an epoch.
+
+        Args:
+            progress: A `Progress`, which says how far the fit has come.
+
+        Example:
+            >>> class Follow(nk.Callback):
+            ...     def on_progress(self, progress):
+            ...         self.steps = progress.steps
+            >>> follow = Follow()
+            >>> history = nk.Sequential([nk.Dense(1)]).fit([[1]], [2], epochs=3, callbacks=[follow], progress=False)
+            >>> follow.steps
+            3
+        """
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        """`epoch` counts from 0 in this fit, and `logs` has its loss and metrics."""
+        """Is called after each epoch, once the validation rows have been scored.
+
+        Args:
+            epoch: The epoch's number, from 0 in this fit.
+            logs: A dict of the epoch's scores, such as `"loss"` and `"val_loss"`.
+
+        Example:
+            >>> class Show(nk.Callback):
+            ...     def on_epoch_end(self, epoch, logs):
+            ...         print(epoch, list(logs))
+            >>> model = nk.Sequential([nk.Dense(1)])
+            >>> history = model.fit([[1]], [2], validation_data=([[2]], [4]), callbacks=[Show()], progress=False)
+            0 ['loss', 'val_loss']
+        """
 
     def on_train_end(self, logs: Logs) -> None:
-        """Called unless the fit ends with an error or an interrupt."""
+        """Is called once at the end, unless the fit ends with an error or Ctrl-C.
+
+        Args:
+            logs: A dict of the last epoch's scores.
+
+        Example:
+            >>> class Finish(nk.Callback):
+            ...     def on_train_end(self, logs):
+            ...         print(len(self.model.history["loss"]), "epochs done")
+            >>> history = nk.Sequential([nk.Dense(1)]).fit([[1]], [2], epochs=3, callbacks=[Finish()], progress=False)
+            3 epochs done
+        """
 
     def _before_call(self, steps: int) -> float:
         """Comes when the fit has taken `steps`. Returns the most that it may take before this is asked again."""
@@ -77,7 +170,19 @@ def checked_callbacks(given: Any) -> list[Callback]:
 
 
 class AtStep(Callback):
-    """Sets the learning rate, or stops, when the fit has taken exactly `step` steps of the optimizer."""
+    """Sets the learning rate, or stops the fit, after an exact number of steps.
+
+    Args:
+        step: How many steps of the optimizer this fit takes before it acts. A step is one batch.
+        learning_rate: The new rate. With a schedule, it becomes the schedule's initial rate.
+        stop: Whether to stop there. A later `fit` goes on from the same step.
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(1)])
+        >>> history = model.fit([[1.0]], [2.0], epochs=10, callbacks=[nk.AtStep(3, stop=True)], progress=False)
+        >>> len(history["loss"])  # with one row, an epoch is one step
+        3
+    """
 
     @advising
     def __init__(self, step: int, *, learning_rate: float | None = None, stop: bool = False) -> None:
@@ -117,7 +222,26 @@ class _Monitor(Callback):
 
 
 class EarlyStopping(_Monitor):
-    """Stops after `patience` epochs without a gain of more than `min_delta`, and goes back to the best weights."""
+    """Stops training when a score no longer improves, and goes back to the best weights.
+
+    It knows whether the score should rise or fall. After Ctrl-C, or from a file that was saved during the fit, a later
+    fit goes on with the same best score, weights and patience. It starts afresh once it has stopped a fit or gone back
+    to earlier weights.
+
+    Args:
+        monitor: The score to watch, such as `"val_loss"` or `"val_accuracy"`.
+        patience: How many epochs in a row may bring no gain before it stops. 0 acts as 1.
+        min_delta: An improvement counts as a gain only if it is larger than this.
+        restore_best_weights: Whether the model gets the best epoch's weights when the fit ends, also if all its epochs
+            ran. That does not happen after Ctrl-C or an error.
+
+    Example:
+        >>> model, stopping = nk.Sequential([nk.Dense(1, kernel_initializer="zeros")]), nk.EarlyStopping(patience=3)
+        >>> other = [[1.0]], [-1.0]  # a validation row that disagrees with the training row
+        >>> history = model.fit([[1.0]], [1.0], validation_data=other, epochs=50, callbacks=[stopping], progress=False)
+        >>> len(history["loss"]), stopping.best_epoch
+        (4, 0)
+    """
 
     @advising
     def __init__(
@@ -131,7 +255,10 @@ class EarlyStopping(_Monitor):
 
     @property
     def best_epoch(self) -> int:
-        """It counts from 0 in the latest fit, and is negative for an epoch of the fit that this one went on with."""
+        """The epoch with the best score, counted from 0 in the latest fit.
+
+        It is negative if that epoch belongs to an earlier fit, which this one went on with.
+        """
         return self._best.epoch - self._first
 
     def on_train_begin(self, logs: Logs) -> None:
@@ -169,7 +296,17 @@ class EarlyStopping(_Monitor):
 
 
 class StopAt(_Monitor):
-    """Stops once a score is as good as `target`, as in StopAt("val_accuracy", 0.95)."""
+    """Stops training once a score is good enough.
+
+    Args:
+        monitor: The score to watch, such as `"val_accuracy"`. It knows whether the score should rise or fall.
+        target: The fit ends after the first epoch whose score is at least this good.
+
+    Example:
+        >>> model, enough = nk.Sequential([nk.Dense(1, kernel_initializer="zeros")]), nk.StopAt("loss", 1.0)
+        >>> model.fit([[1.0]], [4.0], optimizer=nk.SGD(0.125), epochs=50, callbacks=[enough], progress=False)["loss"]
+        [16.0, 4.0, 1.0]
+    """
 
     @advising
     def __init__(self, monitor: str, target: float) -> None:
@@ -182,7 +319,22 @@ class StopAt(_Monitor):
 
 
 class ModelCheckpoint(_Monitor):
-    """Saves the model after each epoch, or only when the score is its best. `{epoch}` in the path counts from 1."""
+    """Saves the model after each epoch, so that a long run survives a crash.
+
+    A fit that goes on from a checkpoint remembers the best score so far.
+
+    Args:
+        filepath: Where to save. It may hold `{epoch}`, counted from 1 in this fit, or a score such as `{val_loss:.2f}`.
+            Without those, each save replaces the last.
+        monitor: The score that `save_best_only` goes by. It knows whether the score should rise or fall.
+        save_best_only: Whether to save only when that score is the best so far.
+
+    Example:
+        >>> model, saving = nk.Sequential([nk.Dense(1)]), nk.ModelCheckpoint("epoch-{epoch}.nk.h5")
+        >>> history = model.fit([[1.0]], [2.0], epochs=3, callbacks=[saving], progress=False)
+        >>> len(nk.load("epoch-2.nk.h5").history["loss"])
+        2
+    """
 
     @advising
     def __init__(

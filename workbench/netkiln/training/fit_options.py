@@ -28,26 +28,74 @@ def _with_the_data(help: str) -> Any:
 class FitOptions:
     """As they were given."""
 
-    epochs: int = option(1, "How many passes over the training rows to make", minimum=0)
-    batch_size: int | None = option(None, "How many rows each update of the weights learns from", minimum=1)
-    loss: GivenLoss = _with_the_data("What training makes smaller")
-    optimizer: Optimizer | str | Mapping[str, Any] | None = _with_the_data("How the weights follow the gradient")
-    metrics: GivenMetrics = _with_the_data("The scores to record beside the loss")
-    validation_split: float = option(0.0, "The share of the rows that is only scored", minimum=0, below=1)
-    validation_data: tuple[Any, ...] | None = _with_the_data("Other rows to score, as (x, y) or (x, y, sample_weight)")
-    sample_weight: Any = _with_the_data("How much each row counts, or each step of each")
-    class_weight: Mapping[Any, Any] | str | None = _with_the_data('How much each class counts, or "balanced"')
-    shuffle: bool = option(True, "Take the rows in a new order in each epoch")
+    epochs: int = option(1, "How many passes over the training rows this call makes", minimum=0)
+    batch_size: int | None = option(
+        None,
+        "How many rows each update of the weights learns from. A short last batch runs as it is. If it is left out, it "
+        "stays as it was, and is 32 at first",
+        minimum=1,
+    )
+    loss: GivenLoss = _with_the_data(
+        'What training makes smaller: a name such as `"mae"`, or a registered function. If it is left out, it stays as '
+        'it was. At first it is `"cross_entropy"` after a softmax, or after several linear outputs for class labels; '
+        '`"binary_cross_entropy"` after a sigmoid with whole numbers as targets, or after one linear output for a '
+        'dataset of classes; and otherwise `"mse"`'
+    )
+    optimizer: Optimizer | str | Mapping[str, Any] | None = _with_the_data(
+        'How the weights follow the gradient: an optimizer such as `nk.Adam(0.01)`, a name such as `"sgd"`, or a dict '
+        'of them by the names of layers, with `"*"` for the rest. If it is left out, it stays as it was, and is '
+        "`nk.Adam()` at first"
+    )
+    metrics: GivenMetrics = _with_the_data(
+        'The scores to record beside the loss, as a list such as `["accuracy", "f1"]`. If they are left out, they stay '
+        "as they were. At first they are accuracy for classes, and RMSE for a dataset of numbers"
+    )
+    validation_split: float = option(
+        0.0,
+        "For arrays, the share of the rows that is held out and scored after each epoch. The model's seed draws them, "
+        "so they are the same in every call; with `shuffle=False` they are the last rows",
+        minimum=0,
+        below=1,
+    )
+    validation_data: tuple[Any, ...] | None = _with_the_data(
+        "For arrays, other rows to score after each epoch, as `(x, y)` or `(x, y, sample_weight)`. With neither this "
+        "nor `validation_split`, arrays get no validation scores"
+    )
+    sample_weight: Any = _with_the_data(
+        "An array with a factor for the loss of each row, or of each step of each sequence. The weighted sum is "
+        "divided by their number. If it is left out, all count alike"
+    )
+    class_weight: Mapping[Any, Any] | str | None = _with_the_data(
+        'A dict from each label to a factor for the loss of its rows, or `"balanced"` to make a rare class count as '
+        "much as a common one. Validation is not weighted by it. If it is left out, all rows count alike"
+    )
+    shuffle: bool = option(True, "Whether each epoch takes the rows in a new order")
     method: Literal["bptt", "rtrl", "trace"] = option(
-        "bptt", "BPTT goes back through the steps. RTRL carries the exact gradient forwards, and traces a cheap one"
+        "bptt",
+        "How a recurrent network finds its gradient. BPTT goes back through the steps. RTRL carries the exact gradient "
+        "forwards, and traces carry a cheap approximation of it",
     )
     truncate: int | None = option(
-        None, "Update after so many steps, and look no further back", minimum=1, maximum=100_000
+        None,
+        "With BPTT, update after so many time steps, and look no further back. If it is left out, BPTT goes through "
+        "whole sequences",
+        minimum=1,
+        maximum=100_000,
     )
-    # The steps between two updates are unrolled.
-    update_every: int | None = option(None, "How many steps pass between two updates", minimum=1, maximum=128)
-    loss_weights: GivenWeights = _with_the_data("How much the loss of each output counts")
-    step: TrainingStep | Mapping[str, Any] | None = _with_the_data("A step of your own, in place of a loss")
+    update_every: int | None = option(
+        None,
+        "With RTRL or traces, how many time steps pass between two updates. It is 1 unless you set it",
+        minimum=1,
+        maximum=128,  # those steps are unrolled
+    )
+    loss_weights: GivenWeights = _with_the_data(
+        "With several outputs, a dict or a list with a factor for the loss of each. If it is left out, they stay as "
+        "they were, and are 1 at first"
+    )
+    step: TrainingStep | Mapping[str, Any] | None = _with_the_data(
+        "An `nk.TrainingStep` such as `nk.GANStep()`, which computes the losses itself. The model keeps it until a fit "
+        "is given a `loss`"
+    )
 
     @classmethod
     def of(cls, owner: str, given: Mapping[str, Any], others: Iterable[str]) -> "FitOptions":

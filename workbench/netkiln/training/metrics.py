@@ -186,15 +186,44 @@ def metric_of(score: str) -> str:
     return max((name for name in METRICS if f"_{score}".endswith(f"_{name}")), key=len, default="loss")
 
 
-for _name, _metric in {
-    "accuracy": Metric(True, True, _both, lambda _, actual, predicted: _sum(None, actual == predicted), _mean),
-    "precision": _hit_rate(0, 1),
-    "recall": _hit_rate(1, 0),
-    "f1": _hit_rate(0.5, 0.5),
-    "auc": Metric(True, True, _both, _ranks, lambda _, x: ranking.auc(x), ranking.merged, True, ranking.thinned),
-    "confusion_matrix": Metric(True, True, _both, _confusion, lambda _, counts: counts),
-    "mae": Metric(False, False, lambda a, p: (row_means(abs(p - a)),), _sum, _mean),
-    "rmse": Metric(False, False, lambda a, p: (row_means((p - a) ** 2),), _sum, lambda _, x: math.sqrt(_mean(None, x))),
-    "r2": Metric(False, True, lambda a, p: (a, p - a), _moments, _r2, _merged_moments),
-}.items():
-    METRICS.add(_metric, _name)
+def _add(name: str, about: str, metric: Metric) -> None:
+    vars(metric)["__doc__"] = about  # as a loss or an activation has its docstring
+    METRICS.add(metric, name)
+
+
+_WHOSE = "for the positive one of two classes, or else averaged over the classes that occur or are predicted."
+_add(
+    "accuracy",
+    "The share of the rows whose class is right, or of the outputs where a row has several labels.",
+    Metric(True, True, _both, lambda _, actual, predicted: _sum(None, actual == predicted), _mean),
+)
+_add("precision", f"The rows rightly given a class / all rows given it, {_WHOSE}", _hit_rate(0, 1))
+_add("recall", f"The rows rightly given a class / all rows that have it, {_WHOSE}", _hit_rate(1, 0))
+_add("f1", f"2 × precision × recall / (precision + recall), {_WHOSE}", _hit_rate(0.5, 0.5))
+_add(
+    "auc",
+    "The chance that a row of a class gets a higher probability of it than another row does, where 0.5 is guessing; "
+    "averaged over the classes that occur, and NaN if only one does.",
+    Metric(True, True, _both, _ranks, lambda _, x: ranking.auc(x), ranking.merged, True, ranking.thinned),
+)
+_add(
+    "confusion_matrix",
+    "A table of counts, with a row for each actual class and a column for each predicted one.",
+    Metric(True, True, _both, _confusion, lambda _, counts: counts),
+)
+_add(
+    "mae",
+    "The mean of |prediction − target|, in the targets' original units.",
+    Metric(False, False, lambda a, p: (row_means(abs(p - a)),), _sum, _mean),
+)
+_add(
+    "rmse",
+    "The root of the mean of (prediction − target)², in the targets' original units.",
+    Metric(False, False, lambda a, p: (row_means((p - a) ** 2),), _sum, lambda _, x: math.sqrt(_mean(None, x))),
+)
+_add(
+    "r2",
+    "1 − mean squared error / the target's variance, averaged over the targets, with a forecast's steps ahead taken "
+    "together.",
+    Metric(False, True, lambda a, p: (a, p - a), _moments, _r2, _merged_moments),
+)

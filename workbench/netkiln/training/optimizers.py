@@ -14,6 +14,7 @@ from netkiln.training.schedules import Schedule, rate_option
 OPTIMIZERS: Registry[type["Optimizer"]] = Registry("optimizer")
 Slots = dict[str, Tensor]
 OTHERS = "*"  # in place of a name, for the layers that have no optimizer of their own
+_SHRINKING = "Each step shrinks the weights by the share that is this times the learning rate"
 
 
 def _decay_option(default: float, of: str) -> Any:
@@ -25,25 +26,85 @@ def _epsilon_option() -> Any:
 
 
 class Optimizer(Declared):
+    """The base of every optimizer, and of one of your own.
+
+    An optimizer holds only settings, and the model keeps its state. A later `fit` with an optimizer of the same kind
+    goes on with that state, and one of another kind starts afresh.
+
+    Gradients are clipped first: by `clipnorm`, then `global_clipnorm`, then `clipvalue`. With `use_ema`, validation
+    scores, predictions, plots and files all use the running mean of the weights. Only the training loss comes from the
+    weights that learn.
+
+    For your own, declare its options as fields, write `change` and perhaps `slots`, and put `@nk.register` above the
+    class. Clipping, weight decay, schedules and saving then work with it.
+
+    Example:
+        >>> @nk.register
+        ... class Sign(nk.Optimizer):
+        ...     def change(self, gradient, slots, rate, step):
+        ...         return rate * nk.ops.sign(gradient)
+        >>> model = nk.Sequential([nk.Dense(1, kernel_initializer="zeros")])
+        >>> history = model.fit([[1.0]], [100.0], optimizer=Sign(0.5), epochs=3, progress=False)
+        >>> print(model.get_weights()[0])
+        [[1.5]]
+    """
+
     learning_rate: Any = rate_option(0.001)
     _: KW_ONLY
-    weight_decay: float | None = option(None, "Shrinks weights by this times the rate", minimum=0, advanced=True)
-    clipnorm: float | None = option(None, "The largest norm of one weight's gradient", above=0, advanced=True)
-    global_clipnorm: float | None = option(None, "The largest norm of all gradients together", above=0, advanced=True)
-    clipvalue: float | None = option(None, "The largest size of any element of a gradient", above=0, advanced=True)
+    weight_decay: float | None = option(None, _SHRINKING, minimum=0, advanced=True)
+    clipnorm: float | None = option(
+        None, "Scale each weight array's gradient down to this norm if it is larger", above=0, advanced=True
+    )
+    global_clipnorm: float | None = option(
+        None, "Scale all gradients down together if their joint norm is larger than this", above=0, advanced=True
+    )
+    clipvalue: float | None = option(
+        None, "Cut each element of a gradient off at plus or minus this", above=0, advanced=True
+    )
     use_ema: bool = option(
-        False, "Score, predict and save with a running mean of the weights", advanced=True, added=True
+        False,
+        "Score, predict and save with a running mean of the weights, which often predicts better",
+        advanced=True,
+        added=True,
     )
     ema_momentum: float = option(
-        0.99, "How much of that mean each step keeps", minimum=0, below=1, advanced=True, added=True
+        0.99,
+        "How much of that mean each step keeps. 0.99 averages over about 100 steps",
+        minimum=0,
+        below=1,
+        advanced=True,
+        added=True,
     )
 
     def slots(self) -> dict[str, float]:
-        """The numbers that are kept for each weight, with their first values."""
+        """Names the arrays that the optimizer keeps for each weight, such as a running mean.
+
+        Returns:
+            A dict from each name to the number that the array is filled with at first. By default it is empty.
+
+        Example:
+            >>> nk.Adam().slots()
+            {'momentum': 0, 'velocity': 0}
+        """
         return {}
 
     def change(self, gradient: Tensor, slots: Slots, rate: Tensor, step: Tensor) -> Tensor:
-        """What to subtract from a weight at `step`, counted from 1. It replaces the entries of `slots`."""
+        """Computes the update of one weight, with `nk.ops` and the operators of tensors.
+
+        Args:
+            gradient: The gradient of the loss by that weight, after any clipping.
+            slots: The weight's arrays that `slots` names. Assign new values to the entries to keep them for the next
+                step.
+            rate: The learning rate at this step.
+            step: The step's number, from 1.
+
+        Returns:
+            What to subtract from the weight.
+
+        Example:
+            >>> nk.SGD().change(nk.tensor([2.0, -4.0]), {}, nk.tensor(0.5), nk.tensor(1.0)).numpy().tolist()
+            [1.0, -2.0]
+        """
         raise NotImplementedError
 
 
@@ -142,7 +203,21 @@ def _unbiased(decay: float, step: Tensor) -> Any:
 
 @OPTIMIZERS.add
 class Adam(Optimizer):
-    """Steps by the mean gradient over its root mean square. A good first choice."""
+    """Steps by the mean gradient over its root mean square. A good first choice.
+
+    Each weight gets a step of its own size, so one learning rate suits many networks.
+
+    Equation:
+        m = beta_1 × m + (1 − beta_1) × gradient
+        v = beta_2 × v + (1 − beta_2) × gradient²
+        weight −= learning_rate × √(1 − beta_2^t) / (1 − beta_1^t) × m / (√v + epsilon), at step t from 1
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(1, kernel_initializer="zeros")])
+        >>> history = model.fit([[1.0]], [100.0], optimizer=nk.Adam(0.1), progress=False)
+        >>> print(model.get_weights()[0].round(3))  # the first step is as long as the rate, however steep the loss
+        [[0.1]]
+    """
 
     _: KW_ONLY
     beta_1: float = _decay_option(0.9, "the gradient")
@@ -164,15 +239,37 @@ class Adam(Optimizer):
 
 @OPTIMIZERS.add
 class AdamW(Adam):
-    """Adam with weight decay."""
+    """Adam with weight decay, which keeps the weights small and so works against overfitting.
+
+    Equation:
+        weight −= learning_rate × weight_decay × weight, and then Adam's step
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(1, kernel_initializer="ones")])
+        >>> history = model.fit([[1.0]], [1.0], optimizer=nk.AdamW(0.1, weight_decay=0.5), progress=False)
+        >>> print(model.get_weights()[0].round(3))  # the gradient was 0, but the weight has shrunk
+        [[0.95]]
+    """
 
     _: KW_ONLY
-    weight_decay: float | None = option(0.004, "Shrinks weights by this times the rate", minimum=0)
+    weight_decay: float | None = option(0.004, _SHRINKING, minimum=0)
 
 
 @OPTIMIZERS.add
 class SGD(Optimizer):
-    """Plain gradient descent, with momentum if asked."""
+    """Plain gradient descent, with momentum if asked.
+
+    Equation:
+        m = momentum × m + learning_rate × gradient
+        weight −= m
+        With nesterov: weight −= momentum × m + learning_rate × gradient
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(1, kernel_initializer="zeros")])
+        >>> history = model.fit([[1.0]], [3.0], optimizer=nk.SGD(0.1), progress=False)
+        >>> print(model.get_weights()[0].round(3))  # the gradient of (w − 3)² was −6
+        [[0.6]]
+    """
 
     learning_rate: Any = rate_option(0.01)
     _: KW_ONLY
@@ -191,7 +288,20 @@ class SGD(Optimizer):
 
 @OPTIMIZERS.add
 class RMSprop(Optimizer):
-    """Divides the gradient by its recent root mean square."""
+    """Divides the gradient by its recent root mean square.
+
+    Equation:
+        v = rho × v + (1 − rho) × gradient²
+        m = momentum × m + learning_rate × gradient / √(v + epsilon)
+        weight −= m
+        With centered, the square of the gradient's running mean is taken from v under the root.
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(1, kernel_initializer="zeros")])
+        >>> history = model.fit([[1.0]], [100.0], optimizer=nk.RMSprop(0.1, rho=0.75), progress=False)
+        >>> print(model.get_weights()[0].round(3))  # the first step is 0.1 / √(1 − 0.75)
+        [[0.2]]
+    """
 
     _: KW_ONLY
     rho: float = _decay_option(0.9, "the squared gradient")
@@ -215,7 +325,21 @@ class RMSprop(Optimizer):
 
 @OPTIMIZERS.add
 class Adagrad(Optimizer):
-    """Divides the gradient by the root of all its squares so far."""
+    """Divides the gradient by the root of all its squares so far.
+
+    Its steps only ever get shorter. That suits weights that seldom get a gradient, such as the embeddings of rare
+    words.
+
+    Equation:
+        v = v + gradient², from initial_accumulator_value
+        weight −= learning_rate × gradient / √(v + epsilon)
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(1, kernel_initializer="zeros")])
+        >>> history = model.fit([[1.0]], [1000.0], optimizer=nk.Adagrad(1.0), epochs=2, progress=False)
+        >>> print(model.get_weights()[0].round(1))  # steps of about 1 and 1 / √2
+        [[1.7]]
+    """
 
     _: KW_ONLY
     initial_accumulator_value: float = option(0.1, "Where the sum of squares starts", minimum=0, advanced=True)
@@ -231,7 +355,22 @@ class Adagrad(Optimizer):
 
 @OPTIMIZERS.add
 class Adadelta(Optimizer):
-    """Scales the gradient by the size of recent steps over that of recent gradients. The original has a rate of 1."""
+    """Scales the gradient by the size of recent steps over that of recent gradients.
+
+    The original method has a learning rate of 1. The default here is Keras's, which learns far more slowly.
+
+    Equation:
+        v = rho × v + (1 − rho) × gradient²
+        d = gradient × √((u + epsilon) / (v + epsilon))
+        u = rho × u + (1 − rho) × d²
+        weight −= learning_rate × d
+
+    Example:
+        >>> model = nk.Sequential([nk.Dense(1, kernel_initializer="zeros")])
+        >>> history = model.fit([[1.0]], [100.0], optimizer=nk.Adadelta(1.0), progress=False)
+        >>> print(model.get_weights()[0].round(4))  # it starts with a tiny step, of √(epsilon / (1 − rho))
+        [[0.0014]]
+    """
 
     _: KW_ONLY
     rho: float = _decay_option(0.95, "each square")

@@ -24,37 +24,47 @@ STEPS: Registry[type["TrainingStep"]] = Registry("training step")
 
 
 class TrainingStep(Declared):
-    """The base of a training step of your own. Subclass it, write `losses`, and give it to `fit` as `step=`.
+    """The base of a training step of your own, for training that one loss against targets cannot express.
 
-    netkiln finds the gradients and updates the weights. The step is compiled, and the model remembers it and saves it.
-    Declare any options as fields, as for a layer.
+    Subclass it, write `losses`, and give it to `fit` as `step=`. Declare any options as fields, as for a layer. netkiln
+    compiles the step, finds the gradients and updates the weights. The model remembers the step and saves it, so a
+    later `fit` or `evaluate` uses it too, until one is given a `loss`.
 
     Example:
-        @nk.register
-        class Denoising(nk.TrainingStep):
-            noise: float = 0.1
-
-            def losses(self, model, x, y, context):
-                return (model(x + self.noise * context.normal(x)) - x) ** 2
-
-        model.fit(x, step=Denoising(noise=0.2))
+        >>> @nk.register
+        ... class Denoising(nk.TrainingStep):
+        ...     noise: float = 0.1
+        ...     def losses(self, model, x, y, context):
+        ...         return (model(x + self.noise * context.normal(x)) - x) ** 2
+        >>> model = nk.Sequential([nk.Dense(2), nk.Dense(4)], input_shape=(4,))
+        >>> list(model.fit(np.ones((8, 4)), step=Denoising(noise=0.2), progress=False))
+        ['loss']
     """
 
     def losses(self, model: "TracedModel", x: Any, y: Any, context: Context) -> Tensor | Mapping[str, Tensor]:
-        """The losses of one batch.
+        """Computes the losses of one batch.
+
+        All the gradients of a step are taken at the same weights, and then all the updates are made.
 
         Args:
             model: `model(x)` runs the whole model, and `model["name"](x)` one of its layers or inner models.
-            x: A batch of the x that `fit` was given: a tensor, or a dict of them. It need not fit the model's inputs.
-            y: The same for y, or None.
+            x: A batch of the `x` that `fit` was given: a tensor, or a dict of them. It need not fit the model's inputs.
+                Whole numbers arrive as int32.
+            y: The same for `y`, or None.
             context: As in a layer. Here `context.normal` works in validation too.
 
         Returns:
-            A tensor, whose mean is made smaller by all the weights. Or a dict of tensors by the names of layers or
-            inner models, each of which trains only that one.
+            A tensor, whose mean all the weights learn to make smaller. Or a dict of tensors by the names of layers or
+            inner models: each then trains only that one, and is recorded under a name such as `"critic_loss"`.
 
         Example:
-            return {"generator": nk.ops.softplus(-fake), "critic": nk.ops.softplus(fake) + nk.ops.softplus(-real)}
+            >>> @nk.register
+            ... class OnlyTheHead(nk.TrainingStep):
+            ...     def losses(self, model, x, y, context):
+            ...         return {"head": abs(model(x) - y)}
+            >>> model = nk.Sequential([nk.Dense(2), nk.Dense(1, name="head")], input_shape=(4,))
+            >>> "head_loss" in model.fit(np.ones((8, 4)), np.ones((8, 1)), step=OnlyTheHead(), progress=False)
+            True
         """
         raise OptionError(f"{type(self).__name__} needs a method losses(self, model, x, y, context).")
 

@@ -60,11 +60,22 @@ def blow_up_warning(times: int) -> str:
 
 @dataclass(frozen=True)
 class Cost:
-    """What a way of learning takes, estimated before it runs."""
+    """What a stream's way of learning takes, estimated before it runs.
 
-    bytes: int  # of the state and its influence, or of the steps that BPTT keeps
-    seconds: float  # a step, on a typical processor; good to a factor of three or so
-    exact: bool  # the gradient is that of the whole history, at fixed weights
+    Attributes:
+        bytes: The memory for the state and the gradient that is carried with it, or for the steps that BPTT keeps.
+        seconds: The time for one step on a typical processor. It is good to a factor of three or so.
+        exact: Whether the gradient is that of the whole history, at fixed weights.
+
+    Example:
+        >>> model = nk.Sequential([nk.GRU(4), nk.Dense(1)], input_shape=(None, 1))
+        >>> model.stream(method="rtrl").cost.exact, model.stream(method="trace").cost.exact
+        (True, False)
+    """
+
+    bytes: int
+    seconds: float
+    exact: bool
 
     @classmethod
     def of(cls, window: OnlineWindow) -> Self:
