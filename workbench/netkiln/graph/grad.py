@@ -19,11 +19,15 @@ def grad(y: Tensor, x: Tensor | Sequence[Tensor]) -> Tensor | Sequence[Tensor]:
 
     Where each row of y comes from its own row of x, each row of the result is that row's derivative. The result can be
     differentiated again, and training does so. That lets a loss hold a differential equation, or a penalty on slopes.
-    It works only inside a model.
+
+    It works only inside a model, and in the step of a scan, x must come from that step's state or input. Equal
+    expressions are one tensor, so if x is `tanh(a)`, every `tanh(a)` that y uses counts. The model still exports to
+    ONNX, unless the gradient passes through pooling or a lookup by index, or is that of a convolution's kernel.
 
     Args:
-        y: A tensor of floats that was computed from x.
-        x: A tensor of floats, or a list or tuple of them. It may be a part of what y was computed from, as `x[:, :1]`.
+        y: A tensor of floats that was computed from x. If it does not depend on x, that is an error.
+        x: A tensor of floats that comes from the layer's input or weights, or a list or tuple of them. It may be a
+            part of what y was computed from, such as `x[:, :1]`.
 
     Returns:
         A tensor with the shape of x, or a list or tuple with one for each.
