@@ -7,7 +7,7 @@ from netkiln.graph import ops
 from netkiln.graph import primitives as p
 from netkiln.graph.attention import spelled
 from netkiln.graph.derivatives import RULES, Piece, Rules
-from netkiln.graph.scan import Loop, placeholder, step_of, substitute, with_leaves
+from netkiln.graph.scan import Loop, placeholder, step_of, with_leaves
 from netkiln.graph.sizes import Dim, has_rows
 from netkiln.graph.tensor import FLOATS, VIEWS, Tensor, depending_on, in_order
 
@@ -101,7 +101,7 @@ def _reverse_scan(loop: Loop, given: dict[Tensor, Tensor]) -> list[tuple[Tensor,
         node: placeholder(node.shape, node.dtype) for node in in_order(outputs, lambda n: not saved(n)) if saved(node)
     }
     steps.update({stand_in: loop.stacked(node) for node, stand_in in stand_ins.items()})
-    new = dict(zip(outputs, substitute(outputs, lambda old, node: stand_ins.get(old, node)), strict=True))
+    new = dict(zip(outputs, with_leaves(outputs, stand_ins), strict=True))
     back = Loop(states, steps, [new[each] for each in updated], list(new.values()), loop.length, not loop.reverse)
 
     def over_time(term: Tensor) -> Tensor:

@@ -130,23 +130,15 @@ def _unrolled(step: Callable[[State, Any], Any], state: State, xs: Any, times: r
     return state, stacks[0] if single else stacks
 
 
-def substitute(outputs: Sequence[Tensor], replace: Callable[[Tensor, Tensor], Tensor]) -> list[Tensor]:
-    """Rebuilds a graph. `replace(old, rebuilt)` gives each node's successor."""
-    new: dict[Tensor, Tensor] = {}
-    for node in in_order(outputs):
-        new[node] = replace(node, node.with_inputs([new[each] for each in node.inputs]))
-    return [new[each] for each in outputs]
-
-
 def with_leaves(outputs: Sequence[Tensor], leaves: Mapping[Tensor, Tensor]) -> list[Tensor]:
-    """The same maths on other `leaves`, also inside its loops."""
+    """The same maths with each node in `leaves` exchanged for another, also inside its loops."""
     return rewritten(outputs, lambda _, node: node, leaves)
 
 
 def rewritten(
     outputs: Sequence[Tensor], replace: Callable[[Tensor, Tensor], Tensor], leaves: Mapping[Tensor, Tensor] = {}
 ) -> list[Tensor]:
-    """As `substitute`, for a graph that may have loops. Their bodies are rebuilt, and not shown to `replace`."""
+    """Rebuilds a graph. `replace(old, rebuilt)` gives each node's successor, but is not shown the bodies of loops."""
     new = dict(leaves)
 
     def rebuilt(node: Tensor) -> Tensor:
@@ -156,6 +148,9 @@ def rewritten(
     for node in (each for each in in_order(outputs) if each not in leaves):
         if node.op != "scan":
             new[node] = replace(node, rebuilt(node)) if node.inputs else node
+            continue
+        if all(new[each] is each for each in node.inputs):  # a new loop would run beside the old one
+            new[node] = node
             continue
         loop: Loop = node.setting
         for each in loop.body:
@@ -211,7 +206,7 @@ def split_products(outputs: Sequence[Tensor], states: Sequence[Tensor]) -> list[
             start += p.fixed(piece.shape[-1], "A matrix product")
         return p.total(terms)
 
-    return substitute(outputs, split)
+    return rewritten(outputs, split)
 
 
 def _hoist(
@@ -228,7 +223,7 @@ def _hoist(
             whole[node] = Tensor.make(node.op, inputs, _with_time(node.shape, length), node.dtype, setting)
     # What follows a product stays: in the loop it joins other maths, and outside it would be one more pass.
     moved = {node: step_of(whole[node]) for node in whole if node.op == "matmul"}
-    outputs = substitute(outputs, lambda old, node: moved.get(old, node))
+    outputs = with_leaves(outputs, moved)
     used = set(in_order(outputs))
     steps.update({stand_in: whole[node] for node, stand_in in moved.items() if stand_in in used})
     return outputs

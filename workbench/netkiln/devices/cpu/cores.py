@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import cast
 
 from netkiln.devices.cpu import scattering, sliding
-from netkiln.devices.cpu.library import Routine
+from netkiln.devices.cpu.library import Routine, defined
 from netkiln.devices.cpu.loops import reduce_function
 from netkiln.devices.cpu.task import COUNT, FIRST, Operands, Task
 from netkiln.devices.expressions import block
@@ -18,7 +18,7 @@ from netkiln.graph.primitives import BATCHED, matrix_rows, replaced
 from netkiln.graph.sizes import Dim, product
 from netkiln.graph.tensor import Tensor
 
-_QUERIES = 48  # as in c/attention.c
+_QUERIES = defined("attention.c", "QUERIES")
 
 
 def _reduce(task: Task, core: Tensor, operands: Operands, result: Access) -> list[str]:

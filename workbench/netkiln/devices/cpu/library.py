@@ -1,6 +1,7 @@
 """The hand-written C: compiled once for all shapes, one file and one number type at a time, when first needed."""
 
 import ctypes
+import re
 from typing import NamedTuple
 
 from netkiln.devices.cpu.compiler import Compiler
@@ -31,6 +32,12 @@ def with_prelude(*parts: str) -> str:
 
 def c_text(name: str) -> str:
     return text("netkiln.devices.cpu", f"c/{name}")
+
+
+def defined(file: str, name: str) -> int:
+    """A number that a C file defines, for Python to size that file's buffers by."""
+    (number,) = re.findall(rf"(?m)^#define {name} (\d+)\b", c_text(file))
+    return int(number)
 
 
 class Library:

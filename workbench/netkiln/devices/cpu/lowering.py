@@ -6,7 +6,7 @@ Every choice follows from the shape of one row, so a row's result does not depen
 from collections import defaultdict
 from collections.abc import Container, Sequence
 
-from netkiln.devices.cpu.library import Library
+from netkiln.devices.cpu.library import Library, defined
 from netkiln.graph import primitives as p
 from netkiln.graph import windows
 from netkiln.graph.program import Program
@@ -15,7 +15,7 @@ from netkiln.graph.sizes import Dim, Shape, evaluate, product, symbols
 from netkiln.graph.tensor import Tensor, in_order
 from netkiln.graph.windows import Window
 
-POINTS, GROUP = 36, 64  # as in c/winograd.c
+POINTS, GROUP = defined("winograd.c", "POINTS"), defined("winograd.c", "GROUP")
 WIDEST_VECTOR = 16  # with fewer channels, vectors along them would be partly empty
 LARGE_WEIGHTS = 2**18  # so many fall out of the cache between two blocks of rows
 FEW_ROWS = 96  # a product over fewer rows than this waits for such weights

@@ -1,6 +1,6 @@
 """A task's share of a convolution or a pooling."""
 
-from netkiln.devices.cpu.library import Routine
+from netkiln.devices.cpu.library import Routine, defined
 from netkiln.devices.cpu.lowering import GROUP, POINTS, WIDEST_VECTOR, patches
 from netkiln.devices.cpu.task import COUNT, FIRST, Operands, Task
 from netkiln.graph import windows
@@ -9,7 +9,7 @@ from netkiln.graph.sizes import Dim, evaluate, product, symbols
 from netkiln.graph.tensor import Tensor
 
 _WIDEST_TILE = 4  # in panels
-_APART = 16  # as in c/winograd.c
+_APART = defined("winograd.c", "APART")
 _PATCHES = 32  # whose points are in the cache together
 _MANY_PATCHES = 128  # where a block of the kernel is spread or collected for each such set
 

@@ -12,7 +12,7 @@ from functools import partial
 from netkiln.graph import Tensor, ops
 from netkiln.graph import primitives as p
 from netkiln.graph.differentiate import propagate, summed
-from netkiln.graph.scan import substitute
+from netkiln.graph.scan import rewritten
 from netkiln.graph.sizes import ROWS, evaluate, has_rows, symbols
 from netkiln.graph.tensor import depending_on, in_order
 from netkiln.layers.base import Context
@@ -82,7 +82,7 @@ class Jacobians:
                 return node
             return p.broadcast_to(once, old.shape) if self.streams == 1 else p.gather(self._owners, once)
 
-        (rows,) = substitute([rows], copied)
+        (rows,) = rewritten([rows], copied)
         return p.narrow(rows, 0, 0, self.streams * self.size).reshape(self.streams, self.size, *rows.shape[1:])
 
     def reached_by(self, use: Use) -> list[int]:
