@@ -73,6 +73,7 @@ case("softmax", [(R, T, 10)], ops.softmax, softmax)
 
 case("reshape of a transpose", [(R, 3, 4)], lambda x: x.transpose(0, 2, 1).reshape(-1, 12) * 2)
 case("slices", [(R, 11, 6)], lambda x: x[:, 1:10:3, ::-2] * x[:, -3:, 1, None] + x[:, 2:5, :3])
+case("slices along two axes", [(R, 4, 4)], lambda x: x[:, :1] * x[:, :, 2:3])
 case("time steps", [(R, T, 3)], lambda x: (x[:, 1:] - x[:, :-1])[:, ::-1] * x[:, -1:])
 case("rows reversed", [(R, 5)], lambda x: (x * 2)[::-1] * x)
 with_numpy("joins", [(R, 2), (R, 5)], lambda m, a, b: m.concatenate([m.tanh(a), b, a * a], 1) * 3)
@@ -228,6 +229,17 @@ def _with_heads(m, logistic, scan, xs, weights, memory):
     return scan(step, (xs[:, 0],), xs)[1]
 
 
+def _preparing(m, logistic, scan, xs, weights):
+    """The product needs no state, so it moves before the loop with all that leads to it."""
+
+    def step(state, x):
+        h = m.tanh(state[0] + m.concatenate([x[:, 1:], x.sum(1, keepdims=True)], 1) @ weights)
+        return (h,), h
+
+    return scan(step, (xs[:, 0],), xs, reverse=True)[1]
+
+
+_scan("maths that leaves a scan", [(R, T, 3), (3, 3)], _preparing)
 _scan("batched products inside a scan", [(R, T, 2, 3), (2, 3, 4), (R, 4, 3)], _with_heads)
 _scan("gated cell", [(R, T, 3), (R, 5), (8, 20), (20,)], gated_cell)
 _scan("scan backwards", [(R, T, 4), (R, 4), (4, 4)], _backwards)

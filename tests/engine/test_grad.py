@@ -15,6 +15,7 @@ from netkiln.devices import meanings
 from netkiln.graph import windows
 from netkiln.graph.derivatives import RULES
 from netkiln.graph.primitives import stored
+from netkiln.graph.scan import with_leaves
 from netkiln.graph.steps import opaque
 from netkiln.graph.tensor import FLOATS, in_order
 from netkiln.graph.tracing import sketching
@@ -98,6 +99,26 @@ def test_powers_have_every_derivative_at_zero():
     n = X * 0  # ∂²(xⁿ)/∂x∂n is 1 / x there
     base = X + 1
     assert_close(values([ops.grad(ops.grad(base**n, base), n)], x), [1 / (x + 1)], 1e-12)
+    n = X + 2  # ∂²(xⁿ)/∂n² is xⁿ log² x, which goes to 0 with x
+    slope = ops.grad(ops.stop_gradient(X) ** n, n)
+    assert_close(
+        values([ops.grad(slope * n, n)], x), [x ** (x + 2) * (log := np.log(x.clip(1))) * (1 + (x + 2) * log)], 1e-12
+    )
+
+
+def test_a_gradient_passes_between_precisions_and_has_that_of_its_x():
+    x, slope = normal(3, 6).astype(float), ops.grad(ops.sin(X.astype("float32")), X)
+    assert slope.dtype == "float64"
+    assert_close(values([slope], x), [np.cos(x)], 1e-6)
+
+
+@pytest.mark.parametrize("case", [each for each in CASES if "scan" in each.name], ids=lambda case: case.name)
+def test_a_loop_that_is_rebuilt_on_other_weights_does_the_same_maths(case):
+    traced = Traced(case, "float64")
+    inputs, weights = traced.draw(1, **SIZES), traced.inputs[-1]
+    *given, last, _ = inputs.values()
+    found = Runner("numpy", with_leaves(traced.outputs[:1], {weights: -weights}))(inputs, **SIZES)
+    assert_close(found, [case.reference(*given, -last)], 1e-12)
 
 
 def test_batch_norm_has_the_second_derivatives_of_its_formula():

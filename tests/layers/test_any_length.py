@@ -31,6 +31,7 @@ MATHS = {
     "comparisons": lambda m, x: (
         m.where(x.shape[1] > 1, x, -x) + m.where(x.shape[1] == 4, 1, 0) * x + x * (x.shape[0] != x.shape[1])
     ),
+    "signs and logic": lambda m, x: x * abs(x.shape[1] - 4.5) + m.where(~(np.int64(4) < x.shape[1]), x, 0),
     "causal mask": causal_mean,
     "made to size": lambda m, x: (
         m.ones((x.shape[0], x.shape[1], 1)) * m.eye(x.shape[1]).sum()

@@ -70,6 +70,19 @@ def test_rtrl_stays_exact_across_the_folds_of_its_log(name, every):
     assert_same(model.gradients(x, y, loss="mse", method="rtrl", update_every=every), model.gradients(x, y, loss="mse"))
 
 
+def mixing(mix):
+    class Mixing(nk.Cell):
+        def build(self, features):
+            self.w = self.weight((features + 4, 8), "glorot_uniform")
+            return (4,)
+
+        def step(self, state, x):
+            h = nk.ops.tanh(mix(nk.ops.concatenate([x, *state], axis=1) @ self.w))
+            return (h,), h
+
+    return nk.Sequential([Mixing()], input_shape=(None, 2), device="numpy", dtype="float64", seed=0)
+
+
 @pytest.mark.parametrize(
     "mix",
     [
@@ -84,17 +97,7 @@ def test_rtrl_stays_exact_across_the_folds_of_its_log(name, every):
     ],
 )
 def test_rtrl_is_exact_for_a_cell_that_moves_numbers_between_its_units(mix):
-    class Mixing(nk.Cell):
-        def build(self, features):
-            self.w = self.weight((features + 4, 8), "glorot_uniform")
-            return (4,)
-
-        def step(self, state, x):
-            h = nk.ops.tanh(mix(nk.ops.concatenate([x, *state], axis=1) @ self.w))
-            return (h,), h
-
-    model = nk.Sequential([Mixing()], input_shape=(None, 2), device="numpy", dtype="float64", seed=0)
-    x, y = normal(1, 5, 2), normal(1, 4, seed=1)
+    model, x, y = mixing(mix), normal(1, 5, 2), normal(1, 4, seed=1)
     assert_same(model.gradients(x, y, loss="mse", method="rtrl"), model.gradients(x, y, loss="mse"))
 
 
@@ -176,6 +179,46 @@ def test_a_trace_is_exact_just_as_far_as_units_leave_each_other_alone(cell):
     recurrent *= np.tile(np.eye(3), recurrent.shape[1] // 3)
     model.set_weights(weights)
     assert_same(gradients(method="trace"), gradients())
+
+
+def test_a_trace_follows_only_each_units_weight_onto_itself():
+    model = random_model([nk.SimpleRNN(3, use_bias=False)], (None, 2), dtype="float64")
+    xs, y = normal(6, 2), normal(3, seed=1)
+    weights, h, trace = np.vstack(model.get_weights()), np.zeros(3), np.zeros((5, 3))
+    for x in xs:
+        u, before = np.concatenate([x, h]), trace
+        h = np.tanh(u @ weights)
+        trace = (1 - h * h) * (u[:, None] + np.diag(weights[2:]) * before)
+    error = 2 * (h - y) / 3 * (1 - h * h)  # the last step itself is differentiated in full
+    found = model.gradients(xs[None], y[None], loss="mse", method="trace")[1]
+    assert_close(np.vstack(found), np.outer(u, error) + weights[2:] @ error * before, 1e-10)
+
+
+@pytest.mark.parametrize("mix", [lambda z: z[:, 1:5], lambda z: z[:, ::2]])
+def test_a_trace_is_refused_where_a_slice_moves_numbers_between_units(mix):
+    with pytest.raises(nk.NetkilnError, match="no trace"):
+        mixing(mix).gradients(normal(1, 5, 2), normal(1, 4), loss="mse", method="trace")
+
+
+@pytest.mark.parametrize("method", ["rtrl", "trace"])
+@pytest.mark.filterwarnings("ignore::netkiln.NetkilnWarning")
+def test_an_influence_beyond_a_million_starts_again_whatever_its_sign_and_the_size_of_the_error(method):
+    """The state rests at 0, while the kernel's influence on it triples at each step."""
+    model = nk.Sequential([nk.SimpleRNN(1, use_bias=False)], input_shape=(None, 1), device="numpy", dtype="float64")
+    for length, influence in ((14, (3**14 - 1) / 2), (15, 1), (16, 4)):
+        for y in (1e-3, 1e3):
+            model.set_weights([[[0.0]], [[3.0]]])
+            stream = model.stream(loss="mse", method=method, optimizer=nk.SGD(1.0))
+            stream.run(-np.ones(length), [*[np.nan] * (length - 1), y])
+            assert model.get_weights()[0].item() == pytest.approx(-2 * y * influence)
+
+
+@pytest.mark.parametrize("method", ["rtrl", "trace"])
+def test_an_influence_that_overflows_is_dropped_and_the_stream_goes_on(method):
+    model = nk.Sequential([nk.SimpleRNN(1, use_bias=False)], input_shape=(None, 1), device="numpy")
+    model.set_weights([[[0.0]], [[1e35]]])
+    with pytest.warns(nk.NetkilnWarning, match="blew up"):
+        assert not model.stream(method=method, update_every=2).run(np.full(40, 1e5)).any()
 
 
 @pytest.mark.parametrize(
