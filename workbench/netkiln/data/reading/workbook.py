@@ -18,6 +18,8 @@ from netkiln.data.report import Report, quoted
 from netkiln.errors import DataError, NetkilnError, unknown
 
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_ODS_TYPE = b"application/vnd.oasis.opendocument"  # the archive's first file, which is not compressed
+_DURATION = re.compile(r"PT(\d{1,8})H(\d\d?)M(\d\d?(?:\.\d+)?)S")
 Merge = tuple[int, int, int]  # the first and the last row, and the column, all from 0
 
 
@@ -29,6 +31,8 @@ def split_workbook(data: bytes, reading: Reading, report: Report) -> SplitFile:
         check_width(width)
         check_fits(16 * height * width, f"{height:,} rows of {width:,} cells", "Delete stray cells far from the table.")
         values = sheet.to_python(skip_empty_area=False)
+        if _ODS_TYPE in data[:200]:
+            values = [[_with_duration(value) for value in row] for row in values]
         for first, last, column in _merges(sheet, data):
             for row in values[first + 1 : last + 1] if column < width else ():
                 row[column] = values[first][column]
@@ -86,6 +90,13 @@ def _merges(sheet: Any, data: bytes) -> list[Merge]:
             left += int(cell.get(f"{_ODS}number-columns-repeated", 1))
         top += int(row.get(f"{_ODS}number-rows-repeated", 1))
     return merges
+
+
+def _with_duration(value: Any) -> Any:
+    """The library leaves an ods file's durations of a day or more as the file spells them."""
+    if isinstance(value, str) and (found := _DURATION.fullmatch(value)):
+        return datetime.timedelta(hours=int(found[1]), minutes=int(found[2]), seconds=float(found[3]))
+    return value
 
 
 def _rows(values: list[list[Any]], decimal: str) -> Iterator[tuple[int, list[str]]]:
