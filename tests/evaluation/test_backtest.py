@@ -201,3 +201,12 @@ def test_what_has_no_backtest_is_refused():
         model.backtest(data, origins=0)
     with pytest.raises(OptionError, match="intervals"):
         model.forecast(frame, intervals=[80])
+
+
+@pytest.mark.parametrize("growth", [1, 1.3])
+def test_a_backtest_says_when_an_interval_was_far_too_narrow(growth):
+    frame = shops()
+    frame["sales"] *= growth ** (frame.groupby("shop").cumcount() - 82).clip(0)  # only in the test part
+    result = fitted(data := load(frame)).backtest(data)
+    assert (result.coverage.loc[0.8, "coverage"] < 0.6) == (growth > 1)
+    assert ("far too narrow" in " ".join(str(result).split())) == (growth > 1)

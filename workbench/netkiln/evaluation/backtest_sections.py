@@ -16,6 +16,7 @@ from netkiln.drawing.svg import BLUE, ORANGE
 from netkiln.drawing.time_charts import time_axes
 
 _MOST_STEPS, _MOST_SERIES, _MOST_ORIGINS, _FEW_VALUES = 12, 10, 10, 100
+_SHORTFALL = 0.2  # of an interval's coverage, from which the backtest says that it is too narrow
 _LABELS = {"mase": "MASE", "smape": "sMAPE", "mae": "MAE"}
 
 
@@ -65,6 +66,7 @@ def coverage_section(coverage: pd.DataFrame, table: pd.DataFrame) -> Section:
     blocks: list[Block] = [
         Prose(
             f"The {100 * level:g}% interval held {share:.1%} of the actual values. Its mean width was {figures(width)}."
+            + " It was far too narrow here, so do not rely on it." * (share < level - _SHORTFALL)
         )
         for level, share, width in coverage.itertuples()
     ]
