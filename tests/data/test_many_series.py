@@ -300,3 +300,22 @@ def test_a_stream_shares_out_the_rate_of_a_batch_and_leaves_the_models_own(tmp_p
     loaded.observe(with_future(SHOPS[-5:], 3))
     assert (loaded.optimizer.learning_rate, loaded.model.optimizer.learning_rate) == (0.01 / 32, 0.01)
     assert model.stream(optimizer=nk.Adam(0.01)).optimizer.learning_rate == 0.01
+
+
+@pytest.mark.parametrize("spelling", ["periods", "parts"])
+def test_a_long_table_whose_repeated_times_are_not_dates_is_told_to_name_its_id(spelling):
+    table = shops([30] * 4)[["shop", "month", "sales"]]
+    if spelling == "periods":
+        table = table.assign(month=table["month"].dt.strftime("%Y M%m"))
+    else:
+        table = table.assign(year=table["month"].dt.year, month=table["month"].dt.month)
+    with pytest.warns(NetkilnWarning) as caught:
+        nk.data.series(table, target="sales")
+    assert any("end to end as one. Pass id='shop'." in str(each.message) for each in caught)
+    assert "a step of 1 month" in str(nk.data.series(table, target="sales", id="shop"))
+
+
+def test_the_hours_of_numbered_days_are_not_taken_for_several_series():
+    table = pd.DataFrame({"day": np.arange(240) // 24, "hour": np.arange(240) % 24, "load": np.sin(np.arange(240))})
+    with pytest.warns(NetkilnWarning, match="Each row is a step"):
+        nk.data.series(table, target="load")

@@ -16,7 +16,7 @@ import pytest
 import xlwt
 
 from netkiln.data import read_table, series, table
-from netkiln.errors import DataError, NetkilnWarning
+from netkiln.errors import DataError, NetkilnWarning, OptionError
 
 FRAME = pd.DataFrame(
     {
@@ -168,3 +168,24 @@ def test_polars_frames_are_taken_as_they_are(lazy):
     steps = series(given.reverse(), target="level", inputs=["level"]).steps
     np.testing.assert_array_equal(steps.times, days)
     assert series(pl.Series("level", plain["level"]), target="level").steps.y.tolist() == steps.y.tolist()
+
+
+def test_an_ods_sheet_has_durations_of_more_than_a_day(write):
+    plain = saved(pd.DataFrame({"lap": [1, 2, 3], "took": [701, 702, 703]}).to_excel, index=False, engine="odf")
+    with zipfile.ZipFile(io.BytesIO(plain)) as book, zipfile.ZipFile(stream := io.BytesIO(), "w") as changed:
+        for each in book.infolist():
+            content = book.read(each)
+            for number, spelled in [(701, b"PT23H05M00S"), (702, b"PT26H05M00S"), (703, b"PT100H00M01.5S")]:
+                cell = b'office:value-type="time" office:time-value="%s"' % spelled  # as LibreOffice writes it
+                content = content.replace(b'office:value-type="float" office:value="%d"' % number, cell)
+            changed.writestr(each, content)
+    assert read_table(write(stream.getvalue()))["took"].dt.total_seconds().tolist() == [83_100, 93_900, 360_001.5]
+
+
+@pytest.mark.parametrize(
+    ("option", "words"),
+    [("input", "option of table named 'input'. Did you mean 'inputs'"), ("drop", "columns to use with inputs=")],
+)
+def test_a_wrong_keyword_is_held_against_the_loaders_own_options_too(option, words):
+    with pytest.raises(OptionError, match=words):
+        table(FRAME, target="count", **{option: ["city"]})

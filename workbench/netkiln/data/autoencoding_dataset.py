@@ -97,9 +97,23 @@ class AutoencodingDataset(Dataset):
 
 @advising
 def autoencoding(data: Dataset) -> Dataset:
-    """A table, images or arrays from `nk.data`, with each row as its own target. The target that it had is not used.
+    """Makes a dataset in which each row is its own target, for an autoencoder.
 
-    A network for it ends with a unit for each encoded input, and `predict` gives each row's error first.
+    A network for it ends with one linear unit for each encoded input, up to 20,000. Scores and predictions are in the
+    network's own scale: standardised numbers, 0 or 1 for a category, and pixels from 0 to 1. For a table or a folder,
+    `model.predict` gives each row's `reconstruction_error`, which is an RMSE, and then the rebuilt inputs.
+
+    Args:
+        data: A dataset of a table, images or arrays. The target that it had is not used, and its images are not
+            flipped, shifted or turned in training.
+
+    Returns:
+        A `Dataset` with the same parts.
+
+    Example:
+        >>> data = nk.data.autoencoding(nk.data.sample("digits"))
+        >>> data.input_shape, data.preprocessing.outputs
+        ((8, 8, 1), 64)
     """
     if not isinstance(data, Dataset):
         raise OptionError(f"autoencoding takes data from nk.data, such as nk.data.table(...), not {data!r:.80}.")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from netkiln.data.encoded import Known, remember
 from netkiln.data.encoding.labels import LABEL_TYPES, UNSEEN, Label, positions
 from netkiln.data.numeric.stored import chunks
-from netkiln.data.report import quoted, short
+from netkiln.data.report import count, quoted, short
 from netkiln.errors import OptionError, unknown
 
 if TYPE_CHECKING:
@@ -22,7 +22,23 @@ Task = Literal["classes", "numbers"]
 
 
 class Preprocessing(ABC):
-    """The fitted way from raw values to a network's arrays and back. A model keeps it and saves it."""
+    """How raw values become a network's inputs, and how its outputs become predictions.
+
+    A loader fits it to the training part. A model keeps it and saves it, which is why `model.predict` takes raw values
+    and answers in labels or in the original units. Get it as `data.preprocessing` or `model.preprocessing`.
+
+    Attributes:
+        task: `"classes"` or `"numbers"`.
+        input_shape: The shape of one encoded row. It starts with `None` if rows differ in length.
+        input_names: A name for each encoded feature, such as `"island=Dream"`. Images have none.
+        target_names: The names of what is predicted.
+        classes: The label of each class, in the order of the network's outputs. It is empty for numbers.
+
+    Example:
+        >>> known = nk.data.sample("penguins").preprocessing
+        >>> known.target_names, known.classes, known.outputs
+        (['species'], ['Adelie', 'Chinstrap', 'Gentoo'], 3)
+    """
 
     task: Task
     input_shape: tuple[Any, ...]  # of one encoded row; it starts with None if rows differ in length
@@ -40,11 +56,7 @@ class Preprocessing(ABC):
 
     @property
     def positive(self) -> Label | None:
-        """The class that was given to the loader as `positive`, or None. Precision, recall and F1 are of it.
-
-        >>> nk.data.sample("two-spirals", positive="a").preprocessing.positive
-        'a'
-        """
+        """The class that precision, recall and F1 are of, if one was chosen with `positive=`, or else `None`."""
         return self._positive
 
     @property
@@ -104,7 +116,7 @@ class Preprocessing(ABC):
 
     @property
     def outputs(self) -> int:
-        """How many units a last layer needs."""
+        """How many units the last layer needs: one for each class, or for each number to predict."""
         return len(self.classes if self.task == "classes" else self.target_names)
 
     @property
@@ -137,7 +149,16 @@ class Preprocessing(ABC):
         """The table that `predict` returns. `outputs` are probabilities (rows, classes) or scaled numbers."""
 
     def describe(self) -> list[str]:
-        """Lines for a person: the inputs that are expected, and what is predicted."""
+        """Says in words which inputs are expected, and what is predicted.
+
+        Returns:
+            A list of lines.
+
+        Example:
+            >>> print(*nk.data.sample("digits").preprocessing.describe(), sep="\\n")
+            Input: images, resized to 8 × 8 in grey
+            Predicts label, one of 10 classes: 0, 1, 2, 3, 4, 5, 6, 7, 8, 9
+        """
         lines = self._described() + [f"The positive class is {short(self._positive)}"] * (self._positive is not None)
         if self._threshold is not None:
             lines.append(f"Answers {short(self.classes[self.scored])} from a probability of {self._threshold:g}")
@@ -158,7 +179,22 @@ class Preprocessing(ABC):
 
 @dataclass(frozen=True)
 class Part:
-    """The encoded rows of the training, validation or test part."""
+    """The training, validation or test rows of a dataset.
+
+    `len(part)` counts its rows.
+
+    Attributes:
+        x: The inputs as the network gets them, scaled and encoded. Windows of a series and rows that stay on disk are
+            made only as you index them, so take a slice such as `part.x[:100]`.
+        y: The targets as the network learns them: the index of each row's class, or scaled numbers (rows, targets).
+        raw: The same rows as they came, such as a DataFrame. Give these, and not `x`, to `model.predict`.
+        lengths: Each row's number of steps, if the rows are recordings that are padded at the end, or else `None`.
+
+    Example:
+        >>> part = nk.data.sample("two-spirals").test
+        >>> part.x.shape, part.y.shape, list(part.raw.columns)
+        ((150, 2), (150,), ['x', 'y', 'spiral'])
+    """
 
     x: Any  # an array, or rows left on disk: `shape`, `dtype`, `len`, and indexing by a slice or an index array
     y: NDArray[Any]
@@ -173,7 +209,24 @@ class Part:
 
 @dataclass(frozen=True, repr=False)
 class Dataset(ABC):
-    """Data that is ready for `model.fit`."""
+    """Data that is split into three parts and encoded, ready for `model.fit`.
+
+    A loader such as `nk.data.table` makes it. Print it to see its inputs, its target and its report.
+
+    Attributes:
+        name: The name of the file, the folder or the sample that it came from.
+        train: The `Part` that the network learns from. Scaling, fill values, categories and classes come from it alone.
+        validation: The `Part` that is scored after each epoch, to tell when to stop and which settings are better.
+        test: The `Part` that is kept for the final score.
+        preprocessing: The `Preprocessing` that made the parts' arrays from the raw values.
+        report: A list of sentences that say what was guessed, skipped or filled.
+        doubts: The sentences of the report that could make a result wrong. Each was also a `NetkilnWarning`.
+
+    Example:
+        >>> data = nk.data.sample("two-spirals")
+        >>> isinstance(data, nk.data.Dataset), len(data.train), len(data.validation), len(data.test)
+        (True, 700, 150, 150)
+    """
 
     name: str
     train: Part
@@ -184,6 +237,7 @@ class Dataset(ABC):
     doubts: list[str] = field(default_factory=list, kw_only=True)  # the lines of it that were also warnings
     # If it was split by groups: for each part, a number from 0 for each row's group. No group is in two parts.
     groups: dict[str, NDArray[np.intp]] | None = field(default=None, kw_only=True)
+    _example = "row"  # what `print` calls a row of `x`
 
     def __post_init__(self) -> None:
         remember(self)
@@ -194,10 +248,12 @@ class Dataset(ABC):
 
     @property
     def task(self) -> Task:
+        """What is predicted: `"classes"` or `"numbers"`."""
         return self.preprocessing.task
 
     @property
     def input_shape(self) -> tuple[Any, ...]:
+        """The shape of one row as the network gets it. It starts with `None` if rows differ in length."""
         return self.preprocessing.input_shape
 
     @property
@@ -246,6 +302,7 @@ class Dataset(ABC):
         """The same parts under a preprocessing that was fitted earlier; itself if that is the one it has."""
 
     def __repr__(self) -> str:
-        sizes = f"{len(self.train):,} training, {len(self.validation):,} validation and {len(self.test):,} test rows"
+        sizes = f"{len(self.train):,} training, {len(self.validation):,} validation and "
+        sizes += count(len(self.test), f"test {self._example}")
         lines = [*self.preprocessing.describe(), *(f"- {line}" for line in self.report)]
         return "\n  ".join([f"{self.name}: {sizes}", *lines])

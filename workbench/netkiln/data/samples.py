@@ -164,9 +164,30 @@ SAMPLES: Mapping[str, Sample] = {
 def sample(
     name: str, *, split: Sequence[float] = DEFAULT_SPLIT, seed: int | None = 0, positive: Label | None = None
 ) -> Dataset:
-    """A built-in data set by name. `seed` decides the split; the rows are always the same.
+    """Loads one of the small datasets that come with netkiln.
 
-    `positive` is the one of two classes that precision, recall and F1 are of.
+    The manual's page on data gives each one's source and licence.
+
+    - Tables: `"penguins"` and `"two-spirals"`.
+    - Images: `"digits"`, `"flowers"`, and `"shapes"`, which has masks.
+    - Series: `"co2"`, `"sunspots"`, `"sine"` and `"mackey-glass"`.
+    - A text: `"alice"`.
+    - Tasks for recurrent networks: `"adding"`, `"copy-memory"`, `"copy-bits"` and `"parity"`.
+
+    Args:
+        name: One of the names above.
+        split: The shares of the rows for training, validation and test.
+        seed: Decides which rows go to which part. The rows themselves are always the same. A series or a text is split
+            in its order, whatever the seed.
+        positive: With two classes, the one that precision, recall and F1 are of.
+
+    Returns:
+        A `Dataset`. That of a table or a series has the rows as a DataFrame in `frame`.
+
+    Example:
+        >>> data = nk.data.sample("penguins")
+        >>> data.frame.shape, data.preprocessing.classes
+        ((344, 8), ['Adelie', 'Chinstrap', 'Gentoo'])
     """
     if not isinstance(name, str) or name not in SAMPLES:
         raise OptionError(unknown("sample", name, SAMPLES))

@@ -1,4 +1,4 @@
-"""Generated tasks for recurrent networks, as plain arrays. docs/guide/series.md gives their sources.
+"""Generated tasks for recurrent networks, as plain arrays.
 
 A stream is (steps, features), and a set of sequences is (rows, steps, features). The same seed gives the same data.
 """
@@ -51,7 +51,21 @@ def _one_hot(indices: Any, size: int) -> _Array:
 
 @advising
 def sine(*, steps: int = 2000, period: float = 50.0, noise: float = 0.05, seed: int | None = 0) -> _Array:
-    """sin(2πt / period) for t from 0, plus normal noise with the deviation `noise`: (steps, 1)."""
+    """Generates a noisy sine wave, sin(2πt / period) for t from 0.
+
+    Args:
+        steps: How many values to make.
+        period: How many steps one cycle takes.
+        noise: The standard deviation of the normal noise that is added.
+        seed: Decides the random draws. `None` gives others each time.
+
+    Returns:
+        The values, as (steps, 1).
+
+    Example:
+        >>> nk.data.tasks.sine(steps=4, period=12, noise=0).ravel().round(2)
+        array([0.  , 0.5 , 0.87, 1.  ], dtype=float32)
+    """
     _check("sine", steps=steps)
     Option("period", "number", above=0).check(period, "sine")
     Option("noise", "number", minimum=0).check(noise, "sine")
@@ -61,7 +75,23 @@ def sine(*, steps: int = 2000, period: float = 50.0, noise: float = 0.05, seed: 
 
 @advising
 def temporal_xor(*, steps: int = 10_000, delay: int = 2, seed: int | None = 0) -> tuple[_Array, _Array]:
-    """A stream of random bits x, and y[t] = x[t] XOR x[t − delay]: both (steps, 1). Bits before the first are 0."""
+    """Generates a stream of random bits, whose target is each bit XOR an earlier one.
+
+    A network must remember `delay` bits to solve it. Guessing is right half the time.
+
+    Args:
+        steps: How many bits to make.
+        delay: How many steps back the other bit lies. Bits before the first count as 0.
+        seed: Decides the random draws. `None` gives others each time.
+
+    Returns:
+        `x` and `y`, both (steps, 1), where y[t] = x[t] XOR x[t − delay].
+
+    Example:
+        >>> x, y = nk.data.tasks.temporal_xor(steps=100, delay=2)
+        >>> np.array_equal(y[2:], x[2:] != x[:-2])
+        True
+    """
     _check("temporal_xor", steps=steps, delay=delay)
     bits = _random("temporal_xor", seed, steps).integers(0, 2, (steps, 1))
     answers = bits.copy()
@@ -71,7 +101,24 @@ def temporal_xor(*, steps: int = 10_000, delay: int = 2, seed: int | None = 0) -
 
 @advising
 def adding(*, rows: int = 10_000, steps: int = 100, seed: int | None = 0) -> tuple[_Array, _Array]:
-    """x (rows, steps, 2) is a uniform value and a marker, which is 1 once in each half. y (rows, 1) sums those two."""
+    """Generates sequences of numbers, two of which are marked and must be added.
+
+    It tests a long memory. Always answering 1 has a mean squared error of 0.167 (Arjovsky, Shah and Bengio 2016).
+
+    Args:
+        rows: How many sequences to make.
+        steps: The length of each.
+        seed: Decides the random draws. `None` gives others each time.
+
+    Returns:
+        `x` (rows, steps, 2) and `y` (rows, 1). A step holds a uniform value from 0 to 1 and a marker, which is 1 once
+        in each half of the sequence. `y` is the sum of the two marked values.
+
+    Example:
+        >>> x, y = nk.data.tasks.adding(rows=5, steps=10)
+        >>> np.allclose(x[0, x[0, :, 1] == 1, 0].sum(), y[0])
+        True
+    """
     _check("adding", rows=rows)
     _check("adding", 2, steps=steps)
     random = _random("adding", seed, rows * steps)
@@ -83,9 +130,25 @@ def adding(*, rows: int = 10_000, steps: int = 100, seed: int | None = 0) -> tup
 
 @advising
 def copy_memory(*, rows: int = 10_000, delay: int = 100, seed: int | None = 0) -> tuple[_Array, _Array]:
-    """Ten symbols from 0 to 7, `delay` − 1 blanks (8), a delimiter (9) and ten blanks, during which to recall them.
+    """Generates sequences of ten symbols that must be recalled after a wait.
 
-    x is one-hot, (rows, delay + 20, 10). y (rows, delay + 20) holds class labels: blanks, then the ten symbols.
+    A sequence is ten symbols from 0 to 7, then `delay` − 1 blanks (8), a delimiter (9), and ten more blanks during
+    which to recall the symbols. A network with no memory has a cross-entropy of 10 ln 8 / (delay + 20) nats at best
+    (Arjovsky, Shah and Bengio 2016).
+
+    Args:
+        rows: How many sequences to make.
+        delay: How many steps lead from the last symbol to the delimiter.
+        seed: Decides the random draws. `None` gives others each time.
+
+    Returns:
+        `x`, one-hot as (rows, delay + 20, 10), and `y` (rows, delay + 20), which has a class for each step: blanks,
+        and then the ten symbols.
+
+    Example:
+        >>> x, y = nk.data.tasks.copy_memory(rows=5, delay=30)
+        >>> x.shape, np.array_equal(x[:, :10].argmax(-1), y[:, -10:])
+        ((5, 50, 10), True)
     """
     _check("copy_memory", rows=rows, delay=delay)
     symbols = _random("copy_memory", seed, 4 * rows * (delay + 20)).integers(0, 8, (rows, 10))
@@ -98,10 +161,27 @@ def copy_memory(*, rows: int = 10_000, delay: int = 100, seed: int | None = 0) -
 def copy_bits(
     *, rows: int = 10_000, shortest: int = 1, longest: int = 20, bits: int = 8, seed: int | None = 0
 ) -> tuple[_Array, _Array, _Array]:
-    """Some vectors of random bits, a delimiter, and blanks, during which to recall the vectors in order.
+    """Generates sequences of bit vectors that must be repeated after a delimiter.
 
-    x is (rows, 2 × longest + 1, bits + 1), with the delimiter in its last column, and y is (rows, steps, bits).
-    `recall` (rows, steps) is 1 at the steps that have a target: give it to `fit` as `sample_weight`.
+    It is the copy task of the Neural Turing Machine (Graves, Wayne and Danihelka 2014). Guessing gets half the bits
+    wrong.
+
+    Args:
+        rows: How many sequences to make.
+        shortest: The fewest vectors in a sequence.
+        longest: The most vectors in a sequence.
+        bits: How many bits a vector has.
+        seed: Decides the random draws. `None` gives others each time.
+
+    Returns:
+        `x`, `y` and `recall`, each with 2 × longest + 1 steps. `x` (rows, steps, bits + 1) has the vectors, the
+        delimiter in its last column, and then zeros. `y` (rows, steps, bits) has the vectors after the delimiter.
+        `recall` (rows, steps) is 1 at those steps: give it to `model.fit` as `sample_weight`.
+
+    Example:
+        >>> x, y, recall = nk.data.tasks.copy_bits(rows=1, shortest=2, longest=2)
+        >>> recall.tolist(), np.array_equal(x[0, :2, :8], y[0, 3:])
+        ([[0.0, 0.0, 0.0, 1.0, 1.0]], True)
     """
     _check("copy_bits", rows=rows, shortest=shortest, bits=bits)
     _check("copy_bits", shortest, longest=longest)
@@ -117,7 +197,23 @@ def copy_bits(
 
 @advising
 def parity(*, rows: int = 10_000, bits: int = 16, seed: int | None = 0) -> tuple[_Array, _Array]:
-    """x (rows, 1, bits) is one step, with +1 or −1 in 1 to `bits` random places. y (rows,) is 1 if the +1 are odd."""
+    """Generates single steps of +1, −1 and 0, whose target is whether the count of +1 is odd.
+
+    It is a task for adaptive computation time (Graves 2016). Guessing is right half the time.
+
+    Args:
+        rows: How many examples to make.
+        bits: How many entries a step has. From 1 to all of them, in random places, are +1 or −1.
+        seed: Decides the random draws. `None` gives others each time.
+
+    Returns:
+        `x` (rows, 1, bits), and `y` (rows,), which is 1 for an odd count and 0 for an even one.
+
+    Example:
+        >>> x, y = nk.data.tasks.parity(rows=50, bits=4)
+        >>> np.array_equal((x == 1).sum(axis=(1, 2)) % 2, y)
+        True
+    """
     _check("parity", rows=rows, bits=bits)
     random = _random("parity", seed, 2 * rows * bits)
     used = random.permuted(np.arange(bits) < random.integers(1, bits + 1, (rows, 1)), axis=1)
@@ -146,9 +242,24 @@ def _next_symbols(string: list[tuple[str, str]]) -> tuple[_Array, _Array, _Array
 
 @advising
 def embedded_reber(*, rows: int = 256, seed: int | None = 0) -> tuple[list[_Array], list[_Array], list[_Array]]:
-    """Strings of the embedded Reber grammar over B, T, P, S, X, V, E, as three lists with an entry for each string.
+    """Generates strings of the embedded Reber grammar, to predict each next symbol.
 
-    x (steps, 7) is one-hot, y (steps,) is the next symbol's index, and `legal` (steps, 7) marks all that could be next.
+    The symbols are B, T, P, S, X, V and E, in that order. A string's last symbol but one repeats its second, so the
+    network must remember that. The task is solved when the legal symbols always rank first (Hochreiter and Schmidhuber
+    1997).
+
+    Args:
+        rows: How many strings to make.
+        seed: Decides the random draws. `None` gives others each time.
+
+    Returns:
+        Three lists with an entry for each string: `x` (steps, 7), which is one-hot; `y` (steps,), the index of the
+        next symbol; and `legal` (steps, 7), which is true for every symbol that could have come next.
+
+    Example:
+        >>> x, y, legal = nk.data.tasks.embedded_reber(rows=1)
+        >>> [symbol for symbol, may in zip("BTPSXVE", legal[0][0]) if may]  # after the first B
+        ['T', 'P']
     """
     _check("embedded_reber", rows=rows)
     random = _random("embedded_reber", seed, 100 * rows)
@@ -158,7 +269,23 @@ def embedded_reber(*, rows: int = 256, seed: int | None = 0) -> tuple[list[_Arra
 
 @advising
 def continual_reber(*, steps: int = 100_000, seed: int | None = 0) -> tuple[_Array, _Array, _Array]:
-    """Embedded Reber strings joined into one stream: x (steps, 7), y (steps,) and `legal` (steps, 7)."""
+    """Generates one unbroken stream of embedded Reber strings, to learn online.
+
+    The best cross-entropy is 0.404 nats, or 0.462 without remembering each string's second symbol. The task is from
+    Gers, Schmidhuber and Cummins (2000).
+
+    Args:
+        steps: The length of the stream.
+        seed: Decides the random draws. `None` gives others each time.
+
+    Returns:
+        `x` (steps, 7), `y` (steps,) and `legal` (steps, 7), as for one string of `nk.data.tasks.embedded_reber`.
+
+    Example:
+        >>> x, y, legal = nk.data.tasks.continual_reber(steps=100)
+        >>> x.shape, bool(legal[np.arange(100), y].all())
+        ((100, 7), True)
+    """
     _check("continual_reber", steps=steps)
     random = _random("continual_reber", seed, 16 * steps)
     stream: list[tuple[str, str]] = []
@@ -169,9 +296,23 @@ def continual_reber(*, steps: int = 100_000, seed: int | None = 0) -> tuple[_Arr
 
 @advising
 def influence_balancing(*, units: int = 23, positive: int = 10) -> tuple[_Array, _Array]:
-    """A (units, units) and v (units,) of the system s ← A s + θ v, whose loss at each step is ½(s₁ − 1)².
+    """Gives a linear system on which a truncated gradient has the wrong sign.
 
-    θ raises s₁ at first and lowers it in the long run, so a truncated gradient has the wrong sign.
+    The state follows s ← A s + θ v, and the loss at each step is ½(s₁ − 1)². The weight θ raises s₁ at first, but
+    lowers it in the long run. With the defaults the best θ is −1/6, and a truncated gradient leads away from it (Tallec
+    and Ollivier 2017).
+
+    Args:
+        units: The size of the state.
+        positive: How many of the first units θ pushes up. It pushes the others down.
+
+    Returns:
+        `A` (units, units) and `v` (units,).
+
+    Example:
+        >>> A, v = nk.data.tasks.influence_balancing()
+        >>> round(float(np.linalg.solve(np.eye(23) - A, v)[0]), 6)  # where s₁ settles if θ is 1
+        -6.0
     """
     _check("influence_balancing", units=units, positive=positive)
     if positive > units:
@@ -184,9 +325,24 @@ def influence_balancing(*, units: int = 23, positive: int = 10) -> tuple[_Array,
 def mackey_glass(
     *, steps: int = 4000, delay: int = 17, later_delay: int = 30, change_at: int | None = None, seed: int | None = 0
 ) -> _Array:
-    """dx/dt = 0.2 x(t − τ) / (1 + x(t − τ)¹⁰) − 0.1 x(t), once each unit of time: (steps, 1).
+    """Generates the chaotic Mackey-Glass series, with a delay that changes on the way.
 
-    τ is `delay`, and `later_delay` from step `change_at`, by default half way. The seed draws the starting history.
+    It follows dx/dt = 0.2 x(t − τ) / (1 + x(t − τ)¹⁰) − 0.1 x(t), with one step for each unit of time. The next value
+    is nearly a linear function of the last few, so forecast it with a longer horizon.
+
+    Args:
+        steps: How many values to make.
+        delay: The delay τ at first.
+        later_delay: The delay from the step `change_at` on.
+        change_at: The step at which the delay changes. By default it is half way.
+        seed: Decides the history before the first step. `None` gives another each time.
+
+    Returns:
+        The values, as (steps, 1).
+
+    Example:
+        >>> nk.data.tasks.mackey_glass(steps=200).shape
+        (200, 1)
     """
     _check("mackey_glass", steps=steps, delay=delay, later_delay=later_delay)
     change_at = steps // 2 if change_at is None else change_at

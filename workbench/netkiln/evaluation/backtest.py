@@ -36,23 +36,38 @@ def rolling_origins(data: SeriesDataset, firsts: Rows, number: int) -> Rows:
 
 
 class Backtest(Document):
-    """How well a model would have forecast, as `model.backtest` gives it. It prints, shows in a notebook, and saves.
+    """How well a model would have forecast from several past times, beside the baselines.
+
+    `model.backtest` gives it. Print it, show it in a notebook, or save it as a web page. Each time that a forecast is
+    made from is an origin. The origins are up to a horizon apart, at the end of the test part. No value after an
+    origin can change the forecast made there, apart from the inputs that are known in advance.
+
+    Lower scores are better. MASE is the mean absolute error, divided by how much the series usually changed over one
+    season before the origin, or over one step if it has no season. A series that has never changed has no MASE. sMAPE
+    is the error as a percentage of the mean of the forecast and the actual value. It runs from 0 to 200, and says
+    little of values near 0. Neither depends on the size of a series, so a small shop counts as much as a large one.
 
     Attributes:
-        scores: `mase`, `smape` and `mae`, with a row for the `model` and for each baseline: `last_value`,
-            `last_season` if there is a season, and `smoothing`.
-        by_step: For each step ahead, the model's `mase` and `smape`, the baselines', as in `mase_smoothing`, and the
-            share of the values that each interval held, as in `coverage_80`.
-        by_series: The same for each series; for each target of each, if there are several.
-        coverage: For each level of interval, the share of the values that it held, and its mean `width`.
-        forecasts: A row for each forecast value: its `series`, `target`, `origin`, `steps_ahead` and `time`, the
-            `actual` value, the `model`'s, its bounds, as in `low_80`, and the baselines'.
-        retrained: Whether these are the forecasts of a copy, because the model itself had learned from the rows.
-        warnings: Why the scores may mislead.
+        scores: A DataFrame of `mase`, `smape` and `mae`. It has a row for the `model` and for each baseline:
+            `last_value`, `last_season` if there is a season, and `smoothing`.
+        by_step: A DataFrame with a row for each step ahead. It has the model's `mase` and `smape`, each baseline's, as
+            in `mase_smoothing`, and the share of the values that each interval held, as in `coverage_80`.
+        by_series: The same with a row for each series, or for each target of each if there are several.
+        coverage: A DataFrame with a row for each level of interval. It has the `coverage`, which is the share of the
+            actual values that lay within the interval, and the mean `width`.
+        forecasts: A DataFrame with a row for each forecast value. It has the `series` if there are several, the
+            `target`, `origin`, `steps_ahead` and `time`, the `actual` value, the forecasts of the `model` and of each
+            baseline, and the bounds, as in `low_80`.
+        retrained: Whether these are the forecasts of a copy, because the model itself had learned from the rows. The
+            copy has the same layers, settings and number of epochs.
+        warnings: A list of reasons why the scores may mislead.
 
     Example:
-        result = model.backtest(data, origins=5)
-        result.scores.loc["model", "mase"]
+        >>> data = nk.data.series({"sales": np.arange(60) % 4}, target="sales", window=4, horizon=2)
+        >>> model = nk.Sequential([nk.Flatten(), nk.Dense(2)], seed=0)
+        >>> history = model.fit(data, epochs=1, progress=False)
+        >>> model.backtest(data, origins=2).scores["mae"][["last_value", "last_season"]].to_dict()
+        {'last_value': 2.0, 'last_season': 0.0}
     """
 
     def __init__(

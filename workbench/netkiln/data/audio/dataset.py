@@ -36,9 +36,10 @@ def sounds(
     seed: int | None = 0,
     test: str | os.PathLike[str] | None = None,
 ) -> Dataset:
-    """Makes sound files ready for `model.fit`, as spectrograms (rows, steps, bands) with a step every 10 ms.
+    """Makes a dataset from sound files, to predict their classes.
 
-    Channels are mixed into one, and every sound is resampled to the commonest rate of the training files.
+    The network gets standardised log-mel spectrograms (rows, steps, bands), with a step every 10 ms. A file's
+    channels are mixed into one, and every sound is resampled to the commonest rate of the training files.
 
     Args:
         path: A folder, or a zip or tar archive of one. It holds a folder for each class, or train and test folders
@@ -46,13 +47,16 @@ def sounds(
         seconds: The length that each sound is cut to, or padded to with silence. By default it holds 95% of the
             training sounds whole, and is at most 30.
         bands: How many bands of pitch the log-mel spectrogram has. With 0 the network gets the samples themselves.
-        positive: The one of two classes that precision, recall and F1 are of.
-        split: The shares of training, validation and test.
-        seed: Decides the split. None draws a seed and reports it.
+        positive: With two classes, the one that precision, recall and F1 are of, such as `"cancer"`.
+        split: The shares of the files for training, validation and test.
+        seed: Decides which files go to which part. `None` draws a seed and reports it.
         test: A separate folder for the test part.
 
+    Returns:
+        A `Dataset`.
+
     Example:
-        >>> import numpy as np, pathlib, soundfile
+        >>> import pathlib, soundfile
         >>> for name, hertz in [("low", 200), ("high", 2000)]:
         ...     pathlib.Path("tones", name).mkdir(parents=True, exist_ok=True)
         ...     for i in range(10):

@@ -154,13 +154,45 @@ def arrays(
     group: Any = None,
     scale: bool = True,
 ) -> Dataset:
-    """Makes arrays ready for `model.fit`. Memory maps, HDF5 datasets and large files stay on disk.
+    """Makes a dataset from arrays of inputs and targets, in memory or in a file.
 
-    `x` is (rows, ...) and `y` is (rows,) or (rows, targets). Either may be an xarray object, or the path of a .npy,
-    .npz, HDF5, MATLAB, NetCDF or .ts file. `y` may be left out if `x` holds both; `inputs` and `target` name the arrays
-    in it. Masked entries and NetCDF's fill values are gaps. `test` is a pair (x, y) or a file, and `group` has a label
-    for each row. `scale=False` leaves the inputs' values as they are.
-    `positive` is the one of two classes that precision, recall and F1 are of.
+    A NaN among the inputs is filled with the training mean, with a warning, and a row with no target is left out.
+    Masked entries and NetCDF's fill values count as NaN. Memory maps, HDF5 datasets and large arrays in .npy, HDF5 or
+    NetCDF files stay on disk, and are read a batch at a time. Targets and the other formats are loaded whole.
+
+    - In a MATLAB file, of versions 5 to 7.3, the examples may lie along the first axis or the last.
+    - In a NetCDF 3 or 4 file, the scale and the offset are applied, as they are in an HDF5 file that declares them.
+    - A .ts file of the time series classification archives gives (rows, steps, channels), and its time stamps are not
+      read. Pass its `_TEST.ts` file as `test`. For series of unequal length, use
+      `nk.data.sequences(path, id="series", target="label")`.
+
+    Args:
+        x: The inputs (rows, ...), as an array, an xarray object, or the path of a .npy, .npz, HDF5, MATLAB, NetCDF or
+            .ts file.
+        y: The targets (rows,) or (rows, targets), in any of those forms. One-hot rows are classes. Leave it out if
+            the file `x` holds both.
+        inputs: The name of the inputs within a file. By default usual names such as `x` and `features` are found. An
+            array in an HDF5 group is named `group/array`, and a field of a MATLAB struct `struct/field`.
+        target: The name of the targets within a file, where `y`, `labels` and the like are found by default. For an
+            array in memory, it is what predictions call the target.
+        task: `"classes"` or `"numbers"`. By default it follows the target, as in `nk.data.table`.
+        positive: With two classes, the one that precision, recall and F1 are of, such as `"cancer"`.
+        split: The shares of the rows for training, validation and test, which add up to 1. Each class is divided in
+            these shares, and training gets every class.
+        seed: Decides which rows go to which part. `None` draws a seed and reports it.
+        test: A separate test part, as a pair `(x, y)` or a file. A file's own `x_test` and `y_test` are found.
+        group: A label for each row. Rows with the same label stay in one part.
+        scale: Whether to standardise the last axis. Images of `uint8` are divided by 255 instead. `False` keeps the
+            values, as the ids for an `nk.Embedding` need.
+
+    Returns:
+        A `Dataset`.
+
+    Example:
+        >>> x = np.random.default_rng(0).normal(size=(100, 3))
+        >>> data = nk.data.arrays(x, np.where(x[:, 0] > 0, "up", "down"))
+        >>> data.train.x.shape, data.preprocessing.classes
+        ((70, 3), ['down', 'up'])
     """
     report = Report()
     check_task(task)

@@ -91,18 +91,52 @@ def images(
     task: Task | None = None,
     masks: str | os.PathLike[str] | bool | None = None,
 ) -> Dataset:
-    """Makes images ready for `model.fit`, as (rows, height, width, channels) from 0 to 1.
+    """Makes a dataset from images, to predict their classes, their labels in a table, or their masks.
 
-    `path` is a folder, or a zip or tar archive of one. It holds a folder for each class, or images with a table of
-    their labels, or images with their masks, or IDX files. Folders such as train and test are parts of the split, and
-    `test` is a separate source for the last.
+    The network gets (rows, height, width, channels) from 0 to 1. JPEG, PNG, BMP, GIF, TIFF, WebP and PPM files may
+    differ in size and mode. EXIF rotation is applied, and transparency becomes white. Other files are skipped, and an
+    unreadable image is left out with a warning that names it.
 
-    Images are stretched to `size`, (height, width), with 1 or 3 `channels`; both follow the images by default.
-    Each epoch, training images are mirrored if `flip`, shifted by up to the share `shift` of their size, and turned
-    by up to `rotate` degrees. `positive` is the one of two classes that precision, recall and F1 are of.
+    An image and its mask have the same name, apart from words such as image, mask, label and gt, so `train/07.jpg` goes
+    with `train_masks/07_mask.gif`. Two TIFF stacks give an example for each page. The classes are the values or colours
+    in the training masks, such as `255` or `"#800000"`. Black-and-white masks that JPEG has blurred are rounded to two
+    classes, with a warning.
 
-    `labels` is a table, as a path or a DataFrame, with a column of file names; `target` names its column to predict,
-    and `task` is "classes" or "numbers". `masks` is the folder of a mask for each image, or False if none is one.
+    Args:
+        path: A folder, or a zip or tar archive of one. It holds a folder for each class, or images with a table of
+            their labels, or images with their masks, or IDX files. Folders such as train and test are the parts.
+        size: The (height, width) that images are stretched to, or one number for both. By default it is the median
+            size, scaled down to 128 at most.
+        channels: 1 for grey or 3 for colour. By default it is colour, unless all the images are grey.
+        positive: With two classes, the one that precision, recall and F1 are of, such as `"cancer"`. For masks
+            it is the brighter one by default.
+        split: The shares of the rows for training, validation and test, which add up to 1. Each class is divided in
+            these shares, and training gets every class.
+        seed: Decides which rows go to which part. `None` draws a seed and reports it.
+        test: A separate folder for the test part, or a table of its labels. That table's images lie in its own folder
+            or below.
+        flip: Whether to mirror half of the training images from left to right, chosen anew in each epoch.
+        shift: Shifts the training images at random by whole pixels, up to this share of their size, rounded up.
+        rotate: Turns the training images at random by up to this many degrees.
+        labels: A table with a column of file names, as a path or a DataFrame. It may lie in the folder or the archive.
+        target: The column of `labels` to predict, or several columns of numbers. By default it is the only other
+            column, or the one named like `label`. Columns with a single 1 in each row are classes.
+        task: `"classes"` or `"numbers"`. By default it follows the target, as in `nk.data.table`.
+        masks: The folder with a mask for each image, or `False` if none of the files is a mask. By default masks are
+            found by names such as `masks/`.
+
+    Returns:
+        A `Dataset`.
+
+    Example:
+        >>> import pathlib, PIL.Image
+        >>> for colour in ["red", "blue"]:
+        ...     pathlib.Path("cards", colour).mkdir(parents=True)
+        ...     for i in range(10):
+        ...         PIL.Image.new("RGB", (20 + i, 30), colour).save(f"cards/{colour}/{i}.png")
+        >>> data = nk.data.images("cards", size=8)
+        >>> data.train.x.shape, data.preprocessing.classes
+        ((14, 8, 8, 3), ['blue', 'red'])
     """
     report, augmentation = Report(), Augmentation(flip=flip, shift=shift, rotate=rotate)
     sides = checked_size(size)

@@ -1,8 +1,9 @@
 """How to read a table: the options that the user gave, and what the training file turned out to be like."""
 
 import codecs
+import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from netkiln.errors import OptionError, unknown
 from netkiln.options import Declared, option, options_of
 
 KINDS = ("number", "category", "date", "text")
+_LEAVING_OUT = {"drop", "exclude", "ignore", "usecols", "columns", "features"}  # as other libraries call it
 
 
 def _separator(value: Any) -> str:
@@ -84,35 +86,94 @@ class Reading(Declared):
     """The reading options. What is None is guessed from the file."""
 
     separator: str | None = option(
-        default=None, help="The character between cells; '\\t' is a tab, and ' ' any run of blanks", convert=_separator
+        default=None,
+        help="The character between cells, such as ';'. A tab is '\\t', and ' ' is any run of blanks",
+        convert=_separator,
     )
-    decimal: Literal[".", ","] | None = option(default=None, help="The decimal mark; the other one separates thousands")
-    encoding: str | None = option(default=None, help="The text encoding, such as cp1252", convert=_encoding)
-    sheet: str | None = option(default=None, help="The name of the workbook's sheet")
-    member: str | None = option(default=None, help="The name of the table's file in a zip archive", added=True)
-    skip: int | None = option(default=None, help="How many lines lie above the table", minimum=0, below=2**62)
-    header: bool | None = option(default=None, help="Whether the table's first row holds the column names")
+    decimal: Literal[".", ","] | None = option(
+        default=None, help="The decimal mark. The other one then separates thousands"
+    )
+    encoding: str | None = option(
+        default=None, help="The text encoding, such as cp1250. Name it if letters look wrong", convert=_encoding
+    )
+    sheet: str | None = option(
+        default=None, help="The name of the workbook's sheet. By default it is the first that holds a table"
+    )
+    member: str | None = option(
+        default=None,
+        help="The table's file in an archive, such as 2024/sales.csv. By default it is the largest",
+        added=True,
+    )
+    skip: int | None = option(
+        default=None,
+        help="How many lines lie above the table. In a workbook, a line is a row of the sheet",
+        minimum=0,
+        below=2**62,
+    )
+    header: bool | None = option(
+        default=None,
+        help="Whether the table's first row holds the column names. If it does and skip is given, the next row is "
+        "data, even if it looks like a row of units",
+    )
     header_lines: list[int] | None = option(
-        default=None, help="The lines that hold the column names, counted from 1", convert=_lines, added=True
+        default=None,
+        help="The line or lines that hold the column names, counted from 1. Several are joined from the top down",
+        convert=_lines,
+        added=True,
     )
     data_line: int | None = option(
         default=None, help="The line of the first row of data, counted from 1", minimum=1, below=2**62, added=True
     )
-    footer: int | None = option(default=None, help="How many rows at the end are not data", minimum=0)
-    names: list[str] | None = option(default=None, help="A name for each column", convert=_names)
+    footer: int | None = option(
+        default=None, help="How many rows at the end are not data. With 0, every row is kept", minimum=0
+    )
+    names: list[str] | None = option(
+        default=None, help="A list with a name for each column, in place of the file's own names", convert=_names
+    )
     missing: Any | None = option(
-        default=None, help="Values that mean missing, for all columns or by column", convert=_missing
+        default=None,
+        help="More values that mean missing: one such as -200, a list of them, or some for each column, as in "
+        "{'glucose': 0}",
+        convert=_missing,
     )
-    usual_missing: bool = option(default=True, help="Whether NA, null, ? and the like mean missing")
-    dayfirst: bool | None = option(default=None, help="Whether 01/02/2024 is 1 February")
-    yearfirst: bool | None = option(default=None, help="Whether 24/01/02 is in 2024", added=True)
+    usual_missing: bool = option(
+        default=True, help="Whether NA, null, ? and the like mean missing. If not, they are ordinary text"
+    )
+    dayfirst: bool | None = option(
+        default=None, help="Whether the day comes before the month, so that 01/02/2024 is 1 February"
+    )
+    yearfirst: bool | None = option(
+        default=None, help="Whether a two-digit year comes first, so that 24/01/02 is in 2024", added=True
+    )
     last_year: int | None = option(
-        default=None, help="The latest year that a two-digit year can mean", minimum=1800, maximum=2200, added=True
+        default=None,
+        help="The latest year that two digits can mean. With 2030, the year 31 is 1931",
+        minimum=1800,
+        maximum=2200,
+        added=True,
     )
-    join_times: bool = option(default=True, help="Whether a column of times is added to the dates on its left")
+    join_times: bool = option(
+        default=True,
+        help="Whether a column of times is added to the dates on its left, and whether a series puts its times "
+        "together from columns such as a year and a month",
+    )
     kinds: dict[str, str] | None = option(
-        default=None, help="What each column holds: number, category, date or text", convert=_kinds
+        default=None,
+        help="What some columns hold, as in {'zip': 'category'}. The kinds are number, category, date and text",
+        convert=_kinds,
     )
+
+    @classmethod
+    def given_to(cls, loader: Callable[..., Any], options: Mapping[str, Any]) -> Self:
+        """From a loader's spare keywords, among which a slip in one of its own names lands too."""
+        parameters = inspect.signature(loader).parameters.values()
+        names = [each.name for each in parameters if each.kind == each.KEYWORD_ONLY]
+        names += [each.name for each in options_of(cls)]
+        for name in options:
+            if name not in names:
+                advice = " List the columns to use with inputs=." * (name in _LEAVING_OUT and "inputs" in names)
+                raise OptionError(unknown(f"option of {loader.__name__}", name, names) + advice)
+        return cls(**options)
 
     def check_lines(self) -> None:
         """Refuses options that contradict each other about where the table begins."""

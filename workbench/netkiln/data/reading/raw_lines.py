@@ -17,7 +17,7 @@ from netkiln.data.reading.options import Reading
 from netkiln.data.reading.reader import split_file
 from netkiln.data.report import Report
 from netkiln.errors import DataError, OptionError
-from netkiln.options import Option
+from netkiln.options import Option, documenting
 
 _COUNT = Option("count", "integer", minimum=1, maximum=100_000)
 _LONGEST = 2_000  # characters of one line
@@ -39,19 +39,22 @@ class FirstLines:
 
 
 @advising
+@documenting(Reading)
 def first_lines(source: str | os.PathLike[str], *, count: int = 30, **reading: Any) -> FirstLines:
-    """A file's first lines as they are written, or a sheet's first rows, and which of them begin the table.
+    """Shows the top of a file, and which lines are taken as the header and the first row of data.
 
-    It also answers for a file that `read_table` refuses. A file that is neither text nor a workbook has no lines.
+    Print it when a table is read wrongly. It also works for a file that `nk.data.read_table` refuses. A workbook's
+    lines are the rows of its sheet. A file that is neither text nor a workbook has no lines.
 
     Args:
         source: The file's path.
         count: How many lines to give. There are more if the data begins further down.
-        **reading: The options of `read_table`.
+        **reading: The options below, which say how to read the file. What you leave out is guessed.
 
     Returns:
-        `lines`, a dictionary from each line's number to its text, cut at 2,000 characters; `header_lines` and
-        `data_line`, which `read_table` takes as options; and `markable`, whether those options apply to the format.
+        An object that prints as the marked lines. Its `lines` is a dictionary from each line's number to its text, cut
+        at 2,000 characters. Its `header_lines` and `data_line` are the guesses for the options of those names, and
+        `markable` says whether those options apply to the format.
 
     Example:
         >>> from pathlib import Path
@@ -60,7 +63,7 @@ def first_lines(source: str | os.PathLike[str], *, count: int = 30, **reading: A
         >>> top.lines[1], top.header_lines, top.data_line
         ('Logger 7', [2], 3)
     """
-    options, count = Reading(**reading), _COUNT.check(count, "first_lines")
+    options, count = Reading.given_to(first_lines, reading), _COUNT.check(count, "first_lines")
     if not isinstance(source, str | os.PathLike):
         raise DataError(f"Only a file has lines, so first_lines needs a path, but got {type(source).__name__}.")
     header, first, lines = [], None, {}

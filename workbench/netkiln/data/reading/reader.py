@@ -26,6 +26,7 @@ from netkiln.data.reading.text_lines import text_lines
 from netkiln.data.reading.typed_formats import read_arrow, read_json
 from netkiln.data.report import Report, count, quoted
 from netkiln.errors import DataError, OptionError, unknown
+from netkiln.options import documenting
 
 # Options that describe one file's layout, and need not hold for the next.
 _LAYOUT = dict.fromkeys(
@@ -34,16 +35,31 @@ _LAYOUT = dict.fromkeys(
 
 
 @advising
+@documenting(Reading)
 def read_table(source: str | os.PathLike[str] | pd.DataFrame, **reading: Any) -> pd.DataFrame:
-    """Reads delimited text, a workbook, Parquet, Feather, JSON lines or ARFF, zipped or not, as people save them.
+    """Reads a table into a pandas DataFrame, as an instrument, an agency or a spreadsheet wrote it.
 
-    `frame.attrs["report"]` says what was guessed or skipped, and what could make a result wrong is also a warning.
-    Each guess has an option: `separator`, `decimal`, `encoding`, `member`, `sheet`, `skip`, `header`,
-    `header_lines`, `data_line`, `footer`, `names`,
-    `missing`, `usual_missing`, `dayfirst`, `yearfirst`, `last_year`, `join_times` and `kinds`.
+    It finds the header, the separator, and the spelling of numbers and dates for itself. A guess that could be wrong
+    gives a warning, which names the option that overrides it.
+
+    Args:
+        source: The path of delimited text, a workbook (xlsx, xlsb, xls or ods), Parquet, Feather, JSON, ARFF or a .ts
+            file, which may be in a gzip, zip or tar archive. It may also be a pandas, polars, Arrow or xarray object.
+        **reading: The options below, which say how to read the file. What you leave out is guessed.
+
+    Returns:
+        The table. Its `attrs["report"]` is a list of what was guessed or skipped.
+
+    Example:
+        >>> from pathlib import Path
+        >>> _ = Path("gauge.csv").write_text("River gauge 7\\nday;level\\n30.01.2024;1,5\\n31.01.2024;-200\\n")
+        >>> nk.data.read_table("gauge.csv", missing=-200)
+                 day  level
+        0 2024-01-30    1.5
+        1 2024-01-31    NaN
     """
     report = Report()
-    frame = read(source, Reading(**reading), report)[0]
+    frame = read(source, Reading.given_to(read_table, reading), report)[0]
     frame.attrs["report"] = report.lines
     report.warn()
     return frame

@@ -16,10 +16,11 @@ from netkiln.data.splits import DEFAULT_SPLIT, Splitter
 from netkiln.data.tables.dataset import OpenTable, TableDataset
 from netkiln.data.tables.large import large_table
 from netkiln.data.tables.pieces import is_too_large
-from netkiln.options import Option
+from netkiln.options import Option, documenting
 
 
 @advising
+@documenting(Reading)
 def table(
     source: str | os.PathLike[str] | pd.DataFrame,
     *,
@@ -34,16 +35,41 @@ def table(
     on_disk: bool | None = None,
     **reading: Any,
 ) -> TableDataset:
-    """Makes a table ready for `model.fit`. Scaling, fill values and categories come from the training part alone.
+    """Makes a dataset from a table, to predict one of its columns from the others.
 
-    `target` names the column to predict, or several columns of numbers. `inputs` defaults to every other column that
-    a network can learn from. `task` is "classes" or "numbers". `split` gives the shares of training, validation and
-    test; `test` is a separate source for the last, and rows with the same value in the `group` column stay together.
-    `positive` is the one of two classes that precision, recall and F1 are of, such as "cancer".
-    With `on_disk`, a CSV or Parquet file is read in pieces and never held in memory; by default, if it does not fit.
-    The other options are those of `read_table`. The result's `report` says what was guessed, skipped or filled.
+    Numbers are standardised, categories and dates are encoded, and gaps are filled, all from the training part alone.
+    Rows without a target are left out. Print the result to see what was guessed, skipped or filled.
+
+    Args:
+        source: A pandas or polars DataFrame, or the path of a file that `nk.data.read_table` reads.
+        target: The column to predict, or a list of several columns of numbers.
+        inputs: The columns to predict it from. By default they are all the others, except identifiers, row numbers,
+            constant and empty columns, the `group` column, and free text if any other column is left.
+        task: `"classes"` or `"numbers"`. By default, text, booleans and two whole values are classes. So are up to ten
+            codes counted from 0 or 1, and whole numbers in a column named like `class` or `label`, unless the column
+            is named like `rating`, `score`, `quality` or `count`. Any other numbers are numbers.
+        positive: With two classes, the one that precision, recall and F1 are of, such as `"cancer"`.
+        split: The shares of the rows for training, validation and test, which add up to 1. Each class is divided in
+            these shares, and training gets every class.
+        seed: Decides which rows go to which part. `None` draws a seed and reports it.
+        test: A separate table for the test part. The test's share of `split` then goes to the other two parts.
+        group: A column, such as a patient's id. Rows with the same value in it stay in one part. With `group` or
+            `test`, rows of a class that training lacks are left out with a warning.
+        on_disk: Whether to read a CSV or Parquet file in pieces, and keep its encoded rows on disk. By default that is
+            done if the file is too large to read whole. A large gzipped file needs `True`.
+        **reading: The options below, which say how to read the file. What you leave out is guessed.
+
+    Returns:
+        A `Dataset`. It also has `frame`, the whole table as it was read, and `columns`, a list with each column's
+        `name`, `role`, `kind`, `gaps` and the `reason` why it was left out.
+
+    Example:
+        >>> rows = nk.data.sample("penguins").frame
+        >>> data = nk.data.table(rows, target="species", inputs=["island", "body_mass_g"])
+        >>> data.task, data.preprocessing.input_names
+        ('classes', ['island=Biscoe', 'island=Dream', 'island=Torgersen', 'body_mass_g'])
     """
-    options = Reading(**reading)
+    options = Reading.given_to(table, reading)
     check_task(task)
     Splitter(split, seed, Report())  # a slip should not wait for a large file to be read
     labels = [target] if isinstance(target, str) and task != "numbers" else []

@@ -158,14 +158,35 @@ def text(
     positive: str | None = None,
     every_step: bool = False,
 ) -> Dataset:
-    """Makes a text file ready for `model.fit` and `model.generate`. Its start trains, and its end tests.
+    """Makes a dataset from a text file, to predict each next character.
 
-    A row of `x` is the ids of `window` characters, for an Embedding, and its class is the character that follows.
-    In a text of only two characters, `positive` is the one that precision, recall and F1 are of.
+    A row of `x` is the ids of `window` characters, for an `nk.Embedding`, and its class is the character that follows.
+    The classes are all the file's characters, and every line end counts as one newline. `model.generate` then writes
+    text in the same style. To classify sentences, put them in a column and use `nk.data.table`.
 
-    With `every_step`, each step of the window has the character after it as a target, and the windows do not overlap.
-    An epoch then takes `window` times fewer rows. The network gives an output at each step, and must not look ahead:
-    use `return_sequences=True`, or attention with `causal=True`.
+    `model.predict` takes a list of prompts, or a text file. A prompt that is shorter than the window is put after one
+    window of the training text, which the model's file holds. A character that the text did not have is refused.
+
+    Args:
+        path: The text file.
+        window: How many characters the network sees.
+        split: The shares of the text for training, validation and test, from its start to its end.
+        encoding: The file's encoding. The default is UTF-8, with or without a byte order mark.
+        positive: In a text of only two characters, the one that precision, recall and F1 are of.
+        every_step: Whether each step of a window has the character after it as a target. The windows then do not
+            overlap, so an epoch has `window` times fewer rows, and the last characters of a part, which fill no
+            window, are left out. The network must give an output at each step without looking ahead: use
+            `return_sequences=True`, or attention with `causal=True`.
+
+    Returns:
+        A `Dataset`. Its `preprocessing.outputs` is the number of different characters.
+
+    Example:
+        >>> from pathlib import Path
+        >>> _ = Path("tale.txt").write_text("abc " * 50)
+        >>> data = nk.data.text("tale.txt", window=3)
+        >>> data.preprocessing.classes, data.train.x[:1].tolist(), int(data.train.y[0])
+        ([' ', 'a', 'b', 'c'], [[1, 2, 3]], 0)
     """
     every_step = Option("every_step", "flag").check(every_step, "text")
     window, splitter = WINDOW.check(window, "text"), Splitter(split, 0, report := Report())

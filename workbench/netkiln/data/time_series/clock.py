@@ -155,7 +155,9 @@ class Clock:
         if self.unit in ("date", "duration"):
             whole = (count(int(self.step // span), word) for word, span in _SPANS.items() if not self.step % span)
             return next(whole, f"{self.step / 1e6:g} seconds")
-        return f"{self.step:g}" if self.kind == "number" else count(int(self.step), self.unit)
+        named = (word for word in ("quarter", "week", "month") if word[0].upper() in self.example)
+        unit = next(named, "period") if self.unit == "period" else self.unit
+        return f"{self.step:g}" if self.kind == "number" else count(int(self.step), unit)
 
     def ticks(self, column: Any) -> Ticks:
         """From a column without gaps."""

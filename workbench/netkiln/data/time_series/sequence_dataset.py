@@ -21,6 +21,7 @@ from netkiln.data.tables.roles import Column, assign_roles, find_columns, fit_in
 from netkiln.data.time_series.clock import ROW_ORDER, Clock
 from netkiln.data.time_series.sequence_preprocessing import Recordings, SequencePreprocessing
 from netkiln.errors import DataError, OptionError
+from netkiln.options import documenting
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -39,6 +40,7 @@ class SequenceDataset(Dataset):
 
 
 @advising
+@documenting(Reading)
 def sequences(
     source: str | os.PathLike[str] | pd.DataFrame,
     *,
@@ -53,12 +55,36 @@ def sequences(
     group: str | None = None,
     **reading: Any,
 ) -> SequenceDataset:
-    """Makes recordings ready for `model.fit`: each is the rows that share an `id`, and has one value of `target`.
+    """Makes a dataset from recordings of unequal length, to predict one label or number for each.
 
-    Its steps are in the order of the `time` column, or else of the rows. No recording is divided between parts, and
-    those with the same value in the `group` column stay together. The other options are those of `table`.
+    The table has a row for each step, and the rows that share an `id` are one recording. A recording lies whole in one
+    part. A gap takes the last earlier value of its own recording.
+
+    Args:
+        source: A DataFrame, or the path of a file that `nk.data.read_table` reads.
+        id: The column that says which recording a row belongs to.
+        target: The column to predict, or several columns of numbers. A recording has one value of it, which may stand
+            in any or all of its rows.
+        time: The column that puts a recording's steps in order. By default they keep the order of the rows.
+        inputs: The columns that the network sees at each step. By default they are all the other usable ones.
+        task: `"classes"` or `"numbers"`. By default it follows the target, as in `nk.data.table`.
+        positive: With two classes, the one that precision, recall and F1 are of, such as `"cancer"`.
+        split: The shares of the recordings for training, validation and test.
+        seed: Decides which recordings go to which part. `None` draws a seed and reports it.
+        group: A column, such as a patient's id. Recordings with the same value in it stay in one part.
+        **reading: The options below, which say how to read the file. What you leave out is guessed.
+
+    Returns:
+        A `Dataset`, with `frame` and `columns` as from `nk.data.table`. Each part's `x` is (recordings, steps,
+        features), padded at the end, and its `lengths` keep the padding out of every result.
+
+    Example:
+        >>> steps = [{"walk": i, "height": t * t, "way": "ab"[i % 2]} for i in range(20) for t in range(2 + i % 3)]
+        >>> data = nk.data.sequences(steps, id="walk", target="way")
+        >>> data.train.x.shape, sorted(set(data.train.lengths.tolist()))
+        ((14, 4, 1), [2, 3, 4])
     """
-    options, report = Reading(**reading), Report()
+    options, report = Reading.given_to(sequences, reading), Report()
     check_task(task)
     splitter = Splitter(split, seed, report)
     opened = OpenTable.of(source, options, [target] if isinstance(target, str) and task != "numbers" else [])

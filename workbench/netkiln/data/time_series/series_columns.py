@@ -7,11 +7,12 @@ from typing import Any
 import pandas as pd
 
 from netkiln.data.encoding.inputs import PERIOD
-from netkiln.data.report import count, short
+from netkiln.data.report import Report, count, short
 from netkiln.data.tables.roles import counts_rows, find_columns, kind_of, unusable
 from netkiln.data.time_series.clock import TIME_NAME, Clock
 from netkiln.data.time_series.framing import SeriesFraming
-from netkiln.data.time_series.time_column import guess_time
+from netkiln.data.time_series.time_column import guess_time, longest_series
+from netkiln.data.time_series.time_parts import find_parts
 from netkiln.data.time_series.timeline import Timeline
 from netkiln.errors import DataError, OptionError
 
@@ -50,6 +51,31 @@ def guess_known(frame: pd.DataFrame, time: str | None, id: str | None, targets: 
     groups = frame.groupby(frame[id].to_numpy() if id else [0] * len(frame))
     useless = unusable(frame, frame, {name: kind_of(name, frame[name], {}) for name in names})
     return [x for x in names if x not in useless and not counts_rows(frame[x]) and groups[x].nunique().max() > 1]
+
+
+def report_no_time(frame: pd.DataFrame, id: str, targets: list[str], report: Report) -> None:
+    """Says why the rows' order is all there is. Periods and a time's parts are not found while they repeat."""
+    if not id:
+        parts = [*find_parts(frame, [name for name in frame.columns if name not in targets]).values()]
+        found = None if len(parts) > 1 else guess_long_table(frame, targets, in_order=False)
+        likely = found[0] if found else guess_id(frame, parts * (len(parts) > 1), targets)
+        if likely and not TIME_NAME.match(likely):  # the hours of numbered days are not series of their own
+            report.doubt(
+                f"The table seems to hold a series for each value of {likely!r}, but they are taken end to end as "
+                f"one. Pass id={likely!r}."
+            )
+            return
+    frame = longest_series(frame, id)
+    for name, column in frame.head(1000).items():
+        text = column.dropna().astype(str) if column.dtype.kind == "O" else None
+        stamps = text is not None and text.nunique() > 0.8 * len(column) and text.str.contains(r"\d").all()
+        if name not in targets and column.nunique() > 1 and (stamps or TIME_NAME.match(name)):
+            report.doubt(
+                f"Column {name!r} may hold times, such as {column.dropna().tolist()[0]!r:.60}, but is not read as "
+                "them. Each row is a step, so the oldest must come first. Choose the column with time=."
+            )
+            return
+    report.note("No column holds times, so each row is a step, oldest first. Choose one with time=.")
 
 
 def refuse_several(frame: pd.DataFrame, line: Timeline, clock: Clock, id: str, targets: list[str]) -> None:

@@ -30,13 +30,13 @@ from netkiln.data.tables.roles import (
 from netkiln.data.time_series.framing import for_forecasts
 from netkiln.data.time_series.local_time import is_zone, zones_in
 from netkiln.data.time_series.seasons import find_seasons
-from netkiln.data.time_series.series_columns import checked_roles, refuse_several
+from netkiln.data.time_series.series_columns import checked_roles, refuse_several, report_no_time
 from netkiln.data.time_series.series_parts import NO_PART, Cutter, SeriesSteps, by_age, divided
 from netkiln.data.time_series.series_preprocessing import MAX_HORIZON, SeriesPreprocessing, with_time_column
 from netkiln.data.time_series.time_column import fit_clock
 from netkiln.data.time_series.timeline import Timeline, filled_forwards
 from netkiln.errors import DataError, OptionError
-from netkiln.options import Option
+from netkiln.options import Option, documenting
 
 _HORIZON = Option("horizon", "integer", minimum=0, maximum=MAX_HORIZON)
 _REGULAR = Option("regular", "flag", optional=True)
@@ -56,6 +56,7 @@ class SeriesDataset(Dataset):
     ends: dict[str, Rows]  # for each part, the step at which each of its windows ends
     seasons: tuple[int, ...]  # in steps, the strongest first; from the training rows
     window_given: bool
+    _example = "window"
 
     @property
     def steps(self) -> SeriesSteps:
@@ -136,6 +137,7 @@ class SeriesDataset(Dataset):
 
 
 @advising
+@documenting(Reading)
 def series(
     source: str | os.PathLike[str] | pd.DataFrame,
     *,
@@ -152,25 +154,82 @@ def series(
     zone: str | None = None,
     **reading: Any,
 ) -> SeriesDataset:
-    """Makes a time series ready for `model.fit`. The oldest rows are for training, and the newest for the test.
+    """Makes a dataset from values over time, to forecast the next ones.
 
-    A row of `x` is the `window` steps up to a time t, and its `y` is each `target` at t + 1 to t + `horizon`; with
-    `horizon=0`, at t. `time` names the column of times, or lists its parts, such as a year and a month. `inputs`
-    defaults to the targets' own past and every other column that a network can learn from. `regular` says whether the
-    times lie on a grid, whose absent steps are filled, or each row is a step. The other options are those of
-    `read_table`.
+    The series is cut into windows. A row of `x` is the `window` steps up to a time t, as (window, features). Its `y` is
+    every target at t + 1, then every target at t + 2, and so on up to t + `horizon`. The oldest rows are for training,
+    and the scaling comes from them alone. The newest rows are for the test.
 
-    `id` names the column that tells several series apart in one long table. `known` lists the inputs that are known
-    in advance, such as holidays, and `static` those that are fixed for a series. Rows at the end of a series that
-    have no target are its future, and lie in no part. `zone`, such as "Europe/Rome", is the local time of the
-    dates; a DataFrame's own is the default.
+    A window belongs to the part that holds all its targets, and its inputs may reach back into an earlier part. If a
+    validation or test part is shorter than the horizon, its windows are scored on the targets that it has. Windows
+    share the series' memory, and are copied only as training reads them.
+
+    The features of a step, which `data.preprocessing.input_names` names, come in this order:
+
+    - The inputs at that step, encoded as in a table.
+    - The `known` inputs a horizon later, such as `fair+3`. If the window is shorter than the horizon, they come again
+      for each window's length before that.
+    - With `nk.WindowScaling`, sines and cosines that go round once and twice in a day, a week and a year, where the
+      training rows go through those twice, such as `(year sin)` and `(year cos 2)`.
+    - With `nk.WindowScaling` or `id`, the feature `(observed)`, which is 0 at the target's gaps and at padding.
+
+    A season is a day, a week or a year after which the training values repeat. If there is none, the autocorrelation is
+    searched for another length.
+
+    `model.predict` gives a row for each row that ends a full window and has the `known` inputs of its horizon, with
+    that row's index. Its columns are the `id` if there is one, the forecasts, their times, and `made_at` unless the
+    horizon is 0. A padded series needs no full window. A plain array has the inputs in order and a row for each
+    step, and gives an array.
+
+    Args:
+        source: A DataFrame, or the path of a file that `nk.data.read_table` reads. It has a row for each time. Rows at
+            the end that have no target are the future to forecast, and lie in no part.
+        target: The column of numbers to forecast, or a list of them.
+        time: The column of times, or a list of its parts from the coarsest, such as `["year", "month"]`. By default it
+            is the first column of dates, or else of periods such as 2024Q3, or else of durations or of numbers that
+            run one way and have a name such as `year` or `t`. A pandas index of times counts as a column. With none
+            of these, each row is a step, and there is a warning if some column looks like times. Parts may be a
+            year with a month, a quarter, a week or a day of the year; then a day; then a time or an hour, a minute and
+            a second. An hour of 24 ends its day, and a time may be written as 1430. The parts are no inputs unless
+            `inputs` lists them. In a file with no header, a first column of years and those beside it are taken as
+            parts, with a warning.
+        id: The column that tells several series apart in one long table, such as a shop's name. It is not an input
+            unless `static` lists it too.
+        inputs: The columns that the network sees. By default they are the targets' own past and every other usable
+            column. A list is taken as it is, so name the target in it to keep its past. Naming the time column adds
+            its place in the day, the week and the year, but not the time itself.
+        known: The inputs whose future you can tell, such as holidays or planned prices.
+        static: The inputs that have one value in each series, such as a region. Those among the inputs are found
+            without being listed.
+        window: How many steps the network sees. By default it is 24, or a quarter of the training rows if that is
+            less. With `id` it is at least two horizons and two seasons, if a series of the usual length has that many
+            training rows. Leave it out for `nk.auto`, which then chooses its own.
+        horizon: How many steps ahead to forecast. With 0, the target at t is estimated from the other columns, and
+            the baseline is the training mean.
+        split: The shares of the rows for training, validation and test, from the oldest. `(0.85, 0.15, 0)` has no test
+            part, so that `nk.auto` may learn from every row.
+        regular: Overrides the guess of whether the times lie on a grid. `True` makes a grid at the shortest interval,
+            in which absent steps keep their places. `False` takes each row as a step. By default, times are irregular
+            if they lie on no grid, or if three or more gaps leave most of the grid empty.
+        zone: The local time of the dates, such as `"Europe/Rome"`. By default it is that of a DataFrame's dates.
+            Times without an offset are taken as local, and the hour that comes twice in autumn keeps both its rows.
+            Forecasts are dated in this zone, also across a change to summer time.
+        **reading: The options below, which say how to read the file. What you leave out is guessed.
+
+    Returns:
+        A `Dataset`, with `frame` and `columns` as from `nk.data.table`. Its `steps` is the whole series as
+        `(times, x, y)`, and `seasons` has the lengths of the seasons in steps, the strongest first. A part's `raw`
+        rows run from the start of its first window to the end of its last.
 
     Example:
-        data = nk.data.series("sales.csv", target="sales", time="month", id="store", known=["holiday"], horizon=6)
+        >>> rows = nk.data.sample("sunspots").frame
+        >>> data = nk.data.series(rows, target="sunspots", window=20, horizon=3)
+        >>> data.train.x.shape, data.train.y.shape, data.seasons
+        ((194, 20, 1), (194, 3), (11,))
     """
     for name in reading.keys() & {"seed", "test", "group"}:
         raise OptionError(f"A series is split by time, so it takes no {name}. Leave it out, and choose with split=.")
-    options = Reading(**reading)
+    options = Reading.given_to(series, reading)
     _checked(window, horizon, split, regular)  # a slip should not wait for a large file to be read
     source = with_time_column(source, time if isinstance(time, str) else None, id)
     opened = OpenTable.of(source, options, [id] if isinstance(id, str) else [])
@@ -228,6 +287,8 @@ def prepare_series(
         raise OptionError(f"zone must name a time zone, such as 'Europe/Rome', but is {zone!r:.80}.")
     zones = zones_in(source) if isinstance(source, pd.DataFrame) else {}
     clock = fit_clock(frame, time, names, regular, opened.reading, report, id, zone, zones)
+    if not clock.name:
+        report_no_time(frame, id, names, report)
     frame = clock.with_times(frame, report, id)
     chosen = None if inputs is None else find_columns(inputs, frame, "inputs")
     own_past = [name for name in names if (horizon if chosen is None else name in chosen)]

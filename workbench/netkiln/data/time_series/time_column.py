@@ -44,10 +44,8 @@ def fit_clock(
     zones: dict[str, str] | None = None,
 ) -> Clock:
     """The clock of the column or columns `time`, or of the likeliest ones. `zones` are those that columns had."""
-    longest = frame[frame[id].isin(frame[id].value_counts().index[:1])] if id else frame
-    name, parts = _choose(longest, time, [*targets, id], reading, report)
+    name, parts = _choose(longest_series(frame, id), time, [*targets, id], reading, report)
     if name is None:
-        _report_no_time(longest, targets, report)
         return ROW_ORDER
     if both := [each for each in [name, *parts.values()] if each in targets]:
         raise OptionError(f"{both[0]!r} cannot be both the time and a target. Choose another column for one of them.")
@@ -78,6 +76,10 @@ def fit_clock(
             f"forecasts have no dates.{' Pass regular=True to fill the gaps instead.' * (regular is None)}"
         )
     return clock
+
+
+def longest_series(frame: pd.DataFrame, id: str) -> pd.DataFrame:
+    return frame[frame[id].isin(frame[id].value_counts().index[:1])] if id else frame
 
 
 def _choose(
@@ -126,16 +128,3 @@ def _free_name(frame: pd.DataFrame, parts: dict[str, str]) -> str:
 
 def _is_unnamed(name: str) -> bool:
     return bool(re.fullmatch(r"column_\d+", name))
-
-
-def _report_no_time(frame: pd.DataFrame, targets: list[str], report: Report) -> None:
-    for name, column in frame.head(1000).items():
-        text = column.dropna().astype(str) if column.dtype.kind == "O" else None
-        stamps = text is not None and text.nunique() > 0.8 * len(column) and text.str.contains(r"\d").all()
-        if name not in targets and column.nunique() > 1 and (stamps or TIME_NAME.match(name)):
-            report.doubt(
-                f"Column {name!r} may hold times, such as {column.dropna().tolist()[0]!r:.60}, but is not read as "
-                "them. Each row is a step, so the oldest must come first. Choose the column with time=."
-            )
-            return
-    report.note("No column holds times, so each row is a step, oldest first. Choose one with time=.")
