@@ -327,8 +327,7 @@ class RMSprop(Optimizer):
 class Adagrad(Optimizer):
     """Divides the gradient by the root of all its squares so far.
 
-    Its steps only ever get shorter. That suits weights that seldom get a gradient, such as the embeddings of rare
-    words.
+    A weight's rate falls only as it gets gradients, which suits the embeddings of rare words.
 
     Equation:
         v = v + gradient², from initial_accumulator_value
