@@ -99,9 +99,12 @@ class AutoencodingDataset(Dataset):
 def autoencoding(data: Dataset) -> Dataset:
     """Makes a dataset in which each row is its own target, for an autoencoder.
 
-    A network for it ends with one linear unit for each encoded input, up to 20,000. Scores and predictions are in the
-    network's own scale: standardised numbers, 0 or 1 for a category, and pixels from 0 to 1. For a table or a folder,
-    `model.predict` gives each row's `reconstruction_error`, which is an RMSE, and then the rebuilt inputs.
+    A network for it ends with one linear unit for each encoded input, up to 20,000. For images, it may end with a
+    sigmoid instead.
+
+    Scores and predictions are in the network's own scale: standardised numbers, 0 or 1 for a category, and pixels from
+    0 to 1. For a table or a folder, `model.predict` gives each row's `reconstruction_error`, which is an RMSE, and then
+    the rebuilt inputs.
 
     Args:
         data: A dataset of a table, images or arrays. The target that it had is not used, and its images are not
