@@ -1,10 +1,10 @@
 """The trained weights that an edited network keeps."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import netkiln as nk
-from netkiln.evaluation.held_out import Calibration
 from netkiln.layers import Layer
 from netkiln.network.sites import Site
 from netkiln_widgets.state.journal import Journal
@@ -47,7 +47,7 @@ def first_weights(model: nk.Model, heritage: Heritage | None) -> Weights:
         for site, old in zip(first.in_each_member(), first_old.in_each_member(), strict=False):
             values |= {x.name: earlier[y.name] for x, y in zip(site.weights, old.weights, strict=True)}
     model.set_weights([*values.values()])
-    model._kept = Calibration(learned=donor.model._kept.learned, seen=donor.model._kept.seen)
+    model._kept = replace(donor.model._kept, threshold=None, held_out=None)
     journal = donor.journal.succeeded_by(model, {site.name: old.name for site, old in pairs})
     imported = frozenset(name for name, old in kept.items() if old in donor.imported)
     return Weights(model, Numbers.of(model), Origin("kept", kept=kept), journal, imported=imported, lesson=donor.lesson)

@@ -14,6 +14,7 @@ from netkiln.evaluation.class_sections import class_name
 from netkiln.evaluation.findings import Findings
 from netkiln.evaluation.row_words import rows_in_words
 from netkiln.evaluation.score_section import shown
+from netkiln.evaluation.seen_rows import row_hashes
 
 MOST_KEPT, MOST_SHOWN, _SIDE, _NOTABLE, _DISAGREEING = 100, 10, 128, 0.01, 0.3
 
@@ -59,7 +60,7 @@ def mistake_section(findings: Findings, table: pd.DataFrame) -> Section:
 def leak_findings(findings: Findings) -> tuple[list[str], list[str]]:
     """The warnings, and the sentences on what else was looked at."""
     data, part, warnings, notes = findings.data, findings.part, list[str](), list[str]()
-    hashes = {name: leaks.row_hashes(getattr(data, name)) for name in ("train", "validation", "test")}
+    hashes = {name: row_hashes(getattr(data, name)) for name in ("train", "validation", "test")}
     pairs = {"test": ("train", "validation"), "validation": ("train",)}
     for later, earlier in pairs.items():
         if not hashes[later].size or (later, part) == ("test", "validation"):

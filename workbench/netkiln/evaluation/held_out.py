@@ -45,6 +45,7 @@ class Calibration:
     held_out: HeldOut | None = None
     learned: int | None = None  # the checksum of validation rows that the model has been trained on
     seen: Seen = field(default_factory=dict)  # of a forecast
+    sampled: tuple[int, ...] = ()  # of other data, the hashes of some training rows
 
     def current(self, state: State, preprocessing: Preprocessing | None) -> Self:
         """What still holds."""

@@ -9,29 +9,14 @@ from numpy.typing import NDArray
 
 from netkiln.data.dataset import Dataset, Part
 from netkiln.data.encoding.inputs import numbers_in
-from netkiln.data.numeric.stored import chunks
 from netkiln.data.tables.preprocessing import TablePreprocessing
 from netkiln.data.time_series.series_preprocessing import SeriesPreprocessing
 from netkiln.evaluation.features import columns_of, targets_of
 from netkiln.evaluation.held_out import some_rows
+from netkiln.evaluation.seen_rows import hashes_of
 
 _SAMPLE, _MOST_CELLS, _MOST_COLUMNS = 20_000, 5_000_000, 64
 _UNEXPLAINED, _FEWEST_CHANGES, _FEWEST_ROWS, _MOST_TARGETS = 0.02, 8, 15, 5
-
-
-def _hashes(values: NDArray[Any]) -> NDArray[np.uint64]:
-    """Of each row. Zeros add nothing, so padding of any length is passed over."""
-    bits = (values.reshape(len(values), math.prod(values.shape[1:])).astype(np.float32) + 0).view(np.uint32)
-    mixers = np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64) | np.uint64(1)
-    return (bits ^ (bits >> 15)) @ mixers
-
-
-def row_hashes(part: Part) -> NDArray[np.uint64]:
-    """(2, rows): of the inputs, and of those with the target."""
-    if not len(part):
-        return np.zeros((2, 0), np.uint64)
-    x, y = (np.concatenate([_hashes(np.asarray(each)) for each in chunks(whole)]) for whole in (part.x, part.y))
-    return np.stack([x, x * np.uint64(0x9E3779B97F4A7C15) + y])
 
 
 def times_in(seen: NDArray[np.uint64], asked: NDArray[np.uint64]) -> NDArray[np.intp]:
@@ -53,7 +38,7 @@ def repeats_by_chance(data: Dataset, part: Part, earlier: int) -> float:
     def cells(rows: Part) -> list[NDArray[np.uint64]]:
         chosen = some_rows(len(rows), min(_SAMPLE, max(_MOST_CELLS // width, 100)))
         x = np.asarray(rows.x[chosen]).reshape(len(chosen), width)
-        return [*(_hashes(x[:, each]) for each in columns), _hashes(np.asarray(rows.y[chosen]))]
+        return [*(hashes_of(x[:, each]) for each in columns), hashes_of(np.asarray(rows.y[chosen]))]
 
     expected: Any = float(earlier)
     for seen, asked in zip(cells(data.train), cells(part), strict=True):

@@ -10,6 +10,7 @@ from netkiln.evaluation import class_sections, doubt_sections, number_sections
 from netkiln.evaluation.findings import Findings
 from netkiln.evaluation.held_out import LEARNED, has_threshold
 from netkiln.evaluation.score_section import score_section, score_table
+from netkiln.evaluation.seen_rows import SPLIT_ANEW, is_split_anew
 from netkiln.evaluation.seen_steps import LEARNED_TEST, has_seen_test_rows
 
 ON_TRAINING_ROWS = (
@@ -84,6 +85,7 @@ class ModelReport(Document):
         leaks = [Prose("There is a warning of a leak at the top.")] * bool(found) + [*map(Prose, notes)]
         learned = [LEARNED] * (findings.part == "validation" and findings.has_learned_validation)
         learned += [LEARNED_TEST] * (findings.part == "test" and has_seen_test_rows(findings.kept.seen, findings.data))
+        learned += [SPLIT_ANEW] * (findings.part == "test" and is_split_anew(findings.kept.sampled, findings.data))
         self.warnings = [*doubts, *[ON_TRAINING_ROWS] * (findings.part == "train"), *learned, *found]
         sections = [
             Section("", [Prose(each, "warning") for each in self.warnings]),

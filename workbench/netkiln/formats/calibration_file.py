@@ -14,15 +14,16 @@ from netkiln.options import Option
 
 _CHECKSUM = Option("checksum", "integer", optional=True, minimum=0, below=2**32)
 _COUNTS = Option("support", "integer", minimum=1, below=2**32), Option("season", "integer", minimum=1, maximum=10**6)
-_TICK = Option("seen", "number")
+_TICK, _HASH = Option("seen", "number"), Option("sampled", "integer")
 
 
 def arrays(kept: Calibration) -> dict[str, NDArray[Any]]:
     held = kept.held_out
-    if kept.threshold is None and held is None and kept.learned is None and not kept.seen:
+    if kept.threshold is None and held is None and kept.learned is None and not kept.seen and not kept.sampled:
         return {}
     described: dict[str, Any] = {"weights": kept.weights, "threshold": kept.threshold, "learned": kept.learned}
     described |= {"held_out": held and held.part} | ({"seen": kept.seen} if kept.seen else {})
+    described |= {"sampled": kept.sampled} if kept.sampled else {}
     found = {}
     if misses := kept.misses:
         described |= {"support": misses.support, "season": misses.season}
@@ -51,7 +52,8 @@ def read(file: hdf5.Reader, preprocessing: Preprocessing | None) -> Calibration:
     seen = {key: tuple(_TICK.check(x, owner) for x in pair) for key, pair in dict(described.get("seen", {})).items()}
     if any(len(pair) != 2 for pair in seen.values()):
         raise file.damaged("it does not say how far into a series it has learned.")
-    return Calibration(weights or 0, threshold, held, learned, seen)
+    sampled = tuple(_HASH.check(each, owner) for each in described.get("sampled", ()))
+    return Calibration(weights or 0, threshold, held, learned, seen, sampled)
 
 
 def _misses(file: hdf5.Reader, described: dict[str, Any], preprocessing: Preprocessing) -> Misses | None:

@@ -1,6 +1,7 @@
 """The methods of `Model` that train it."""
 
 import contextlib
+import dataclasses
 import functools
 import warnings
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from netkiln.arguments import advising
 from netkiln.data import Dataset
 from netkiln.data.time_series.simple_forecasts import is_forecast
 from netkiln.errors import CallError, NetkilnWarning
-from netkiln.evaluation import seen_steps
+from netkiln.evaluation import seen_rows, seen_steps
 from netkiln.model.streams import Stream
 from netkiln.notebook import progress_of
 from netkiln.training import goals
@@ -221,6 +222,8 @@ def _begin(model: "Model", x: Any, y: Any, options: FitOptions) -> Session:
         session = Session(model, prepared)
         if session.epochs:
             model._note_seen(seen_steps.after_fit(model._kept.seen, prepared.preprocessing, prepared.data))
+            sampled = seen_rows.after_fit(model._kept.sampled, prepared.data)
+            model._kept = dataclasses.replace(model._kept, sampled=sampled)
         session.warnings += forgotten + model._calibration.warnings_of_fit(session.validation_feed, session.epochs)
         return session
     except BaseException:

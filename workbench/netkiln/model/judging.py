@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from netkiln.data import Dataset, Preprocessing
 from netkiln.errors import DataError, OptionError, warn
-from netkiln.evaluation import conformal, held_out, thresholds
+from netkiln.evaluation import conformal, held_out, seen_rows, thresholds
 from netkiln.evaluation.baselines import baseline_scores
 from netkiln.training import goals, passes
 from netkiln.training.examples import class_doubts, examples_to_score
@@ -86,6 +86,7 @@ def _evaluate(
     scores |= baseline_scores(data, part or "test") if data and objectives else {}
     scope = goals.scope_of_all(feed.network, objectives)
     learned = [held_out.LEARNED] * self._kept.has_learned(feed.examples)
+    learned += [seen_rows.SPLIT_ANEW] * (part in (None, "test") and seen_rows.is_split_anew(self._kept.sampled, data))
     return with_scope(scores, scope), class_doubts(feed.examples, objectives, preprocessing) + learned
 
 
