@@ -19,6 +19,7 @@ lab: $(VENV)/has-lab
 
 # Builds the manual as a site in build/site.
 docs: $(VENV)/has-docs
+	rm -rf build/site
 	$(BIN)/python docs/site/build.py
 
 # These two remake the manual's pictures and the notebooks' outputs, in Chromium. ARGS may name the ones to remake.

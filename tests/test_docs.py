@@ -10,6 +10,7 @@ import pytest
 
 import netkiln as nk
 from netkiln import cli
+from public_names import MODULES, docstring, known_names, things
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -94,3 +95,12 @@ def test_links_between_pages_lead_to_files_and_headings():
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(f"{page.relative_to(ROOT)}: {name}#{anchor}")
     assert not broken, "\n".join(broken)
+
+
+def test_the_manual_and_the_help_name_only_what_exists():
+    pytest.importorskip("anywidget")
+    texts = [*map(prose, PAGES), *map(docstring, things().values())]
+    used = {name.rstrip(".") for text in texts for name in re.findall(r"`(nk\.[\w.]+)", text)}
+    assert len(used) > 100
+    modules = {each.__name__.replace("netkiln", "nk") for each in MODULES}
+    assert used - modules - set(known_names()) <= {"nk.__all__", "nk.__version__", *(f"{x}.__all__" for x in modules)}

@@ -106,7 +106,7 @@ def test_the_help_of_ones_own_layer_has_its_options():
         mode: str = option("a", choices=("a", "b"))
 
     wanted = (
-        "Multiplies.\n\nArgs:\n    factor: What it multiplies by. Above 0 and at most 1,000.\n"
+        "Multiplies.\n\nArgs:\n    factor: What it multiplies by. Above 0 and at most 1000.\n"
         '    mode: One of `"a"`, `"b"`.\n    name: '
     )
     for each in (Scale, Scale(), cloudpickle.loads(cloudpickle.dumps(Scale))):

@@ -1,4 +1,4 @@
-"""Builds the manual as a site in build/site, with no network. `make docs` runs it.
+"""Builds the manual as a site, in build/site or in the folder that is named, with no network.
 
 The README is its first page, and the links under the README's "Manual" are its menu. So every page stays plain
 Markdown, and what only Sphinx understands is added to a copy.
@@ -25,8 +25,8 @@ def menu(caption: str, pages: list[str]) -> str:
 def first_page(references: list[str]) -> str:
     text = (ROOT / "README.md").read_text("utf-8")
     for caption, links in re.findall(r"(?ms)^### (.*?)\n(.*?)(?=^#|\Z)", text.partition("\n## Manual\n")[2]):
-        text += menu(caption, LINK.findall(links))
-    return text + menu("Reference", references)
+        text += menu(caption, LINK.findall(links) + references * (caption == "Reference"))
+    return text
 
 
 def gather(source: Path) -> None:
@@ -40,6 +40,9 @@ def gather(source: Path) -> None:
     for path in ROOT.glob("notebooks/**/*.ipynb"):
         if ".ipynb_checkpoints" not in path.parts:
             pages[path.relative_to(ROOT).as_posix()] = path.read_text("utf-8")
+    pages["notebooks/data/README.md"] = "---\norphan: true\n---\n" + (ROOT / "notebooks/data/README.md").read_text(
+        "utf-8"
+    )
     for name, text in pages.items():
         (source / name).parent.mkdir(parents=True, exist_ok=True)
         (source / name).write_text(text, "utf-8")
@@ -53,7 +56,6 @@ def gather(source: Path) -> None:
 
 def build(site: Path) -> int:
     """Gives Sphinx's exit status. A broken link, or any other warning, is a failure."""
-    shutil.rmtree(site, ignore_errors=True)
     with tempfile.TemporaryDirectory() as scratch:
         gather(source := Path(scratch, "source"))
         options = ["--quiet", "--fail-on-warning", "--conf-dir", str(Path(__file__).parent)]
@@ -61,6 +63,7 @@ def build(site: Path) -> int:
 
 
 if __name__ == "__main__":
-    status = build(ROOT / "build" / "site")
-    print(f"Open {(ROOT / 'build/site/index.html').as_uri()}")
+    site = Path(sys.argv[1] if sys.argv[1:] else ROOT / "build" / "site").resolve()
+    status = build(site)
+    print(f"Open {(site / 'index.html').as_uri()}")
     sys.exit(status)

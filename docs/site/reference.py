@@ -51,8 +51,10 @@ def directive(kind: str, name: str, blocks: list[str]) -> str:
     return f"{fence}{{py:{kind}}} {name}\n\n{body}\n{fence}"
 
 
-def blocks_of(thing: Any) -> Iterator[str]:
+def blocks_of(thing: Any, is_called: bool = True) -> Iterator[str]:
     for title, text in sections(docstring(thing)).items():
+        if title == "Attributes" or (title == "Args" and not is_called):
+            continue  # they stand among the members
         if title == "Args":
             yield "```{rubric} Parameters\n```"
             yield "\n".join(f"- `{name}`: {prose(about)}" for name, about in entries(text).items())
@@ -60,7 +62,7 @@ def blocks_of(thing: Any) -> Iterator[str]:
             yield f"```{{rubric}} {title}\n```\n\n```text\n{text}\n```"
         elif title == "Example":
             yield f"```{{rubric}} {title}\n```\n\n```pycon\n{text}\n```"
-        elif title != "Attributes":  # which stand among the members
+        else:
             yield f"```{{rubric}} {title}\n```\n\n{prose(text)}" if title else prose(text)
 
 
@@ -73,12 +75,14 @@ def members_of(name: str, cls: type) -> Iterator[str]:
             yield directive("attribute", member, [prose(described[member])])
         elif isinstance(found, property) or hasattr(found, "attrname"):  # the latter is a cached property
             yield directive("attribute", member, list(blocks_of(found)))
+        else:  # an option
+            yield directive("attribute", member, [prose(entries(sections(docstring(cls))["Args"])[member])])
 
 
 def entry(name: str, thing: Any) -> str:
     call = name + signature(thing) if is_called_by_users(name, thing) else name
     if inspect.isclass(thing):
-        return directive("class", call, [*blocks_of(thing), *members_of(name, thing)])
+        return directive("class", call, [*blocks_of(thing, call != name), *members_of(name, thing)])
     return directive("function", call, list(blocks_of(thing)))
 
 
@@ -101,6 +105,9 @@ def page(title: str, members: dict[str, Any]) -> str:
     for name, thing in members.items():
         parts.setdefault(heading_of(name, thing), {})[name] = thing
     blocks = [f"# {title}", "The examples assume `import netkiln as nk` and `import numpy as np`."]
+    if len(parts) > 2:
+        groups = (f"| {heading} | {', '.join(map('`{}`'.format, part))} |" for heading, part in parts.items())
+        blocks.append("\n".join(["| kind | names |", "|---|---|", *groups]))
     for heading, part in parts.items():
         blocks += [f"## {heading}" * bool(heading), table("name", part), *map(entry, part, part.values())]
     return "\n\n".join(filter(None, blocks)) + "\n"

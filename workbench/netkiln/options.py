@@ -156,7 +156,7 @@ def documenting(cls: type) -> Callable[[F], F]:
     """For a function that takes the options of `cls` as keywords: its docstring lists them."""
 
     def documented(function: F) -> F:
-        function.__doc__ = with_options(function.__doc__, options_of(cls))
+        function.__doc__ = with_options(function.__doc__, options_of(cls), list(inspect.signature(function).parameters))
         return function
 
     return documented
