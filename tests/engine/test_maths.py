@@ -1,11 +1,14 @@
 """The functions of one number, over all of float32's range."""
 
 import math
+import re
 
 import numpy as np
 import pytest
 
 import netkiln as nk
+from netkiln.devices.cpu.library import c_text
+from netkiln.graph.elementwise import TABLE
 
 pytestmark = pytest.mark.usefixtures("optimising")
 FUNCTIONS = {
@@ -49,3 +52,10 @@ def test_nan_comes_through_every_choice(device):
 
 def test_a_long_sum_keeps_its_digits(device):
     assert float(nk.ops.full(3_000_001, 0.1, device=device).sum()) == pytest.approx(300_000.1, rel=1e-6)
+
+
+def test_windows_can_link_every_function_that_a_formula_calls():
+    called = {name for each in TABLE.values() for name in re.findall(r"NK_LIBRARY\((\w+)", each.formula)}
+    assert "pow" in called
+    needed = {name + suffix for name in called - {"fabs"} for suffix in ("", "f")}  # fabs is one instruction
+    assert needed - set(c_text("ucrtbase.def").split()) == set(), "Add these to devices/cpu/c/ucrtbase.def."

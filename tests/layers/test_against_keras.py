@@ -83,8 +83,12 @@ def test_an_embedding_with_repeated_ids_matches():
     assert_same_results(model, keras_twin(model, lambda k: [k.Embedding(6, 3)]), ids)
 
 
-@pytest.mark.parametrize("name", list(ACTIVATIONS))
+IN_KERAS = [name for name in ACTIVATIONS if name in NOT_NAMED_IN_KERAS or hasattr(keras.activations, name)]
+
+
+@pytest.mark.parametrize("name", IN_KERAS)
 def test_an_activation_matches(name):
+    assert len(IN_KERAS) >= 20
     model = random_model([nk.Dense(6), nk.Activation(name)], (4,))
     theirs = NOT_NAMED_IN_KERAS.get(name, name)
     assert_same_results(model, keras_twin(model, lambda k: [k.Dense(6), k.Activation(theirs)]), 3 * normal(20, 4))

@@ -6,8 +6,10 @@ import pytest
 import netkiln as nk
 from layers.random_models import assert_close, normal, random_model
 from netkiln.layers import ACTIVATIONS, LAYERS
+from netkiln.layers.activations import reach
 from netkiln.network.outline import outline
 from netkiln.options import REQUIRED, options_of
+from netkiln.training import LOSSES
 
 SHAPES = [(6, 5, 2), (7, 2), (3,)]
 BEYOND_THE_DEFAULTS = [
@@ -67,15 +69,15 @@ def inputs_for(layer, shape):
     return np.floor(3 * abs(x)) if isinstance(layer, nk.Embedding) else x
 
 
-def assert_gradients_match_differences(model, x):
+def assert_gradients_match_differences(model, x, y=None, loss="mse"):
     weights, random = model.get_weights(), np.random.default_rng(4)
-    y = random.normal(size=model.predict(x).shape)
+    y = random.normal(size=model.predict(x).shape) if y is None else y
     trainable = [i for i, name in enumerate(model.named_weights()) if "moving" not in name]
-    for index, gradient in zip(trainable, model.gradients(x, y, loss="mse")[1], strict=True):
+    for index, gradient in zip(trainable, model.gradients(x, y, loss=loss)[1], strict=True):
         direction, losses = random.normal(size=gradient.shape), []
         for step in (1e-6, -1e-6):
             model.set_weights([each + step * direction if i == index else each for i, each in enumerate(weights)])
-            losses.append(model.gradients(x, y, loss="mse")[0])
+            losses.append(model.gradients(x, y, loss=loss)[0])
         assert (gradient * direction).sum() == pytest.approx((losses[0] - losses[1]) / 2e-6, rel=1e-6, abs=1e-8)
     model.set_weights(weights)
 
@@ -114,6 +116,30 @@ def test_an_activation_stays_finite_far_from_zero(name):
     model, x = random_model([nk.Dense(4), nk.Activation(name)], (2,)), 1e4 * normal(8, 2)
     loss, gradients = model.gradients(x, np.zeros((8, 4)), loss="mae")
     assert all(np.isfinite(each).all() for each in [loss, *gradients])
+
+
+@pytest.mark.parametrize(
+    ("name", "ends"),
+    [
+        ("leaky_relu", (-np.inf, np.inf)),
+        ("exponential", (0, np.inf)),
+        ("softplus", (0, np.inf)),
+        ("elu", (-1, np.inf)),
+        ("relu6", (0, 6)),
+        ("softmax", (0, 1)),
+        ("log_softmax", (-np.inf, 0)),
+        ("own:relu", (-np.inf, np.inf)),
+    ],
+)
+def test_the_reach_of_an_activation_is_found_by_trying_it(name, ends):
+    assert reach(name) == ends
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_the_gradient_of_every_loss_matches_finite_differences(loss):
+    activation = {"cross_entropy": "softmax"}.get(loss, "sigmoid")
+    model, y = random_model([nk.Dense(3, activation=activation)], (2,), dtype="float64"), np.eye(3)[[0, 2, 1, 1]]
+    assert_gradients_match_differences(model, normal(4, 2), y, loss)
 
 
 def image_layers():

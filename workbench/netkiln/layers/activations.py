@@ -1,11 +1,17 @@
 """Activation functions, with Keras 3's definitions."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from netkiln.devices import choose
+from netkiln.devices.eager import store
 from netkiln.graph import Tensor, ops
 from netkiln.options import Registry, option
+from netkiln.registry import Exact
 
 ACTIVATIONS: Registry[Callable[[Tensor], Tensor]] = Registry(
     "activation", {"swish": ["silu"], "hard_swish": ["hard_silu"], "linear": ["identity", "none"]}
@@ -95,8 +101,18 @@ def exponential(x: Tensor) -> Tensor:
     return ops.exp(x)
 
 
-# The built-in ones that cannot give every number, and so cannot end a network whose targets are standardised.
-BOUNDED = frozenset(ACTIVATIONS) - {"linear", "leaky_relu"}
+def reach(name: str) -> tuple[float, float]:
+    """The lowest and the highest that a built-in activation gives. Any other is trusted to give every number."""
+    is_known = Exact(name) in ACTIVATIONS and not ACTIVATIONS.is_own(Exact(name))
+    return _reach(ACTIVATIONS[Exact(name)]) if is_known else (-math.inf, math.inf)
+
+
+@functools.cache
+def _reach(function: Callable[[Tensor], Tensor]) -> tuple[float, float]:
+    """Found by trying it, so that a new activation needs no entry in a list. What passes 20 is taken to go on."""
+    sizes = np.logspace(-2, 30, 65)
+    y = function(store(choose("numpy")).hold(np.concatenate([-sizes, sizes])[None])).numpy()
+    return float(y.min()) if y.min() > -20 else -math.inf, float(y.max()) if y.max() < 20 else math.inf
 
 
 def activation_option(default: str = "linear") -> Any:

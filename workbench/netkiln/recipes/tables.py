@@ -120,9 +120,9 @@ def _usual_epochs(recipe: Recipe) -> float:
 
 def _has_long_tail(data: Dataset) -> bool:
     from netkiln.data.tables.dataset import TableDataset
-    from netkiln.data.tables.recoding import is_never_negative
+    from netkiln.data.tables.recoding import predicts_amounts
 
-    if not isinstance(data, TableDataset) or not is_never_negative(data):
+    if not isinstance(data, TableDataset) or not predicts_amounts(data):
         return False
     cubes = sum(np.sum(np.asarray(each, float) ** 3, axis=0) for each in chunks(data.train.y))  # it is standardised
     return bool(np.min(cubes) / len(data.train) > _LONG_TAIL)

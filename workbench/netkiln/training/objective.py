@@ -12,7 +12,7 @@ from netkiln.errors import DataError, OptionError, ShapeError
 from netkiln.graph import Tensor, ops
 from netkiln.graph.sizes import evaluate
 from netkiln.inference.predictions import as_probabilities
-from netkiln.layers.activations import BOUNDED
+from netkiln.layers.activations import reach
 from netkiln.network.network import Network, Sizes
 from netkiln.network.ports import Port, open_shape
 from netkiln.options import Option
@@ -156,13 +156,14 @@ def check_outputs(output: Port, preprocessing: Preprocessing) -> None:
         is_the_image = preprocessing._predicts_pixels and shape == preprocessing.input_shape
         ending = "nk.Flatten()" if is_the_image else flatten + ending
         raise ShapeError(f"The data has {wanted}, but the last layer gives {gives}. End with {ending}.")
-    unfit = BOUNDED if preprocessing.task == "numbers" else BOUNDED - {"softmax", "sigmoid"}
-    if preprocessing._from_zero:
-        unfit -= {"exponential", "softplus", "relu"}
-    why = "reach every standardised target" if preprocessing.task == "numbers" else "give probabilities"
+    low, high = reach(output.activation)
+    can = high == np.inf and (low == -np.inf or (low >= 0 and preprocessing._from_zero))
+    why = "reach every standardised target"
     if preprocessing._predicts_pixels:  # every other activation reaches from 0 to 1
-        unfit, why = frozenset({"softmax", "log_softmax"}), "give each pixel its own value from 0 to 1"
-    if output.activation in unfit:
+        can, why = output.activation not in ("softmax", "log_softmax"), "give each pixel its own value from 0 to 1"
+    elif preprocessing.task != "numbers":
+        can, why = can or output.activation in _NEEDS.values(), "give probabilities"
+    if not can:
         raise OptionError(f"The last layer's activation, {output.activation}, cannot {why}. End with {ending}.")
 
 
@@ -200,7 +201,7 @@ def _check_loss(output: Port, loss: str, task: str | None) -> None:
             "A softmax over one output is always 1, so nothing can be learned. For two classes use two units, "
             'or one with activation="sigmoid" and the loss binary_cross_entropy.'
         )
-    if loss == "poisson" and output.activation not in ("exponential", "softplus", "relu", "sigmoid", "softmax"):
+    if loss == "poisson" and reach(output.activation)[0] < 0:
         raise OptionError('The loss poisson needs outputs that are never negative. End with activation="exponential".')
     if loss in _NEEDS and task == "numbers":
         raise OptionError(f"The loss {loss} is for classes, but the data's target is numbers. Use mse, mae or huber.")

@@ -30,7 +30,7 @@ def robust(data: "TableDataset", from_zero: bool) -> TablePreprocessing:
 
 
 def _from_zero(data: "TableDataset", targets: Targets) -> Targets:
-    if targets.scaling is None or not is_never_negative(data):
+    if targets.scaling is None or not predicts_amounts(data):
         raise DataError(
             f"RobustScaling(from_zero=True) is for amounts that are never negative and not all 0, unlike the target "
             f"{quoted(targets.names)}. Leave that option out."
@@ -39,7 +39,7 @@ def _from_zero(data: "TableDataset", targets: Targets) -> Targets:
     return dataclasses.replace(targets, scaling=Scaling(np.zeros_like(mean), mean), from_zero=True)
 
 
-def is_never_negative(data: "TableDataset") -> bool:
+def predicts_amounts(data: "TableDataset") -> bool:
     """Whether each target is an amount that is at least 0 in every training row, and more in some."""
     columns = (numbers_in(data.training_column(name)) for name in data.preprocessing.target_names)
     return data.task == "numbers" and all(each.min() >= 0 < each.max() for each in columns)

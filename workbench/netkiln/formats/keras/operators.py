@@ -9,7 +9,8 @@ from typing import Any
 from netkiln.formats.keras.calls import decoded, leaves
 from netkiln.formats.keras.links import Link, snake_case
 from netkiln.formats.keras.translating import MERGES, plain, registered
-from netkiln.layers import Layer
+from netkiln.formats.keras.values import KERAS_OWN
+from netkiln.layers import ACTIVATIONS, Layer
 from netkiln.layers.operation import ALONG_AXES, OF_ONE, OF_TWO
 from netkiln.network.nodes import Symbolic
 from netkiln.registry import Exact
@@ -22,10 +23,7 @@ _SYNONYMS = {
     "amin": "min", "concat": "concatenate", "getitem": "get_item", "clip_by_value": "clip", "exp": "exponential",
     "silu": "swish", "hard_silu": "hard_swish",
 }  # fmt: skip
-_ACTIVATIONS = (
-    "elu", "exponential", "gelu", "hard_sigmoid", "hard_swish", "log_softmax", "relu", "relu6", "selu", "sigmoid",
-    "softmax", "softplus", "softsign", "swish", "tanh",
-)  # fmt: skip
+_ACTIVATIONS = sorted(name for name in KERAS_OWN - {"linear", "leaky_relu"} if Exact(name) in ACTIVATIONS)
 _NO_EFFECT = ("name", "dtype", "autocast", "function")
 _USUAL = {"approximate": False, "alpha": 1, "data_format": "NHWC", "conjugate": False}
 

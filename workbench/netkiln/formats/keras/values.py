@@ -15,7 +15,7 @@ from netkiln.registry import OWN, Exact, exact
 
 _ACTIVATIONS = {"silu": "swish", "hard_silu": "hard_swish", "softmax_v2": "softmax", None: "linear"}
 # Any other name is a function of the author's, even if netkiln has one that is called so.
-_KERAS_OWN = frozenset({
+KERAS_OWN = frozenset({
     "celu", "elu", "exponential", "gelu", "glu", "hard_shrink", "hard_sigmoid", "hard_swish", "hard_tanh", "leaky_relu",
     "linear", "log_sigmoid", "log_softmax", "mish", "relu", "relu6", "selu", "sigmoid", "soft_shrink", "softmax",
     "softplus", "softsign", "sparse_plus", "sparse_sigmoid", "sparsemax", "squareplus", "swish", "tanh", "tanh_shrink",
@@ -52,7 +52,7 @@ def _activation(link: Link, option: str, value: Any) -> str:
     ours, own = _ACTIVATIONS.get(name, name), f"{OWN}{name}"
     # The spelling must be exact: "LeakyReLU" is the layer, whose slope is not that of leaky_relu.
     is_registered = own in ACTIVATIONS and ACTIVATIONS[own].__name__ == name
-    if ours in _KERAS_OWN and Exact(ours) in ACTIVATIONS and not (is_registered and isinstance(value, dict)):
+    if ours in KERAS_OWN and Exact(ours) in ACTIVATIONS and not (is_registered and isinstance(value, dict)):
         return Exact("hard_sigmoid_keras2" if ours == "hard_sigmoid" and link.version < (3,) else ours)
     if not is_registered:
         raise link.unsupported(option, name)
