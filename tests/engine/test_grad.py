@@ -99,11 +99,9 @@ def test_powers_have_every_derivative_at_zero():
     n = X * 0  # ∂²(xⁿ)/∂x∂n is 1 / x there
     base = X + 1
     assert_close(values([ops.grad(ops.grad(base**n, base), n)], x), [1 / (x + 1)], 1e-12)
-    n = X + 2  # ∂²(xⁿ)/∂n² is xⁿ log² x, which goes to 0 with x
-    slope = ops.grad(ops.stop_gradient(X) ** n, n)
-    assert_close(
-        values([ops.grad(slope * n, n)], x), [x ** (x + 2) * (log := np.log(x.clip(1))) * (1 + (x + 2) * log)], 1e-12
-    )
+    n, log = X + 2, np.log(x.clip(1))  # xⁿ log x goes to 0 with x
+    found = values([ops.grad(ops.grad(n * ops.stop_gradient(X) ** n, n), n)], x)
+    assert_close(found, [x ** (x + 2) * log * (2 + (x + 2) * log)], 1e-12)
 
 
 def test_a_gradient_passes_between_precisions_and_has_that_of_its_x():

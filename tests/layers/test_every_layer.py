@@ -135,7 +135,7 @@ def test_the_reach_of_an_activation_is_found_by_trying_it(name, ends):
     assert reach(name) == ends
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", list(LOSSES))
 def test_the_gradient_of_every_loss_matches_finite_differences(loss):
     activation = {"cross_entropy": "softmax"}.get(loss, "sigmoid")
     model, y = random_model([nk.Dense(3, activation=activation)], (2,), dtype="float64"), np.eye(3)[[0, 2, 1, 1]]

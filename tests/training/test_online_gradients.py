@@ -217,7 +217,7 @@ def test_an_influence_beyond_a_million_starts_again_whatever_its_sign_and_the_si
 def test_an_influence_that_overflows_is_dropped_and_the_stream_goes_on(method):
     model = nk.Sequential([nk.SimpleRNN(1, use_bias=False)], input_shape=(None, 1), device="numpy")
     model.set_weights([[[0.0]], [[1e35]]])
-    with pytest.warns(nk.NetkilnWarning, match="blew up"):
+    with pytest.warns(nk.NetkilnWarning, match="blew up 19 times"):  # once for each two steps after the first two
         assert not model.stream(method=method, update_every=2).run(np.full(40, 1e5)).any()
 
 
