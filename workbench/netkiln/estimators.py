@@ -198,7 +198,7 @@ class Classifier(ClassifierMixin, _Estimator):
         batch_size: Only with `layers`: how many rows each update learns from. By default 32.
         learning_rate: Only with `layers`: Adam's learning rate. By default 0.003.
         pretrained: Whether `nk.auto` may download a pretrained network for a column of free text.
-        device: Where it trains: "auto", "cpu", "opencl", "cuda" or "numpy".
+        device: Where it trains: `"auto"`, or a name from `nk.devices()`, such as `"cpu"` or `"cuda"`.
         random_state: The same number on the same device gives the same model. None draws one.
 
     Attributes:
@@ -294,7 +294,7 @@ class Regressor(RegressorMixin, _Estimator):
         batch_size: Only with `layers`: how many rows each update learns from. By default 32.
         learning_rate: Only with `layers`: Adam's learning rate. By default 0.003.
         pretrained: Whether `nk.auto` may download a pretrained network for a column of free text.
-        device: Where it trains: "auto", "cpu", "opencl", "cuda" or "numpy".
+        device: Where it trains: `"auto"`, or a name from `nk.devices()`, such as `"cpu"` or `"cuda"`.
         random_state: The same number on the same device gives the same model. None draws one.
 
     Attributes:

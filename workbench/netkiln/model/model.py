@@ -61,7 +61,7 @@ class Model:
     Args:
         inputs: An `nk.Input`, or a list or a dict of them.
         outputs: What a layer gave, or a list or a dict of that. The keys of a dict are the outputs' names.
-        device: Where it computes: `"cpu"`, `"opencl"`, `"cuda"` or `"numpy"`. `"auto"` chooses one that suits its size.
+        device: Where it computes: a name from `nk.devices()`, such as `"cpu"`. `"auto"` chooses one that suits it.
         seed: Decides the first weights, the order of the rows and dropout. None draws one, which `model.seed` shows.
         dtype: `"float32"`, or `"float64"` for more digits, as in a check of gradients.
         name: What the model is called where it is a layer of another.

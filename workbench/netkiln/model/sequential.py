@@ -27,7 +27,7 @@ class Sequential(Model):
         layers: The layers, in order. The first entry may be an `nk.Input`.
         input_shape: The shape of one row, such as `(7,)`, or `(None, 3)` for sequences of any length. If it is left
             out, it is taken from the first data.
-        device: Where it computes: `"cpu"`, `"opencl"`, `"cuda"` or `"numpy"`. `"auto"` chooses one that suits its size.
+        device: Where it computes: a name from `nk.devices()`, such as `"cpu"`. `"auto"` chooses one that suits it.
         seed: Decides the first weights, the order of the rows and dropout. None draws one, which `model.seed` shows.
         dtype: `"float32"`, or `"float64"` for more digits, as in a check of gradients.
         name: What the model is called where it is a layer of another.

@@ -43,7 +43,7 @@ def auto(
         effort: Scales the amount of training. Use 0.25 for a quick look, and 4 when the last bit of accuracy counts.
             From 2 on, it also tries to fine-tune a pretrained network. Above 0 and at most 100.
         pretrained: Whether it may download and use a pretrained network, for photos or text.
-        device: Where it trains: "auto", "cpu", "opencl", "cuda" or "numpy".
+        device: Where it trains: `"auto"`, or a name from `nk.devices()`, such as `"cpu"` or `"cuda"`.
         progress: Whether to print the reasons and to show each fit. In a notebook, each fit draws live plots.
 
     Returns:

@@ -77,7 +77,7 @@ class Recipe:
 
         Args:
             seed: Decides the first weights and the order of the rows. None draws a seed.
-            device: Where it trains: "auto", "cpu", "opencl", "cuda" or "numpy".
+            device: Where it trains: `"auto"`, or a name from `nk.devices()`, such as `"cpu"` or `"cuda"`.
             progress: Whether to show the training, as `model.fit` does.
 
         Returns:
