@@ -31,13 +31,24 @@ _WITHOUT_WIDGETS = "netkiln workbench (it shows only in a running notebook; `net
 
 @advising
 class Workbench:
-    """A screen on which to build a network, train it and save it. Display it in a notebook.
+    """A screen on which to build a network, train it and save it.
 
-    `data` is a dataset, a DataFrame, an array, a pair of arrays (x, y), or the path of a table, of arrays or of a
-    folder of images; for a model with several inputs or outputs, a dict of arrays by their names, a pair of such
-    dicts, or an .npz or HDF5 file. `model` is a model or a model file's path, and is trained in place. The first
-    argument may also be the path of a model file or of a set-up. With neither, the screen opens on a sample. Each
-    run is kept in the folder `runs`, by default "runs".
+    It shows when it ends a notebook's cell, or is given to `display`. With no arguments it opens on a sample.
+
+    Args:
+        data: A dataset, a DataFrame, an array, a pair of arrays `(x, y)`, or the path of a table, a file of arrays, or
+            a folder or archive of images or sounds. For a model with several inputs or outputs, a dict of arrays by
+            their names, a pair of such dicts, or an .npz or HDF5 file. It may also be the path of a model or a set-up.
+        model: A model, or the path of a netkiln or Keras file. It is trained in place, on any data that suits it.
+        runs: The folder in which each run is kept. None means "runs".
+
+    Example:
+        >>> bench = nk.Workbench(nk.data.sample("penguins"))
+        >>> bench.data.preprocessing.target_names
+        ['species']
+        >>> bench.model.output_shape  # the screen has chosen a network for the three species
+        (3,)
+        >>> bench.close()
     """
 
     def __init__(
@@ -76,31 +87,68 @@ class Workbench:
 
     @property
     def model(self) -> nk.Model | None:
-        """The network on the screen, or None while it cannot be built. Editing a layer or the data makes a new one."""
+        """The network on the screen, or None while it cannot be built.
+
+        A cell can predict with it during training. Editing a layer or the data makes a new one, so read it again then.
+        """
         return self._experiment.setup.model
 
     @property
     def data(self) -> Dataset | None:
-        """The dataset on the screen. None while there is none, and for arrays by name."""
+        """The dataset on the screen, or None if there is none or the data is a dict of arrays."""
         return self._experiment.setup.data
 
     @property
     def runs(self) -> pd.DataFrame:
-        """A row for each run in the folder, as in `nk.Runs().table`."""
+        """A DataFrame with a row for each run that is kept in the folder, as `nk.Runs().table` gives."""
         return self._run_store.runs.table
 
     def code(self) -> str:
-        """The script under Code: it does again what was done on the screen."""
+        """Gives a script that repeats what was done on the screen, as the Code tab does.
+
+        With the same data, device and compiler, the script ends with the same weights. A comment at its top says if it
+        will not, and what it needs from you. Before the first run, it does what Train would do.
+
+        Returns:
+            The script's text.
+
+        Example:
+            >>> bench = nk.Workbench()
+            >>> print(next(line for line in bench.code().splitlines() if line.startswith("data")))
+            data = nk.data.sample("two-spirals")
+            >>> bench.close()
+        """
         self._experiment.catch_up()
         return script_of(self._experiment).text
 
     def save_setup(self, path: str | os.PathLike[str]) -> None:
-        """Writes the data's place and options, the layers and the settings to a file named NAME.nk.json."""
+        """Writes the data's place and options, the layers and the settings to a file, without any weights.
+
+        Whoever opens the file gets the same screen, ready to train. The data's path is stored relative to the file, so
+        send the two together.
+
+        Args:
+            path: The file to write. Its name ends in .nk.json.
+
+        Example:
+            >>> bench = nk.Workbench()
+            >>> bench.save_setup("lesson.nk.json")
+            >>> again = nk.Workbench("lesson.nk.json")
+            >>> [layer.units for layer in again.model.layers]
+            [8, 8, 2]
+        """
         if remark := setup_file.write(Path(path), self._experiment.setup):
             warnings.warn(remark, NetkilnWarning, stacklevel=2)
 
     def close(self) -> None:
-        """Stops any training and removes the screen. `model` and `data` stay usable."""
+        """Stops any training and removes the screen.
+
+        Example:
+            >>> bench = nk.Workbench()
+            >>> bench.close()
+            >>> len(bench.data.train), bench.model.input_shape  # the data and the model stay usable
+            (700, (2,))
+        """
         self._experiment.settled()
         if self._sweeps.sweep:
             self._sweeps.sweep.stop()  # and its checkpoint stays, for the next workbench to offer

@@ -27,18 +27,32 @@ _DARK = {"paper": "#111111", "ink": "#eeeeee", "quiet": "#a8a8a8", "line": "#757
 
 @dataclass(frozen=True, repr=False)
 class Diagram:
-    """A picture of a model, which shows itself in a notebook. `svg` is its text."""
+    """A picture of a model, as `model.diagram` gives it.
+
+    It shows when it ends a notebook's cell.
+
+    Attributes:
+        svg: The picture as SVG text, to put into a web page.
+
+    Example:
+        >>> model = nk.Sequential([nk.LSTM(8), nk.Dense(1)], input_shape=(12, 3))
+        >>> ">LSTM</text>" in model.diagram().svg
+        True
+    """
 
     svg: str
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes it as an SVG file, which needs no other.
+        """Writes the picture as an SVG file, which browsers and drawing programs open.
 
         Args:
-            path: Where to. It ends in .svg.
+            path: The file to write. Its name ends in .svg.
 
         Example:
-            model.diagram().save("network.svg")
+            >>> from pathlib import Path
+            >>> nk.Sequential([nk.Dense(4), nk.Dense(1)], input_shape=(2,)).diagram().save("network.svg")
+            >>> Path("network.svg").read_text("utf-8")[:4]
+            '<svg'
         """
         if not isinstance(path, str | os.PathLike) or not str(path).lower().endswith(".svg") or "\0" in str(path):
             raise OptionError(f'A diagram is saved as SVG, so it needs a path such as "network.svg", not {path!r:.80}.')
