@@ -24,8 +24,13 @@ _FLAKE = "M0,-5V5M-4.3,-2.5L4.3,2.5M-4.3,2.5L4.3,-2.5M-1.6,-4.6L0,-3L1.6,-4.6M-1
 
 def text(x: float, y: float, words: str, style: str = "", room: float = math.inf) -> str:
     """Centred, unless the `style` says otherwise, and cut to about `room` pixels."""
-    words = words if room == math.inf else shortened(words, max(int(room / (6.6 if "bold" in style else 5.3)), 2))
-    return f'<text x="{x:.1f}" y="{y:.1f}" class="{_classes(style)}">{escaped(words)}</text>'
+    fitted = ""
+    if room != math.inf:
+        most = max(int(room / (6.6 if "bold" in style else 5.3)), 2)
+        if "bold" in style and len(words) >= most > 8:  # in a wide font, the letters would cross the frame
+            most, fitted = most + 2, f' textLength="{room - 6:.0f}" lengthAdjust="spacingAndGlyphs"'
+        words = shortened(words, most)
+    return f'<text x="{x:.1f}" y="{y:.1f}" class="{_classes(style)}"{fitted}>{escaped(words)}</text>'
 
 
 def rect(x: float, y: float, width: float, height: float, style: str, radius: float = 3, more: str = "") -> str:

@@ -1,5 +1,6 @@
 """The confusion matrix: of validation rows with the worst mistakes, and of the test part once a run has ended."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -97,7 +98,8 @@ def _figure(names: tuple[str, ...]) -> Any:
     labels = {i: PlainText(text=_shortened(names[i])) for i in ticks}
     for axis in figure.axis:
         axis.update(ticker=ticks, major_label_overrides=labels, major_tick_line_alpha=0)
-    if len(ticks) * max(len(names[i]) for i in ticks) > 24:  # side by side they would overlap in a narrow pane
+    longest_pair = max((len(names[i] + names[j]) for i, j in pairwise(ticks)), default=0)
+    if len(ticks) * longest_pair > 48:  # side by side they would overlap in a narrow pane
         figure.xaxis.major_label_orientation = 0.6
     figure.grid.visible = False
     return figure
