@@ -29,8 +29,8 @@ def diagram(lab):
         shutil.copy("network.svg", PICTURES / "diagram.svg")
 
 
-@scene("diagram-skip", "workbench-mistake")
-def editing(lab):
+@scene("diagram-skip")
+def skip(lab):
     lab.begin(width=1300, height=800)
     diagram_part(lab, "1").click()
     lab.button("Join").click()
@@ -40,10 +40,14 @@ def editing(lab):
     lab.train()
     lab.keep("diagram-skip", lab.part(".nk-diagram"))
 
+
+@scene("workbench-mistake")
+def mistake(lab):
     lab.begin()
     lab.use_sample("digits")
     lab.type("Units", 8, lab.cards.last)
     expect(lab.part(".nk-output .nk-fix")).to_be_visible()
+    expect(lab.cards.last).to_be_in_viewport(ratio=0.9)
     lab.keep("workbench-mistake")
 
 
@@ -62,7 +66,7 @@ def digits(lab):
     lab.begin(width=1200, height=900)
     lab.use_sample("digits")
     print(lab.train())
-    lab.open_plot("Predictions", "Confusion matrix")
+    lab.open_plot("Predictions")
     lab.keep("plots-confusion", lab.part(".nk-plots"))
     lab.open_plot("Inside")
     lab.keep("plots-inside", lab.part(".nk-plots"))

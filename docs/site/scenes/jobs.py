@@ -35,7 +35,10 @@ def photos(lab):
     lab.button("Examples", lab.part(".nk-predict")).click()
     cards = lab.part(".nk-predict .nk-panels")
     expect(cards.nth(1)).to_be_visible(timeout=PATIENCE_MS)
-    lab.keep("job-photos", cards.first, cards.nth(1))
+    kinds = cards.locator(".nk-verdict b").all_inner_texts()
+    second = next(i for i in range(1, len(kinds)) if kinds[i] != kinds[i - 1])
+    cards.nth(second).scroll_into_view_if_needed()
+    lab.keep("job-photos", cards.nth(second - 1), cards.nth(second))
 
 
 @scene("job-text")

@@ -32,7 +32,7 @@ def spirals(lab):
     set_units(lab, 2)
     lab.button("Reset", lab.part(".nk-controls")).click()
     expect(lab.screen).not_to_contain_text("weights are kept")
-    assert 60 < accuracy(lab.train()) < 80
+    assert 68 < accuracy(lab.train()) < 82
     lab.keep("tutorial-underfitting", results)
     lab.resize(1040, 740)
 

@@ -50,7 +50,7 @@ class PlotsPane(Pane):
             subject.scores = weights.scores.test.every if weights and weights.scores else {}
             subject.failed = bool(online.error if online else outcome and outcome.error)
             subject.early = is_early(training.run.progress) if training else bool(outcome and outcome.early)
-            subject.advises, subject.guide = not experiment.auto, guide_of(setup)
+            subject.advises, subject.guide = not experiment.auto, setup.obstacle or guide_of(setup)
             subject.status, subject.share_done = status_of(experiment, {}), share_done(experiment)
         self.panel.show(subject)
         # Every cell leads here, and one that has just fitted a model of its own keeps the docked panel.

@@ -62,7 +62,12 @@ function clickOnce(event) {
 
 // The stack scrolls, so a new card or an error may appear out of sight.
 function reveal(event) {
-  if (event.animationName === "nk-reveal") event.target.scrollIntoView({ block: "nearest" });
+  if (event.animationName === "nk-reveal") {
+    // An error about the output stands below the cards, and would seem to belong to whichever is above it.
+    const cards = event.target.closest(".nk-output")?.previousElementSibling;
+    if (cards) cards.scrollTop = cards.scrollHeight;
+    else event.target.scrollIntoView({ block: "nearest" });
+  }
   if (event.animationName !== "nk-follow" || !clickedArrow) return;
   clickedArrow = false; // the keyboard follows a layer that an arrow has moved
   const arrows = event.target.parentElement.querySelectorAll(".nk-move");

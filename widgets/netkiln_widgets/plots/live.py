@@ -133,6 +133,7 @@ class PlotPanel(FigurePanel):
                 subject.stream and subject.stream.steps,
                 subject.early,
                 subject.failed,
+                subject.guide,
             )
             self._seen = _Seen(
                 now.weights, facts, (self._chosen(), self._beside(), self.settings, bool(subject.scores))
