@@ -156,3 +156,10 @@ def test_it_is_a_models_display_and_a_file_that_needs_no_theme(tmp_path):
         model.diagram().save(tmp_path / "net.png")
     with pytest.raises(nk.NetkilnError, match="needs a recurrent layer"):
         model.diagram(view="unrolled")
+
+
+def test_a_title_that_fills_its_block_is_held_inside_the_frame():
+    long, short = (parts(chain(nk.Dense(2, name=name)).diagram(view="blocks"))["0"] for name in ("W" * 30, "a"))
+    width = float(long.find("{*}rect").get("width"))
+    assert float(long.find("{*}text").get("textLength")) < width
+    assert short.find("{*}text").get("textLength") is None

@@ -49,6 +49,12 @@ def test_no_setting_on_any_tab_lacks_its_sentence(plain):
     assert sorted({(x.description, x.tooltip) for x in found if not is_sentence(x.tooltip)}) == []
 
 
+def test_the_empty_plot_asks_for_a_fix_while_train_cannot_be_pressed(plain):
+    _, screen = plain()
+    field(screen.stack.cards[-1].form, "units").value = "5"
+    assert screen.plots.panel.placeholder == "Fix the network before training."
+
+
 def test_every_example_opens_ready_with_its_data_in_view_and_undo_leads_back(plain):
     bench, screen = plain()
     seen, guides, first = set(), set(), bench.model.fingerprint

@@ -65,9 +65,10 @@ def in_time(lab):
 def digits(lab):
     lab.begin(width=1200, height=900)
     lab.use_sample("digits")
-    print(lab.train())
+    lab.train()
     lab.open_plot("Predictions")
     lab.keep("plots-confusion", lab.part(".nk-plots"))
+    lab.resize(1200, 1000)
     lab.open_plot("Inside")
     lab.keep("plots-inside", lab.part(".nk-plots"))
 
@@ -87,26 +88,27 @@ def digits(lab):
 
 @scene("attention")
 def attention(lab):
-    lab.begin(width=1200, height=800)
+    lab.begin(width=1200, height=1000)
     lab.open_example("Attention")
-    print(lab.train())
+    lab.train()
     lab.open_plot("Inside", "Attention")
-    for _ in range(12):
+    for _ in range(7):
         lab.part('[role=separator][data-name="plots"]').press("ArrowUp")
     lab.keep("attention", lab.part(".nk-plots"))
 
 
 @scene("jupyterlab-docked")
 def docked(lab):
-    lab.begin(width=1000, height=560, workbench=False)
+    lab.begin(width=1000, height=660, workbench=False)
     sources = FITTING, "history = model.fit(data, epochs=800)"
     cells = [{**NOTEBOOK["cells"][0], "id": f"cell-{i}", "source": each} for i, each in enumerate(sources)]
     (lab.folder / "spirals.ipynb").write_text(json.dumps({**NOTEBOOK, "cells": cells}))
     lab.command("docmanager:open", path=f"{lab.folder.name}/spirals.ipynb")
     lab.page.wait_for_function("jupyterapp.shell.currentWidget?.sessionContext?.isReady")
     lab.command("netkiln:dock-plots")
-    expect(lab.page.locator(".nk-plots")).to_be_visible()
+    expect(plots := lab.page.locator(".nk-docked")).to_be_visible()
     lab.page.locator(".jp-Cell .cm-content").first.click()
     lab.command("notebook:run-all-cells")
-    expect(lab.page.locator(".nk-plots")).to_contain_text("800 epochs", timeout=PATIENCE_MS)
+    expect(plots).to_contain_text("800 epochs")
+    lab.page.locator(".jp-Cell").first.scroll_into_view_if_needed()
     lab.keep("jupyterlab-docked", lab.page.locator("#jp-main-dock-panel"))

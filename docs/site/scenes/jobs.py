@@ -8,7 +8,7 @@ import sys
 
 from camera import PATIENCE_MS, SOURCES, blocks, expect, photograph, save, scene, wait_until
 
-REVIEW = "The sound is great, but the battery died after a week and the charger is useless."
+REVIEW = "It looks nice, but the battery died after a week and the charger is useless."
 
 
 @scene("job-forecast")
@@ -16,7 +16,7 @@ def forecast(lab):
     lab.begin(width=1300)
     lab.use_sample("co2")
     lab.open_tab("Data details")
-    lab.type("Horizon", 52)
+    lab.type("Horizon", 52, lab.part(".nk-sheet"))
     wait_until(lambda: lab.evaluate("bench.data.preprocessing.horizon") == 52, "the new horizon")
     lab.open_tab("Network")
     lab.train()
@@ -30,9 +30,8 @@ def photos(lab):
     lab.begin("flowers.zip", width=900, height=900)
     lab.type("File", "flowers.zip")
     expect(lab.button("Pretrained network…")).to_be_visible()
-    print(lab.train("Auto"))
+    lab.train("Auto")
     lab.open_tab("Predict")
-    lab.button("Examples", lab.part(".nk-predict")).click()
     cards = lab.part(".nk-predict .nk-panels")
     expect(cards.nth(1)).to_be_visible(timeout=PATIENCE_MS)
     kinds = cards.locator(".nk-verdict b").all_inner_texts()
@@ -43,13 +42,14 @@ def photos(lab):
 
 @scene("job-text")
 def text(lab):
-    lab.begin("reviews.csv")
+    lab.begin("reviews.csv", width=900)
     lab.type("File", "reviews.csv")
     expect(lab.field("Target")).to_have_value("liked")
-    print(lab.train("Auto"))
+    lab.train("Auto")
     lab.open_tab("Predict")
     lab.field("review", lab.part(".nk-predict")).fill(REVIEW)
     expect(lab.part(".nk-answering")).to_contain_text("useless", timeout=PATIENCE_MS)
+    expect(lab.part(".nk-verdict b")).to_have_text("no")
     lab.keep(
         "job-text", lab.part(".nk-modes"), lab.part(".nk-asking .nk-form"), lab.part(".nk-answering .nk-blocks").last
     )
@@ -59,7 +59,7 @@ def text(lab):
 def online(lab):
     lab.begin(width=1200)
     lab.open_example("Learn online")
-    print(lab.train("Online"))
+    lab.train("Online")
     lab.keep("job-online", lab.part(".nk-results"))
 
 
@@ -73,7 +73,7 @@ def own_layer(lab):
     for left in (3, 2):
         lab.button("Remove this layer", lab.cards.filter(has_text="Dense").first).click()
         expect(lab.cards).to_have_count(left)
-    print(lab.train())
+    lab.train()
     lab.keep("job-own-layer")
 
 

@@ -4,7 +4,7 @@ import contextlib
 import io
 import re
 
-from camera import PATIENCE_MS, blocks, expect, scene
+from camera import blocks, expect, scene
 
 STEPS = ("start", "trained", "underfitting", "overfitting", "table", "predict", "saved")
 
@@ -61,7 +61,7 @@ def penguins(lab):
 
     lab.open_tab("Results")
     document = lab.part(".nk-document")
-    expect(document).to_contain_text("on 52 test rows", timeout=PATIENCE_MS)
+    expect(document).to_contain_text("on 52 test rows")
     expect(document.locator("tr", has_text="Accuracy").first).to_have_text(re.compile(r"93\.2% to.*44\.2%\s*100\.0%"))
     lab.keep("job-table", lab.part(".nk-sections .nk-section").first, document.get_by_text("An interval is where"))
     lab.button("What matters").click()

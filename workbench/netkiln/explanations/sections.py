@@ -165,7 +165,8 @@ def of_row(found: "Reasons", row: int) -> list[Block]:
         top = words.loc[words["contribution"].abs().nlargest(_LARGEST).index]
         table = _shares(str(column), map(repr, top["word"]), top["contribution"])
         shaded = Shaded([*words["word"]], [*words["contribution"]], " " if found.steps is None else "")
-        about = "Blue raises the prediction and orange lowers it" + ", from that for no text" * (found.steps is None)
+        about = "Blue raises the prediction and orange lowers it"
+        about += ", compared with an empty text" * (found.steps is None)
         blocks += [Either(table, shaded), Either(None, Prose(f"{about}.", "quiet"))]
     if found.steps is not None and not texts:
         steps = found.steps.iloc[row].dropna()
