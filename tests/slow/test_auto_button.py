@@ -9,7 +9,16 @@ from every_kind import two_fits
 from netkiln.recipes import kinds
 from widgets.conftest import plain, runs_elsewhere, show  # noqa: F401
 from widgets.random_user import bits, write_table
-from widgets.screen_driver import text, train, type_into, visible, wait_for_status, wait_until
+from widgets.screen_driver import (
+    saved_setup,
+    text,
+    train,
+    type_into,
+    visible,
+    wait_for_end,
+    wait_for_status,
+    wait_until,
+)
 
 
 @pytest.fixture
@@ -49,7 +58,8 @@ def test_no_validation_score_of_weights_that_have_learned_those_rows_passes_as_h
     screen.controls.auto.click()
     wait_for_status(screen, "Finished")
     assert bench.runs["val_loss"].tolist() == pytest.approx([min(honest)])
-    assert screen.plots._subject.probe.part == "train"
+    screen.plots.panel.go_to("Confusion matrix")
+    assert "training rows" in screen.plots.panel.figures[0]["caption"]
 
     type_into(screen.stack.cards[1].form, "use_bias", False)  # the first layer keeps its weights
     train(screen)
@@ -94,16 +104,19 @@ def test_trained_weights_stay_if_nothing_comes_of_auto(plain, follow, fails):  #
 
     follow(procedure)
     bench, screen = plain(data=write_table())
+    untrained = bits(bench.model)
     train(screen)
-    before, steps = screen._experiment.setup, len(screen._experiment.history.past)
+    model, before = bench.model, (bits(bench.model), saved_setup(bench), text(screen.status.words))
     screen.controls.auto.click()
     if not fails:
         screen.controls.stop.click()
         stopped.set()
-    wait_until(lambda: not screen._experiment.busy)
-    wait_for_status(screen, "Finished")
-    assert (screen._experiment.setup, len(screen._experiment.history.past), len(bench.runs)) == (before, steps, 1)
+    wait_for_end(screen)
+    assert (bits(bench.model), saved_setup(bench), text(screen.status.words)) == before
+    assert (bench.model is model, len(bench.runs)) == (True, 1)
     assert ("out of luck" in text(screen.notices.error)) == fails
+    screen.stack.template.undo.click()  # Auto has left no step of its own to undo
+    assert bits(bench.model) == untrained
 
 
 def test_cross_validation_on_the_screen_is_that_of_the_api(plain, orders):  # noqa: F811

@@ -9,15 +9,14 @@ import netkiln as nk
 from evaluation.test_backtest import fitted, load, shops
 from widgets.conftest import plain, runs_elsewhere, show  # noqa: F401
 from widgets.data_driver import columns, predict, view
-from widgets.screen_driver import text, train, visible, wait_until
+from widgets.screen_driver import text, train, visible, wait_for_redraw, wait_until
 
 # ruff: noqa: F811 (the fixtures are imported)
 
 
 def wait_for(screen, sheet, words):
     wait_until(lambda: words in html.unescape(sheet.value))
-    with screen._experiment._lock:
-        pass
+    wait_for_redraw(screen)
 
 
 def test_after_training_a_newest_first_file_is_forecast_past_its_end_and_written(plain):

@@ -6,7 +6,6 @@ import pytest
 
 import netkiln as nk
 from data.long_tables import shops, with_future
-from netkiln_widgets.storage import setup_file
 from widgets.conftest import plain, runs_elsewhere, show  # noqa: F401
 from widgets.data_driver import columns, file_pane, open_path, set_column, view
 from widgets.screen_driver import text, type_into, wait_for_status
@@ -42,12 +41,12 @@ def test_roles_are_guessed_changed_and_kept_in_the_set_up_and_the_code(show, tmp
     expected = bench.data.preprocessing.to_config()
     assert (expected["id"], expected["known"], "static" in expected) == ("shop", ["fair"], False)
 
-    setup_file.write(tmp_path / f"sales{setup_file.SUFFIX}", screen._experiment.setup)
+    bench.save_setup(tmp_path / "sales.nk.json")
     other, second = show()
-    open_path(second, tmp_path / f"sales{setup_file.SUFFIX}")
+    open_path(second, tmp_path / "sales.nk.json")
     assert other.data.preprocessing.to_config() == expected
-    code = nk.formats.script.statement(screen._experiment.setup.source.call())
-    assert eval(code).preprocessing.to_config() == screen._experiment.setup.loaded.plain.preprocessing.to_config()
+    exec(bench.code().partition("model = ")[0], made := {})
+    assert made["data"].preprocessing.to_config() == expected
 
 
 def test_online_scores_every_series_as_a_stream_does_and_its_script_saves(show, monkeypatch):
@@ -56,15 +55,15 @@ def test_online_scores_every_series_as_a_stream_does_and_its_script_saves(show, 
     data = nk.data.series(SHOPS, target="sales", id="shop", known=["fair"], window=4, horizon=2)
     model = nk.Sequential([nk.WindowScaling(), nk.Flatten(), nk.Dense(2)], seed=0)
     model.fit(data, epochs=1, progress=False)
-    _, screen = show(data=data, model=model)
+    bench, screen = show(data=data, model=model)
     type_into(screen.settings.optimizer_form, "learning_rate", "0")
     screen.controls.online.click()
     wait_for_status(screen, "Finished online")
     made = model.stream(optimizer=nk.SGD(0)).observe(SHOPS).rename(columns={"month+2": "month"})
     due = made.merge(SHOPS[data.division > 0].dropna(), on=["shop", "month"])
-    scores = screen._experiment.setup.online.scores()
-    assert scores["forecasts"] == len(due)
-    assert scores["rmse"] == pytest.approx(np.sqrt(np.mean((due["sales+2"] - due["sales"]) ** 2)), rel=1e-4)
+    assert f" over {len(due)} forecasts;" in text(screen.status.words)
+    rmse = np.sqrt(np.mean((due["sales+2"] - due["sales"]) ** 2))
+    assert bench.runs["online_rmse"].item() == pytest.approx(rmse, rel=1e-4)
 
     assert "online" in text(file_pane(screen).status)
     writer = view(screen, "Export").writers["Online copy"]

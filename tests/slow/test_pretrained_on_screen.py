@@ -11,6 +11,7 @@ import pytest
 import netkiln as nk
 from pretrained.small_hub import small_hub, write_photos
 from widgets.conftest import plain, runs_elsewhere, show  # noqa: F401
+from widgets.data_driver import view
 from widgets.random_user import bits, write_table
 from widgets.screen_driver import text, train, type_into, visible, wait_for_status, wait_until
 
@@ -73,7 +74,8 @@ def test_from_the_short_list_to_code_that_gives_the_same_weights(hub, photos, pl
 
     shutil.rmtree("cache")
     hub.asked.clear()
-    bench._run_store.bring_back(bench.runs.index[-1], train=True)
+    (runs := view(screen, "Runs")).table.chosen = [bench.runs.index[-1]]
+    runs.train.click()
     wait_for_status(screen, "Finished")
     other, elsewhere = plain(data="a.nk.json")
     assert (other.model, hub.asked) == (None, [])
@@ -122,7 +124,7 @@ def test_the_list_is_offered_only_for_data_that_a_base_takes(plain, hub, photos)
     screen.stack.pretrained.other.value = "served"
     wait_for_download(screen)
     assert 'nk.pretrained("served", ' in bench.code()
-    bench._experiment.attempt(bench._experiment.open, nk.data.sample("penguins"))
+    screen.data.source.value = "penguins"
     assert "takes grey or colour pictures" in text(screen.stack.problem)
 
 

@@ -1,5 +1,6 @@
 import html
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import netkiln as nk
 from evaluation.judged import table, trained
 from widgets.conftest import plain, runs_elsewhere, show  # noqa: F401
 from widgets.data_driver import file_pane
-from widgets.screen_driver import text, train, type_into, visible, wait_for_status, wait_until
+from widgets.screen_driver import text, train, type_into, visible, wait_for_redraw, wait_for_status, wait_until
 
 # ruff: noqa: F811 (the fixtures are imported)
 
@@ -22,8 +23,8 @@ def section(screen, title):
 def shown(screen, title, words):
     found = section(screen, title)
     wait_until(lambda: words in html.unescape(found.sheet.value))
-    with screen._experiment._lock:
-        return found
+    wait_for_redraw(screen)
+    return found
 
 
 def test_the_report_is_that_of_the_api_and_is_written_as_a_page(plain):
@@ -40,7 +41,8 @@ def test_the_report_is_that_of_the_api_and_is_written_as_a_page(plain):
 
     table(5).to_csv("new.csv", index=False)
     (predict := file_pane(screen)).interval.value = 0.9
-    screen._experiment.attempt(predict._open, Path("new.csv"))
+    predict.box.path.value = "new.csv"
+    predict.box.open.click()
     predict.writer.save.click()
     assert Path("new-predictions.csv").read_text("utf-8-sig").startswith("y,y_low_90,y_high_90")
 
@@ -58,17 +60,19 @@ def test_a_report_that_ends_after_its_weights_have_changed_is_never_shown(plain,
             go.wait(60)
         return made
 
+    work, submit = [], ThreadPoolExecutor.submit
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", lambda *given: work.append(submit(*given)) or work[-1])
     monkeypatch.setattr(report, "ModelReport", slow)
     bench, screen = plain(data=nk.data.table(table(), target="y"))
     train(screen, 1)
     found, seen = section(screen, "Report"), []
     found.sheet.observe(lambda change: seen.append(change["new"]), "value")
     assert began.wait(60)
-    (first,) = screen.views.panes["Results"].analyses._kept.values()
+    (first,) = [each for each in work if each.running()]
     bench.model.set_weights([each / 2 for each in bench.model.get_weights()])
-    screen._after_cell(None)
+    screen.notebook.run_cell()
     go.set()
-    first.future.result()
+    first.result()
     assert shown(screen, "Report", "Residuals").sheet.value == bench.model.report(bench.data)._repr_html_()
     assert not any("out of date" in each for each in seen)
 
@@ -93,11 +97,11 @@ def test_a_threshold_is_tried_then_used_saved_scripted_and_undone(plain):
     assert nk.load(screen.save.path.value).decision_threshold == 0.07
 
     model.decision_threshold = 0.6
-    screen._after_cell(None)
+    screen.notebook.run_cell()
     assert "The threshold has changed" in text(screen.save.result)
     assert "will not give the same weights" not in bench.code()
     for earlier in (0.07, None):
-        screen._experiment.attempt(screen._experiment.undo)
+        screen.stack.template.undo.click()
         assert model.decision_threshold == earlier
 
 

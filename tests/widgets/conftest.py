@@ -4,6 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from widgets.screen_driver import Notebook, display
+
 
 @pytest.fixture(autouse=True)
 def runs_elsewhere(tmp_path_factory, monkeypatch):
@@ -14,16 +16,18 @@ def runs_elsewhere(tmp_path_factory, monkeypatch):
 def show(tmp_path, tmp_path_factory, monkeypatch):
     """Opens a workbench in an empty folder and returns it with its screen, as displaying it would."""
     pytest.importorskip("anywidget")
+    from IPython.core.getipython import get_ipython
+
     from netkiln_widgets import Workbench
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path_factory.mktemp("jupyter")))  # where checkpoints go
-    benches = []
+    benches, notebook = [], Notebook()
+    monkeypatch.setattr("netkiln_widgets.workbench.get_ipython", lambda: get_ipython() or notebook)
 
     def show(**sources):
         benches.append(bench := Workbench(**sources))
-        bench._repr_mimebundle_()
-        return bench, bench._screen
+        return bench, display(bench, notebook)
 
     yield show
     for bench in benches:
@@ -44,20 +48,24 @@ def plain(show):
 
 @pytest.fixture
 def cell(monkeypatch):
-    """A context that acts as one run of a notebook's cell, and gives its outputs as they would be saved."""
+    """A context that acts as one run of a notebook's cell, and gives its outputs as they would be saved.
+
+    Its `panels` are the widgets that were shown, and its `outputs` those of all cells as they are now.
+    """
     pytest.importorskip("anywidget")
     from IPython.core.interactiveshell import InteractiveShell
+    from ipywidgets import widget_serialization
 
-    from netkiln_widgets.plots import fitting
-
-    shell, outputs = InteractiveShell.instance(), {}
+    shell, outputs, panels = InteractiveShell.instance(), {}, []
 
     def publish(data, transient=None, update=False, **_):
         outputs[(transient or {}).get("display_id", len(outputs))] = data
+        if view := data.get("application/vnd.jupyter.widget-view+json"):
+            panels.append(widget_serialization["from_json"](f"IPY_MODEL_{view['model_id']}", None))
 
     monkeypatch.setattr(shell, "kernel", SimpleNamespace(), raising=False)
     monkeypatch.setattr(shell.display_pub, "publish", publish)
-    monkeypatch.setattr(fitting, "_outputs", [])
+    monkeypatch.setattr("netkiln_widgets.plots.fitting._outputs", [])
 
     @contextlib.contextmanager
     def cell(name="a", watched=True, **message):
@@ -69,9 +77,11 @@ def cell(monkeypatch):
             yield own
         finally:
             shell.events.trigger("post_execute")
+            shell.events.trigger("post_run_cell", None)
             own += [data for key, data in outputs.items() if key not in before]
 
+    cell.panels, cell.outputs = panels, outputs
     yield cell
-    for each in fitting._outputs:
-        each.panel and each.panel.close()
+    for each in panels:
+        each.close()
     InteractiveShell.clear_instance()

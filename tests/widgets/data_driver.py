@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from widgets.screen_driver import send
+
 
 def open_path(screen, path):
     screen.data.path.value = str(path)
@@ -19,7 +21,7 @@ def upload(widget, name, content):
 
 def upload_files(widget, files):
     message = {"upload": "one", "size": sum(map(len, files.values())), "parts": [(name, 0) for name in files]}
-    widget._handle_custom_msg({**message, "last": True}, [*files.values()])
+    send(widget, {**message, "last": True}, [*files.values()])
 
 
 def view(screen, name="Data details"):
@@ -34,7 +36,7 @@ def columns(pane):
 
 def set_column(details, name, **change):
     ((what, value),) = change.items()
-    details.grid.cells._handle_custom_msg({"name": name, "property": what, "value": value}, [])
+    send(details.grid.cells, {"name": name, "property": what, "value": value})
 
 
 def way(pane, title):

@@ -9,7 +9,20 @@ import pandas as pd
 
 import netkiln as nk
 from widgets.data_driver import open_path, view
-from widgets.screen_driver import add_layer, field, step, text, type_into, visible, wait_until
+from widgets.screen_driver import (
+    add_layer,
+    at_stake,
+    field,
+    has_class,
+    is_running,
+    step,
+    text,
+    type_into,
+    visible,
+    wait_for_end,
+    wait_for_redraw,
+    wait_until,
+)
 
 
 def write_table():
@@ -25,11 +38,9 @@ def bits(model):
 class RandomUser:
     def __init__(self, bench, screen, seed):
         self.bench, self.screen, self.random = bench, screen, random.Random(seed)
-        self.experiment, self.done, self.saved = screen._experiment, [], []
+        self.done, self.saved = [], []
+        self.is_paused = False  # by Step, until a button lets the run go on
         self.trained = {}  # the weights that runs and cells have ended with, with the arrays of each
-        type_into(screen.settings.run_form, "epochs", "3")
-        type_into(screen.settings.auto_form, "effort", "0.01")
-        self.experiment.history.past.clear()  # or Undo would bring back hundreds of epochs
 
     def work(self, count):
         names = [name for name in vars(RandomUser) if name.startswith("do_")]
@@ -37,21 +48,26 @@ class RandomUser:
         for _ in range(count):
             self.done.append(name := self.random.choice(names))
             getattr(self, name)()
-            wait_until(self.is_quiet)
-            with self.experiment._lock:
-                self.experiment.publish(progress=True)  # a pause reaches the screen a moment after the run
-                try:
-                    self.check()
-                except AssertionError as error:
-                    error.add_note(f"After {self.done}, with the status {text(self.screen.status.words)!r}")
-                    raise
+            self.wait()
+            try:
+                self.check()
+            except AssertionError as error:
+                error.add_note(f"After {self.done}, with the status {text(self.screen.status.words)!r}")
+                raise
         self.check_that_undo_reaches_all_trained_weights()
 
-    def is_quiet(self):
-        with self.experiment._lock:
-            run = self.experiment.run
-            is_held = run and run.state == "paused" and not run.run._may_go()
-            return (not run or is_held) and not self.experiment.is_scoring
+    def wait(self):
+        self.is_paused &= is_running(self.screen)  # an edit may have ended the run
+        if not self.is_paused:
+            wait_for_end(self.screen)
+        wait_until(lambda: "Scoring" not in text(self.screen.status.words))
+        wait_for_redraw(self.screen)
+
+    def keep_it_short(self):
+        """Undo or other data may have brought back hundreds of epochs."""
+        if not is_running(self.screen):
+            type_into(self.screen.settings.run_form, "epochs", "3")
+            type_into(self.screen.settings.auto_form, "effort", "0.01")
 
     def press(self, button):
         if not button.disabled and visible(button):
@@ -65,17 +81,23 @@ class RandomUser:
         return self.random.choice(self.screen.stack.cards)
 
     def do_train(self):
-        self.press(self.screen.controls.pause if self.experiment.paused else self.screen.controls.train)
+        self.keep_it_short()
+        self.press(self.screen.controls.pause if self.is_paused else self.screen.controls.train)
+        self.is_paused = False
 
     def do_auto(self):
+        self.keep_it_short()
         self.press(self.screen.controls.auto)
 
     def do_step(self):
-        if not self.screen.controls.step.disabled and not self.experiment.busy:
+        if not self.screen.controls.step.disabled and not self.is_paused:
+            self.keep_it_short()
             step(self.screen)
+            self.is_paused = True
 
     def do_stop(self):
         self.press(self.screen.controls.stop)
+        self.is_paused = False
 
     def do_reset(self):
         self.press(self.screen.controls.reset)
@@ -123,13 +145,16 @@ class RandomUser:
         self.saved.append(self.bench.model.get_weights())
 
     def do_bring_back(self):
-        if names := [run.name for run in self.bench._run_store.files.read()]:
-            self.experiment.attempt(self.bench._run_store.bring_back, self.random.choice(names))
+        if names := [*self.bench.runs.index]:
+            (runs := view(self.screen, "Runs")).table.chosen = [self.random.choice(names)]
+            runs.open.click()
+            assert "Unexpected" not in text(self.screen.notices.error)
+            self.screen.views.tabs["Network"].click()
 
     def do_cell(self):
-        if self.bench.model and not self.experiment.busy:
+        if self.bench.model and not is_running(self.screen):
             self.bench.model.set_weights([each / 2 + 0.01 for each in self.bench.model.get_weights()])
-            self.screen._after_cell(None)
+            self.screen.notebook.run_cell()
             self.remember()
 
     def remember(self):
@@ -140,15 +165,15 @@ class RandomUser:
         status, notice = text(screen.status.words), text(screen.notices.weights)
         assert "Unexpected" not in text(screen.notices.error)
         assert [card.form.cls for card in screen.stack.cards] == [type(each) for each in model.layers]
-        assert ["nk-pressed" in x.freeze._dom_classes for x in screen.stack.cards] == [
+        assert [has_class(x.freeze, "pressed") for x in screen.stack.cards] == [
             not each.trainable for each in model.layers
         ]
         assert screen.settings.device.value == model.device == "numpy"
         assert text(screen.data.summary).startswith(f"{len(data.train)} rows to train on")
-        for run in self.bench._run_store.files.read():  # also one that an edit has stopped
-            if run.name not in self.done:
-                self.done.append(run.name)
-                kept = nk.load(run.path, device="numpy")
+        for run in self.bench.runs.itertuples():  # also one that an edit has stopped
+            if run.Index not in self.done:
+                self.done.append(run.Index)
+                kept = nk.load(run.file, device="numpy")
                 self.trained[bits(kept)] = kept.get_weights()
 
         epochs = len(model.history.get("loss", ()))
@@ -168,7 +193,7 @@ class RandomUser:
             assert said.startswith("Saved") == (bits(nk.load("t.nk.h5", device="numpy")) == bits(model))
         is_in_a_file = Path("t.nk.h5").exists() and bits(nk.load("t.nk.h5", device="numpy")) == bits(model)
         if status.startswith(("Finished", "Stopped")):
-            assert bool(self.bench._at_stake()) != is_in_a_file
+            assert bool(at_stake(self.bench)) != is_in_a_file
 
         if "starts from new weights" in notice:
             layers = [each.replace() for each in model.layers]
@@ -179,17 +204,17 @@ class RandomUser:
             assert any(np.array_equal(kernel, each) for each in earlier)
 
     def check_that_undo_reaches_all_trained_weights(self):
-        self.press(self.screen.controls.stop)
-        wait_until(lambda: not self.experiment.busy)
-        script = self.experiment.setup.obstacle or self.bench.code()
-        if script.startswith("import"):  # it has no doubts
-            exec(script.rpartition("model.fit" * (not self.experiment.setup.weights.has_run) or "print")[0], made := {})
+        self.do_stop()
+        self.wait()
+        if not self.screen.controls.train.disabled and (script := self.bench.code()).startswith("import"):  # no doubts
+            has_run = "repeats every run so far" in text(view(self.screen, "Code").verdict)
+            self.screen.views.tabs["Network"].click()
+            exec(script.rpartition("print" if has_run else "model.fit")[0], made := {})
             assert bits(made["model"]) == bits(self.bench.model), script
         reached = {bits(self.bench.model)}
-        self.experiment.observer = None
-        for action, steps in ((self.experiment.redo, "future"), (self.experiment.undo, "past")):
-            while getattr(self.experiment.history, steps):
-                self.experiment.attempt(action)
+        for button in (self.screen.stack.template.redo, self.screen.stack.template.undo):
+            while not button.disabled:
+                button.click()
                 reached.add(bits(self.bench.model))
         assert self.trained, "No action has trained anything."
         assert not set(list(self.trained)[-15:]) - reached, self.done

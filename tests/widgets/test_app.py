@@ -14,7 +14,7 @@ import netkiln as nk
 from every_kind import KINDS
 from netkiln.cli import main
 from widgets.data_driver import columns, upload, way
-from widgets.screen_driver import text, wait_until
+from widgets.screen_driver import send, text, wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore::netkiln.NetkilnWarning")
 
@@ -42,7 +42,7 @@ def visit(tmp_path, monkeypatch):
 def downloaded(writer, monkeypatch):
     sent = []
     monkeypatch.setattr(writer.widget, "send", lambda message, buffers: sent.append((message["name"], *buffers)))
-    writer.widget._handle_custom_msg({}, [])
+    send(writer.widget, {})
     return sent[0][0], io.BytesIO(sent[0][1])
 
 
@@ -50,7 +50,7 @@ def test_a_visitor_predicts_uploads_but_no_file_of_the_servers(visit, monkeypatc
     model, page = visit("arrays", nk.Dense(1))
     pane, rows = way(page.pane, "File"), np.array([[1.0, 2], [3, 4]])
     np.save("private.npy", rows)
-    pane.box._handle_custom_msg({"paths": ["private.npy"]}, [])
+    send(pane.box, {"paths": ["private.npy"]})
     assert ("only files that are uploaded" in text(page.error), columns(pane)) == (True, {})
     with h5py.File("pointer.h5", "w") as file:
         file.create_dataset("x", (2, 2), float, external=[(str(Path("private.npy").absolute()), 128, 32)])

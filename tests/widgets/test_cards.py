@@ -166,7 +166,7 @@ def test_what_a_cell_registers_can_be_used_on_the_open_screen(show):
     def quartic(targets, outputs):
         return (targets - outputs) ** 4
 
-    screen._after_cell(None)
+    screen.notebook.run_cell()
     assert menu(screen)["Your own"] == ["Times"]
     add_layer(screen, "Times")
     type_into(screen.stack.cards[2].form, "factor", "3")

@@ -1,5 +1,7 @@
 """Runs that outlive their workbench or their kernel."""
 
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -13,7 +15,20 @@ import pytest
 
 import netkiln as nk
 from widgets.data_driver import view
-from widgets.screen_driver import field, sent, step, stop, text, train, type_into, visible, wait_for_status, wait_until
+from widgets.screen_driver import (
+    Notebook,
+    field,
+    sent,
+    step,
+    stop,
+    text,
+    train,
+    type_into,
+    visible,
+    wait_for_end,
+    wait_for_status,
+    wait_until,
+)
 
 LEVELS = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=60), "level": np.sin(np.arange(60) / 3).round(3)})
 
@@ -22,7 +37,7 @@ LEVELS = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=60), "level": 
 def series(plain, monkeypatch):
     """Opens a workbench on a small series, with a small network that carries its state and updates every third step."""
     monkeypatch.setattr("netkiln_widgets.state.online.UPDATE_SECONDS", 0.01)
-    monkeypatch.setattr("netkiln_widgets.state.online.FEWEST_PIECES", 8)
+    monkeypatch.setattr("netkiln_widgets.state.online.FEWEST_PIECES", 4)
     LEVELS.to_csv("levels.csv", index=False)
 
     def series(data="levels.csv", learner="bptt"):
@@ -31,6 +46,7 @@ def series(plain, monkeypatch):
         type_into(view(screen).forms["forecasting"], "window", "4")
         screen.stack.template.picker.label = "Sequence"
         type_into(screen.stack.cards[0].form, "units", "2")
+        type_into(screen.settings.start_form, "seed", "1")
         type_into(screen.settings.learner.form, "learner", learner)
         type_into(screen.settings.learner.form, "truncate" if learner == "bptt" else "update_every", "3")
         return bench, screen
@@ -38,42 +54,67 @@ def series(plain, monkeypatch):
     return series
 
 
-def pause_online_midway(screen):
-    from netkiln_widgets.state.online import Online
+@pytest.fixture
+def lose_kernel(monkeypatch, tmp_path_factory):
+    """Later workbenches find the checkpoints as they are at this moment. A kernel that `ends` has its last word."""
+    last_words = []
+    hooks = SimpleNamespace(register=last_words.append, unregister=last_words.remove)
+    monkeypatch.setattr("netkiln_widgets.state.background.atexit", hooks)
 
-    observe = Online._observe
+    def lose_kernel(*, ends):
+        for each in [*last_words] * ends:
+            each()
+        left = shutil.copytree(os.environ["JUPYTER_DATA_DIR"], tmp_path_factory.mktemp("later") / "jupyter")
+        monkeypatch.setenv("JUPYTER_DATA_DIR", str(left))
 
-    def observe_and_pause(online, stop):
-        observe(online, stop)
-        if online.row >= online.start + 7:
-            online.pause_or_resume()
+    return lose_kernel
 
-    with mock.patch.object(Online, "_observe", observe_and_pause):
+
+def checkpoints():
+    return [*Path(os.environ["JUPYTER_DATA_DIR"]).rglob("*.nk.h5")]
+
+
+def checkpoint_all_the_time(monkeypatch):
+    monkeypatch.setattr("netkiln_widgets.state.milestones.SHORTEST_SECONDS", -1)
+    monkeypatch.setattr("netkiln_widgets.state.milestones.SHARE", np.inf)
+
+
+def checkpoint_seldom(monkeypatch):
+    monkeypatch.setattr("netkiln_widgets.state.milestones.SHORTEST_SECONDS", 60)
+
+
+def pause_online_after_7_rows(screen):
+    """The run rests after each piece, and on a clock that stands still those have 1, 2 and 4 rows."""
+    rests = []
+
+    def rest(seconds):
+        rests.append(seconds)
+        if len(rests) == 3:
+            screen.controls.pause.click()
+
+    with mock.patch("netkiln_widgets.state.online.time", SimpleNamespace(monotonic=lambda: 0, sleep=rest)):
         screen.controls.online.click()
         wait_for_status(screen, "Paused online")
-    return screen._experiment.setup.online
 
 
-def lose_kernel(screen):
-    """From here on, its workbench writes nothing, and counts as gone."""
-    screen._experiment.on_milestone.clear()
-    screen.recovery.close()
-
-
-def finish_online(screen):
-    screen.controls.pause.click()
+def finish_online(screen, button, name):
+    """The status, the forecasts that are plotted, and the copy that has learned."""
+    button.click()
     wait_for_status(screen, "Finished online")
-    return screen._experiment.setup.online
+    writer = view(screen, "Export").writers["Online copy"]
+    writer.path.value = name
+    writer.save.click()
+    return text(screen.status.words), sent(screen, "prediction", "value"), nk.load_stream(name, device="numpy").model
 
 
-def test_a_run_that_is_cut_off_is_offered_back_and_goes_on_as_if_it_had_not_been(plain):
+def test_a_run_that_is_cut_off_is_offered_back_and_goes_on_as_if_it_had_not_been(plain, lose_kernel, monkeypatch):
+    checkpoint_all_the_time(monkeypatch)
     first, screen = plain()
     type_into(screen.settings.run_form, "epochs", "2")
-    step(screen, 3)
-    first._experiment.run._milestones._due = 0
-    step(screen)
+    step(screen, 4)
+    checkpoint_seldom(monkeypatch)
     assert not visible(plain()[1].notices.recovery)  # its workbench is still open
-    lose_kernel(screen)
+    lose_kernel(ends=False)
     screen.controls.pause.click()
     wait_for_status(screen, "Finished")
 
@@ -94,7 +135,7 @@ def test_only_a_checkpoint_that_was_left_behind_is_offered(plain, ending):
 
     bench, screen = plain()
     train(screen, 1)
-    path = screen.recovery._path
+    (path,) = checkpoints()
     if ending == "saved":
         screen.save.save.click()
     bench.close()
@@ -121,28 +162,28 @@ def test_a_checkpoint_that_cannot_be_written_is_said_and_costs_no_run(plain, mon
 
 
 def test_running_the_cell_again_offers_the_run_that_it_stops(plain, monkeypatch):
-    shell = SimpleNamespace(user_ns={}, events=SimpleNamespace(register=lambda *_: None, unregister=lambda *_: None))
+    from netkiln_widgets.state import training
+
+    shell, score = Notebook(), training.held_out_scores
     monkeypatch.setattr("netkiln_widgets.workbench.get_ipython", lambda: shell)
+    monkeypatch.setattr(training, "held_out_scores", lambda *x: time.sleep(0.5) or score(*x))  # as on a large test part
 
     def run_cell(execution):
         shell.parent_header = {"metadata": {"cellId": "cell"}, "header": {"msg_id": execution}}
         return plain()
 
-    first, screen = run_cell("first")
-    first._experiment.on_milestone.insert(0, lambda *_: time.sleep(0.5))  # as scoring a large test part would
-    step(screen)
+    step(run_cell("first")[1])
     _, screen = run_cell("second")
     assert "A run on two-spirals was left unsaved" in text(screen.notices.left)
 
 
-def test_a_run_is_kept_at_its_step_and_its_rate_as_the_kernel_ends(plain):
+def test_a_run_is_kept_at_its_step_and_its_rate_as_the_kernel_ends(plain, lose_kernel):
     data = nk.data.sample("two-spirals")
     first, screen = plain(data=data)
     step(screen, 2)
     type_into(screen.settings.optimizer_form, "learning_rate", "0.25")
     step(screen)
-    first._experiment.run.cut_off()
-    lose_kernel(screen)
+    lose_kernel(ends=True)
 
     bench, screen = plain(data=data)
     screen.notices.restore.click()
@@ -152,59 +193,65 @@ def test_a_run_is_kept_at_its_step_and_its_rate_as_the_kernel_ends(plain):
 
 
 @pytest.mark.parametrize(("trained", "crashes"), [(False, True), (True, False)])
-def test_an_online_run_that_is_cut_off_goes_on_as_if_it_had_not_been(series, plain, monkeypatch, trained, crashes):
-    first, screen = series(learner="bptt" if trained else "rtrl")
-    if trained:
-        train(screen, 1)
+def test_an_online_run_that_is_cut_off_goes_on_as_if_it_had_not_been(
+    series, plain, lose_kernel, monkeypatch, trained, crashes
+):
+    if not trained:  # RTRL is slow on the numpy device
+        LEVELS[:24].to_csv("levels.csv", index=False)
+
+    def prepared():
+        bench, screen = series(learner="bptt" if trained else "rtrl")
+        if trained:
+            train(screen, 1)
+        return bench, screen
+
+    _, screen = prepared()
+    status, forecasts, copy = finish_online(screen, screen.controls.online, "whole.nk.h5")
+    first, screen = prepared()
+    for each in checkpoints():  # of the networks that were trained
+        each.unlink()
     if crashes:
-        monkeypatch.setattr("netkiln_widgets.state.milestones.SHORTEST_SECONDS", -1)
-        monkeypatch.setattr("netkiln_widgets.state.milestones.SHARE", np.inf)
-    online = pause_online_midway(screen)
-    rows = online.row - online.start
-    if not crashes:
-        online.cut_off()
-        online._cut = False  # this one goes on, to be compared with
-    lose_kernel(screen)
-    finish_online(screen)
+        checkpoint_all_the_time(monkeypatch)
+    pause_online_after_7_rows(screen)
+    lose_kernel(ends=not crashes)
+    checkpoint_seldom(monkeypatch)
 
     bench, again = plain()
-    assert f"An online run on levels.csv was left unsaved after {rows} rows" in text(again.notices.left)
+    assert "An online run on levels.csv was left unsaved after 7 rows" in text(again.notices.left)
     again.notices.restore.click()
     wait_for_status(again, "Paused online")
-    restored = finish_online(again)
-    np.testing.assert_equal(restored.stream.model.get_weights(), online.stream.model.get_weights())
-    np.testing.assert_equal(restored.prediction, online.prediction)
-    assert text(again.status.words) == text(screen.status.words)
+    *shown, restored = finish_online(again, again.controls.pause, "restored.nk.h5")
+    np.testing.assert_equal(restored.get_weights(), copy.get_weights())
+    np.testing.assert_equal(shown, [status, forecasts])
     np.testing.assert_equal(bench.model.get_weights(), first.model.get_weights())
-    assert bench._experiment.setup.trained == trained
-
-    view(again, "Export").writers["Online copy"].save.click()
-    assert nk.load_stream("levels-online.nk.h5", device="numpy").model.notes == {}
-    assert again.recovery._path.exists() == trained  # whose network is still not saved
+    assert view(again, "Export").writers["Small model"].save.disabled != trained
+    assert restored.notes == {}
+    assert bool(checkpoints()) == trained  # whose network is still not saved
 
 
 def test_an_online_run_stays_in_runs_and_goes_on_with_rows_that_came_later(series):
     LEVELS[:40].to_csv("levels.csv", index=False)
     bench, screen = series()
-    online = pause_online_midway(screen)
+    pause_online_after_7_rows(screen)
+    errors = sent(screen, "prediction", "value") - sent(screen, "target", "value")
     screen.data.source.value = "penguins"
-    online.wait()
     (run,) = bench.runs.itertuples()
     assert (run.Index, run.status) == ("levels-online-1", "stopped")
-    assert run.online_rmse == pytest.approx(np.sqrt(np.mean(online.squared_errors()[0])))
+    assert run.online_rmse == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-5)
 
     LEVELS.to_csv("levels.csv", index=False)
     pane = view(screen, "Runs")
     pane.train.click()
     wait_for_status(screen, "Finished online")
     expected = nk.load_stream(run.file, device="numpy").observe("levels.csv")["level"]
-    np.testing.assert_allclose(screen._experiment.setup.online.prediction[online.row + 1 :], expected, rtol=1e-6)
+    # The plot begins at the sixth row, and the last forecast is of a row that has not come.
+    np.testing.assert_allclose(sent(screen, "prediction", "value")[3:], expected[:-1], rtol=1e-6)
     np.testing.assert_allclose(sent(screen, "target", "value"), LEVELS["level"][5:], atol=1e-6)
 
     view(screen, "Runs").table.chosen = ["levels-online-2"]
     pane.train.click()
     assert "has passed all the rows" in text(screen.notices.error)
-    screen._experiment.setup.online.wait()
+    wait_for_end(screen)
     assert len(bench.runs) == 2
     LEVELS.assign(level=LEVELS["level"].shift(1, fill_value=0)).to_csv("levels.csv", index=False)
     view(screen, "Runs").open.click()
@@ -212,17 +259,18 @@ def test_an_online_run_stays_in_runs_and_goes_on_with_rows_that_came_later(serie
 
 
 def test_an_online_run_on_a_variable_waits_for_that_variable(series, plain):
+    plain()[1].notebook.run_cell(levels=LEVELS)
     first, screen = series(LEVELS)
-    online = pause_online_midway(screen)
+    pause_online_after_7_rows(screen)
+    paused = text(screen.status.words), screen.status.bar.value
     first.close()
-    online.wait()
     _, screen = plain()
     screen.notices.restore.click()
-    assert "needs its series, DataFrame" in text(screen.notices.error)
-    screen._experiment.attempt(screen._experiment.open, LEVELS)
+    assert "needs its series, levels" in text(screen.notices.error)
+    screen.data.source.label = "levels (notebook)"
     screen.notices.restore.click()
     wait_for_status(screen, "Paused online")
-    assert screen._experiment.setup.online.row == online.row
+    assert (text(screen.status.words), screen.status.bar.value) == paused
     stop(screen)
     assert len(first.runs) == 1
 

@@ -116,7 +116,7 @@ def recordings(screen):
     rows().to_csv("rows.csv", index=False)
     open_path(screen, "rows.csv")
     screen.data.task.value = "recordings"
-    assert screen._experiment.setup.data.input_shape == (None, 2)
+    assert screen.bench.data.input_shape == (None, 2)
 
 
 def a_text(screen):
@@ -124,7 +124,7 @@ def a_text(screen):
     open_path(screen, "book.txt")
     screen.data.task.value = "text"
     type_into(view(screen).forms["text"], "window", "4")
-    assert screen._experiment.setup.data.input_shape == (4,)
+    assert screen.bench.data.input_shape == (4,)
 
 
 def two_array_files(screen):

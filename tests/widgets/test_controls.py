@@ -6,7 +6,18 @@ import pytest
 import netkiln as nk
 from netkiln.devices import DeviceInfo
 from widgets.data_driver import view
-from widgets.screen_driver import field, step, text, train, type_into, wait_for_status, wait_until
+from widgets.screen_driver import (
+    at_stake,
+    field,
+    step,
+    text,
+    train,
+    type_into,
+    wait_for_end,
+    wait_for_redraw,
+    wait_for_status,
+    wait_until,
+)
 
 
 def test_each_step_is_one_update_at_the_rate_that_is_shown(plain):
@@ -30,7 +41,7 @@ def test_reset_goes_back_to_the_first_weights_and_can_be_undone(plain):
     model = bench.model
     screen.controls.reset.click()
     np.testing.assert_equal(bench.model.get_weights(), first)
-    assert bench._at_stake() == "The trained model has not been saved."
+    assert at_stake(bench) == "The trained model has not been saved."
     screen.stack.template.undo.click()
     assert bench.model is model
 
@@ -42,8 +53,8 @@ def test_timing_reports_each_device_and_leaves_the_model_alone(plain, monkeypatc
     bench, screen = plain()
     before, speeds = bench.model.get_weights(), screen.settings.devices.speeds
     speeds.start.click()
-    wait_until(lambda: not speeds.timing.active)
-    screen._experiment.publish()
+    wait_until(lambda: not any("Timing" in getattr(each, "value", "") for each in speeds.widget.children))
+    wait_for_redraw(screen)
     assert [text(line.children[0]) for line in speeds.widget.children] == ["numpy", "cpu"]
     words, use = speeds.widget.children[1].children[1].children
     assert text(words).startswith(f"{speeds.timing.speeds['cpu'] * 700:,.0f} rows a second")
@@ -62,7 +73,7 @@ def test_the_three_lines_after_save_run(plain):
     assert len(screen.save.code.text.splitlines()) == 3
     exec(screen.save.code.text.replace(")", ', device="numpy")', 1), script := {})
     assert script["predictions"].equals(bench.model.predict("new-rows.csv"))
-    assert bench._at_stake() == ""
+    assert at_stake(bench) == ""
 
 
 def test_onnx_and_the_small_model_predict_as_the_screens_does(plain):
@@ -84,8 +95,8 @@ def test_the_online_copy_is_saved_with_what_it_has_learned(plain):
     screen.controls.online.click()
     wait_for_status(screen, "RMSE")
     screen.controls.stop.click()
-    wait_until(lambda: not screen._experiment.busy)
+    wait_for_end(screen)
     view(screen, "Export").writers["Online copy"].save.click()
-    saved, online = nk.load_stream("sunspots-online.nk.h5", device="numpy"), bench._experiment.setup.online
-    np.testing.assert_equal(saved.model.get_weights(), online.stream.model.get_weights())
+    saved, kept = (nk.load_stream(each, device="numpy") for each in ("sunspots-online.nk.h5", *bench.runs["file"]))
+    np.testing.assert_equal(saved.model.get_weights(), kept.model.get_weights())
     assert not np.array_equal(saved.model.get_weights()[0], bench.model.get_weights()[0])

@@ -4,7 +4,6 @@ import base64
 import io
 import re
 from pathlib import Path
-from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -21,18 +20,10 @@ Y = X @ [1, 2, 3]
 
 
 @pytest.fixture
-def notebook(show, monkeypatch):
+def notebook(show):
     """A workbench in a kernel, and a function that runs a cell's assignments."""
-    from IPython.core.events import EventManager, available_events
-
-    shell = SimpleNamespace(user_ns={}, events=EventManager(None, available_events))
-    monkeypatch.setattr("netkiln_widgets.workbench.get_ipython", lambda: shell)
-
-    def run_cell(**variables):
-        shell.user_ns.update(variables)
-        shell.events.trigger("post_run_cell", None)
-
-    return *show(), run_cell
+    bench, screen = show()
+    return bench, screen, screen.notebook.run_cell
 
 
 @pytest.fixture

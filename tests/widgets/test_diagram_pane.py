@@ -1,5 +1,6 @@
 """The diagram on the screen, worked by the messages that its page sends."""
 
+import itertools
 import random
 import re
 
@@ -7,16 +8,28 @@ import numpy as np
 import pytest
 
 import netkiln as nk
-from widgets.screen_driver import start, text, train, type_into, wait_for_status, wait_until
+from widgets.screen_driver import has_class, send, start, text, train, type_into, wait_for_status, wait_until
 
 RANDOM = np.random.default_rng(0)
 ARRAYS = {"x": RANDOM.normal(size=(40, 3)), "y": RANDOM.normal(size=40)}
 ARRAYS |= {"steps": RANDOM.normal(size=(40, 5, 2)), "kind": np.arange(40) % 3}
+WIDTHS = itertools.count(600)  # a new one is always drawn
 
 
 def do(screen, what, key=None, **more):
-    screen.diagram.panel._handle_custom_msg({"do": what, **({"key": key} if key else {}), **more}, [])
+    send(screen.diagram.panel, {"do": what, **({"key": key} if key else {}), **more})
     return text(screen.notices.error)
+
+
+def facts_on_page(screen):
+    """What a page that opens now is told with its picture."""
+    panel = screen.diagram.panel
+    panel.facts = {}
+    do(screen, "room", view="a", width=next(WIDTHS), height=300)
+    wait_until(lambda: panel.facts)
+    facts = panel.facts
+    do(screen, "room", view="a")  # and it closes again
+    return facts
 
 
 def kinds(bench):
@@ -33,7 +46,7 @@ def test_a_skip_is_made_fixed_trained_and_undone(plain):
     train(screen, 1)
     trained = bench.model.named_weights()
     do(screen, "select", "1")
-    assert ["nk-selected" in each.widget._dom_classes for each in screen.stack.cards] == [False, True, False]
+    assert [has_class(each.widget, "selected") for each in screen.stack.cards] == [False, True, False]
     do(screen, "join", "1", other="in0", layer="Add")
     state = screen.diagram.panel.state
     assert (state["selected"], state["fix"]) == ("2", "Put Dense(8) before it")
@@ -94,7 +107,7 @@ def test_an_input_and_an_output_train_on_arrays_of_their_names_and_reopen(plain)
 def test_random_edits_leave_a_network_that_its_python_builds_or_a_mistake_that_is_named(plain, seed):
     (bench, screen), draw = plain(), random.Random(seed)
     for number in range(12):
-        can = screen.diagram.panel._showing.facts["can"]
+        can = facts_on_page(screen)["can"]
         key, edit = draw.choice([(key, edit) for key, edits in can.items() for edit in edits])
         joinable = [each for each in can if "join" in can[each] and each != key] or [key]
         more = {
@@ -106,14 +119,14 @@ def test_random_edits_leave_a_network_that_its_python_builds_or_a_mistake_that_i
         if bench.model is None:
             assert screen.diagram.panel.state["problem"]
             assert do(screen, "fix") == ""
-        if bench.model is not None:
-            exec(screen._experiment.setup.weights.journal.statements[0], names := {"nk": nk})
+        if bench.model is not None and not text(screen.stack.problem):
+            exec(bench.code().partition("model.fit")[0], names := {})
             assert names["model"].fingerprint == bench.model.fingerprint
 
 
 def test_a_click_that_was_meant_for_an_earlier_network_changes_nothing(plain):
     bench, screen = plain()
-    seen = screen.diagram.panel._showing.facts["revision"]
+    seen = facts_on_page(screen)["revision"]
     do(screen, "remove", "0", revision=seen)
     assert ("has changed" in do(screen, "remove", "0", revision=seen), len(bench.model.layers)) == (True, 2)
 
@@ -143,5 +156,5 @@ def test_a_long_network_has_cards_for_the_layers_around_the_chosen_one(plain):
     assert [each.index for each in screen.stack.cards] == [*range(24)]
     do(screen, "fold", "from104")
     do(screen, "select", "110")
-    (card,) = [each for each in screen.stack.cards if "nk-selected" in each.widget._dom_classes]
+    (card,) = [each for each in screen.stack.cards if has_class(each.widget, "selected")]
     assert (len(screen.stack.cards), card.name.placeholder) == (24, "activation_111")

@@ -1,18 +1,44 @@
 """Moving and copying layers, fixes, Undo, templates, and what becomes of trained weights."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import netkiln as nk
 from netkiln.network.outline import multiply_adds
-from widgets.data_driver import view
-from widgets.screen_driver import add_layer, field, text, train, type_into, visible
+from widgets.data_driver import open_path, view
+from widgets.screen_driver import (
+    add_layer,
+    field,
+    fields,
+    has_class,
+    saved_setup,
+    send,
+    text,
+    train,
+    type_into,
+    visible,
+)
 
 pd = pytest.importorskip("pandas")
 
 
 def stack(bench):
-    return [repr(each) for each in bench._experiment.setup.stack]
+    return [repr(each) for each in bench.model.layers]
+
+
+def every_card(cards):
+    for card in cards:
+        yield card
+        for path in card.paths.values():
+            yield from every_card(path.list.cards)
+
+
+def shown_on(card):
+    values = [getattr(each, "label", each.value) for each in fields(card.form).values()]
+    return card.name.placeholder, has_class(card.freeze, "pressed"), values
 
 
 def given(plain, layers, shape=None, sample="two-spirals"):
@@ -31,9 +57,9 @@ def test_layers_move_into_through_and_out_of_a_block(plain):
     block = screen.stack.cards[1]
     first, second = block.paths.values()
     drop = {"card": second.list.cards[0].widget.model_id, "path": first.list.widget.model_id, "before": 0}
-    screen.page._handle_custom_msg(drop, [])
+    send(screen.page, drop)
     assert stack(bench)[1] == "Concat(((Dropout(0.1),), ()))"
-    screen.page._handle_custom_msg(drop | {"card": block.widget.model_id}, [])
+    send(screen.page, drop | {"card": block.widget.model_id})
     assert "into itself" in text(screen.notices.error)
     first.list.cards[0].down.click()
     assert stack(bench) == ["LayerNorm()", "Concat(((), ()))", "Dropout(0.1)", "Dense(2)"]
@@ -90,12 +116,12 @@ def test_multiply_adds_match_their_closed_forms():
     ],
 )
 def test_a_mistake_comes_with_a_fix_that_works(plain, sample, layers, label):
-    from netkiln_widgets.state.nesting import Tree
-
-    bench, screen = plain(data=nk.data.sample(sample))
-    bench._experiment.attempt(bench._experiment.set_layers, Tree(layers, {}))
+    bench, screen = plain()
+    screen.data.source.value = sample
+    Path("a.nk.json").write_text(json.dumps(saved_setup(bench) | {"layers": [each.to_config() for each in layers]}))
+    open_path(screen, "a.nk.json")
     assert bench.model is None
-    (card,) = [card for card in screen.stack._every_card() if visible(card.fix)]
+    (card,) = [card for card in every_card(screen.stack.cards) if visible(card.fix)]
     assert text(card.error)
     assert card.fix.description.startswith(label)
     card.fix.click()
@@ -164,7 +190,8 @@ def test_undo_and_redo_walk_through_every_kind_of_change(plain):
     tools = screen.stack.template
 
     def state():
-        return bench.data.name, stack(bench), field(screen.settings.optimizer_form, "learning_rate").value
+        rate = field(screen.settings.optimizer_form, "learning_rate").value
+        return bench.data.name, [*map(shown_on, screen.stack.cards)], bench.model and stack(bench), rate
 
     states = [state()]
     assert tools.undo.disabled
@@ -211,25 +238,26 @@ def test_a_template_takes_the_users_table_as_it_needs(plain):
     type_into(view(screen).forms["forecasting"], "horizon", "3")
     assert stack(bench) == ["LSTM(12)", "Dense(3)"]
     picker.label = "Image (on the sample digits)"
-    assert (bench.data.name, bench._experiment.run_options.learner) == ("digits", "bptt")
+    assert (bench.data.name, saved_setup(bench)["training"].get("learner", "bptt")) == ("digits", "bptt")
 
 
 def test_every_template_comes_ready_to_train(plain):
     from netkiln.recipes.templates import TEMPLATES
 
-    bench, screen = plain()
+    _, screen = plain()
+    picker = screen.stack.template.picker
     for template in (each for each in TEMPLATES if each.sample):
         screen.data.source.value = template.sample
-        screen.stack.template.picker.value = template.name
-        assert (text(screen.status.words), bench._experiment.setup.design.template) == ("Ready to train.", template)
+        picker.value = template.name
+        assert (text(screen.status.words), picker.label) == ("Ready to train.", template.name)
 
 
 def test_a_setting_of_the_users_outlives_new_data(plain):
-    bench, screen = plain()
+    _, screen = plain()
     type_into(screen.settings.run_form, "batch_size", "8")
     screen.data.source.value = "sunspots"
-    options = bench._experiment.run_options
-    assert (options.batch_size, options.patience, bench._experiment.optimizer.learning_rate) == (8, 50, 0.01)
+    shown = fields(screen.settings.run_form) | fields(screen.settings.optimizer_form)
+    assert [shown[each].value for each in ("Batch size", "Patience", "Learning rate")] == ["8", "50", "0.01"]
 
 
 def test_a_choice_made_before_the_lists_are_redrawn_means_what_it_said(plain):

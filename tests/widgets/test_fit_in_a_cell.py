@@ -24,9 +24,12 @@ def network(device="numpy"):
 class Holding(nk.Callback):
     """Keeps the fit in an epoch until the panel has pushed every plot."""
 
+    def __init__(self, cell):
+        self.cell = cell
+
     def on_epoch_end(self, epoch, logs):
         if epoch == 2:
-            panel, deadline = fitting._outputs[-1].panel, time.monotonic() + 120
+            panel, deadline = self.cell.panels[-1], time.monotonic() + 120
             while len(panel.spares) < 6 or "of 6" not in panel.status:
                 assert time.monotonic() < deadline, panel.spares.keys()
                 time.sleep(0.01)
@@ -37,13 +40,10 @@ class Holding(nk.Callback):
 def test_the_weights_are_the_same_bits_with_every_plot_drawn_as_with_none(cell, device, monkeypatch):
     for name, value in {"PUSH_SECONDS": 0.01, "HINTS_SECONDS": 0.01, "SPARE_SHARE": 5, "HINTS_SHARE": 1}.items():
         monkeypatch.setattr(live, name, value)
+    monkeypatch.setattr(fitting, "STATUS_SECONDS", -1)
     data, watched, unwatched = nk.data.sample("penguins"), network(device), network(device)
     with cell():
-        holding = Holding()
-        original = fitting._Output.on_progress
-        monkeypatch.setattr(
-            fitting._Output, "on_progress", lambda self, x: (setattr(self, "_told_at", 0), original(self, x))
-        )
+        holding = Holding(cell)
         watched.fit(data, epochs=6, callbacks=[holding])
     unwatched.fit(data, epochs=6, progress=False)
     titles = ["Heat maps", "Histograms", "Gradients", "Confusion matrix", "Boundary in a slice", "Activations"]
@@ -78,18 +78,17 @@ def test_a_loop_of_fits_has_one_panel_and_ends_up_to_date(cell):
                 model.fit(data, batch_size=300)
     assert [WIDGET in each for each in outputs] == [False, False, False, True]
     assert all("Finished after 4 epochs" in each["text/plain"] for each in outputs[::2])
-    (output,) = fitting._outputs
-    assert output.panel.frame["loss"]["data"]["value"]["shape"] == [4]
-    assert not output.panel.blocked
+    (panel,) = set(cell.panels)
+    assert panel.frame["loss"]["data"]["value"]["shape"] == [4]
+    assert not panel.blocked
 
 
 def test_earlier_panels_are_closed_when_their_cell_is_run_again_or_they_grow_many(cell):
-    x, panels = np.eye(3), []
+    x = np.eye(3)
     for name in "aabcde":
         with cell(name):
             nk.Sequential([nk.Dense(3)], device="numpy").fit(x, x)
-        panels.append(fitting._outputs[-1].panel)
-    assert [each.comm is not None for each in panels] == [False, False, True, True, True, True]
+    assert [each.comm is not None for each in cell.panels] == [False, False, True, True, True, True]
 
 
 def test_a_notebook_that_no_one_watches_gets_a_line_and_the_picture(cell, capsys):
@@ -116,12 +115,10 @@ def test_a_console_gets_a_line_for_each_fit_and_one_picture_at_the_end(cell, cap
 
 
 def test_colab_names_its_cells_otherwise_and_each_run_still_closes_the_last_ones_widgets(cell):
-    panels = []
     for _ in range(2):
         with cell(metadata={"colab": {"cell_id": "a"}}):
             nk.Sequential([nk.Dense(3)], device="numpy").fit(np.eye(3), np.eye(3))
-        panels.append(fitting._outputs[-1].panel)
-    assert [each.comm is not None for each in panels] == [False, True]
+    assert [each.comm is not None for each in cell.panels] == [False, True]
 
 
 def test_a_failed_fit_raises_as_ever_and_says_so(cell):
@@ -134,17 +131,15 @@ def test_a_failed_fit_raises_as_ever_and_says_so(cell):
 def test_the_docked_panel_follows_the_latest_to_train_and_the_workbench_keeps_a_picture(cell, show):
     with cell():
         bench, screen = show()
-    panel = docked.panel()
+    panel, (still,) = docked.panel(), cell.outputs
     assert panel.subject.model is bench.model
     with cell("b"):
         (model := network()).fit(nk.data.sample("penguins"))
-    screen._experiment.publish()  # as after every cell
     assert panel.subject.model is model
     train(screen, 3)
     assert panel.subject.model is bench.model
     assert panel.status.startswith("Finished after 3 epochs. Test accuracy")
-    (still,) = screen.plots._stills
-    assert panel.status in still._bundle["text/plain"]
+    assert panel.status in cell.outputs[still]["text/plain"]
     start(screen, 10**7)
     assert panel.subject.live
     bench.close()

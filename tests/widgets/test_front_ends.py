@@ -34,7 +34,7 @@ def test_each_widget_that_stands_alone_brings_the_fallbacks(plain):
     from netkiln_widgets.plots.panel import FigurePanel
 
     assert THEME in plain()[1].page.get_state()["_css"]
-    assert THEME in FigurePanel._css
+    assert THEME in FigurePanel().get_state()["_css"]
 
 
 @pytest.mark.parametrize("kind", ["Text", "Checkbox", "Dropdown"])

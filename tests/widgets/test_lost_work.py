@@ -9,7 +9,19 @@ import pytest
 import netkiln as nk
 from netkiln.devices import choose
 from widgets.data_driver import columns, file_pane, open_path, open_text, predict, set_column, upload, view
-from widgets.screen_driver import add_layer, field, step, stop, text, train, type_into, visible, wait_for_status
+from widgets.screen_driver import (
+    add_layer,
+    ask_as_tab,
+    at_stake,
+    field,
+    step,
+    stop,
+    text,
+    train,
+    type_into,
+    visible,
+    wait_for_status,
+)
 
 RANDOM = np.random.default_rng(0)
 VISITS = pd.DataFrame(
@@ -101,7 +113,7 @@ def test_saved_is_said_only_of_the_weights_in_the_file(plain):
     screen.controls.pause.click()
     wait_for_status(screen, "Finished")
     assert text(screen.save.result).startswith("The weights have changed since two-spirals.nk.h5 was written")
-    assert bench._at_stake() == "The trained model has not been saved."
+    assert at_stake(bench) == "The trained model has not been saved."
 
 
 def test_layers_stay_in_the_order_of_adding_and_a_fix_deletes_none_of_them(plain):
@@ -127,10 +139,10 @@ def test_a_reopened_run_has_its_score_and_runs_say_what_they_began_from(plain):
     score = text(screen.status.words).split(". ")[1]
     step(screen, 3)
     stop(screen)
-    first, second = bench._run_store.files.read()
-    assert [row[-9][0] for row in view(screen, "Runs").table.contents["rows"]] == [first.name, "new weights"]
-    assert second.scores["val_loss"] == bench.model.evaluate(bench.data, part="validation")["loss"]
-    _, screen = plain(data=first.path)
+    first, second = bench.runs.itertuples()
+    assert [row[-9][0] for row in view(screen, "Runs").table.contents["rows"]] == [first.Index, "new weights"]
+    assert second.val_loss == bench.model.evaluate(bench.data, part="validation")["loss"]
+    _, screen = plain(data=first.file)
     wait_for_status(screen, f"Ready to train on after 1 epoch. {score}")
     assert "may have" not in text(screen.status.words)
 
@@ -144,7 +156,7 @@ def test_a_run_that_was_done_away_with_is_not_offered_back(plain, way):
         pane.confirm.click()
     if way == "discarded on closing":
         step(screen)
-        bench._discard()
+        ask_as_tab(bench, "discard")
     bench.close()
     if way == "discarded when offered":
         plain()[1].notices.discard.click()
@@ -178,19 +190,23 @@ def test_undo_leaves_the_device_alone(show):
 
 def test_a_typed_rate_outlasts_another_optimizer_and_a_cosine_lasts_the_run(plain):
     bench, screen = plain()
-    settings, experiment = screen.settings, screen._experiment
+    settings = screen.settings
+
+    def decay_steps():
+        return int(field(settings.schedule_form.subforms["schedule"], "decay_steps").value)
+
     settings.optimizer.value = "SGD"
-    assert experiment.optimizer.learning_rate == nk.SGD().learning_rate
+    assert float(field(settings.optimizer_form, "learning_rate").value) == nk.SGD().learning_rate
     type_into(settings.optimizer_form, "learning_rate", "0.2")
     settings.optimizer.value = "RMSprop"
-    assert experiment.optimizer.learning_rate == 0.2
+    assert float(field(settings.optimizer_form, "learning_rate").value) == 0.2
 
     type_into(settings.schedule_form, "schedule", "cosine_decay")
     type_into(settings.run_form, "epochs", "1,000")
-    assert experiment.run_options.schedule.decay_steps == 1000 * -(-len(bench.data.train) // 32)
+    assert decay_steps() == 1000 * -(-len(bench.data.train) // 32)
     type_into(settings.schedule_form.subforms["schedule"], "decay_steps", "77")
     type_into(settings.run_form, "epochs", "5")
-    assert experiment.run_options.schedule.decay_steps == 77
+    assert decay_steps() == 77
     type_into(settings.schedule_form.subforms["schedule"], "decay_steps", "2")
     for is_spent in (False, True):
         train(screen, 1)

@@ -11,7 +11,7 @@ import pytest
 
 import netkiln as nk
 from widgets.data_driver import open_path
-from widgets.screen_driver import add_layer, text, wait_for_status
+from widgets.screen_driver import add_layer, saved_setup, text, wait_for_status
 
 
 @pytest.mark.parametrize("name", ["m.nk.h5", "m.h5"])
@@ -67,7 +67,7 @@ def test_a_set_up_without_its_data_or_a_column_still_brings_its_layers(plain, se
 
 def test_a_faulty_set_up_is_explained_and_changes_nothing(plain, sent):
     bench, screen = plain()
-    before, good = bench._experiment.setup, sent.read_text("utf-8")
+    before, good = (bench.model, bench.data, saved_setup(bench)), sent.read_text("utf-8")
     for old, new, words in [
         ('"version": 1', '"version": 3', "has version 3"),
         ("netkiln set-up", "other", "is not a set-up"),
@@ -84,7 +84,7 @@ def test_a_faulty_set_up_is_explained_and_changes_nothing(plain, sent):
         sent.write_text(good.replace(old, new), "utf-8")
         open_path(screen, sent)
         assert words in text(screen.notices.error)
-        assert not bench._experiment.setup.differs_from(before)
+        assert (bench.model is before[0], bench.data is before[1], saved_setup(bench)) == (True, True, before[2])
 
 
 def test_any_value_in_a_set_up_opens_or_is_refused_in_words(show, sent):

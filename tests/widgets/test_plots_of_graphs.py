@@ -14,7 +14,7 @@ from training.test_own_steps import Adversarial, Squares, gan, optimizers
 
 pytest.importorskip("anywidget")
 from netkiln.training.watching import trail
-from netkiln_widgets.plots import fitting, page
+from netkiln_widgets.plots import page
 from widgets.plot_driver import choose, sent
 
 RANDOM = np.random.default_rng(0)
@@ -33,7 +33,7 @@ def fitted(cell, monkeypatch):
     def fitted(titles, model, *data, **options):
         with cell() as outputs:
             model.fit(*data, **options)
-        panel = fitting._outputs[-1].panel
+        panel = cell.panels[-1]
         assert [each for views in panel.views.values() for each in views] == [*ALWAYS, *titles]
         for title in [*titles, *ALWAYS[::-1]]:
             panel.go_to(title)
@@ -261,7 +261,7 @@ def test_gradients_that_are_slow_to_work_out_are_shown_at_fewer_moments(cell, mo
     monkeypatch.setattr("netkiln_widgets.plots.live.PUSH_SECONDS", 1e3)  # so that the run itself works out none
     with cell():
         nk.Sequential([nk.Dense(3)], device="numpy").fit(TABLE, TABLE, batch_size=40, epochs=16)
-    (panel := fitting._outputs[-1].panel).go_to("Gradients")
+    (panel := cell.panels[-1]).go_to("Gradients")
     assert sent(panel, "gradient of dense_1", "epoch").tolist() == [0, 4, 8, 12, 16]
 
 

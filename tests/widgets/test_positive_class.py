@@ -39,15 +39,9 @@ def test_the_class_is_chosen_after_a_warning_and_the_weights_stay(plain):
     assert not text(screen.notices.warnings)
     assert list(bench.runs["scored_class"]) == ["'normal'", repr(ODD)]
 
-    exec(script(bench), namespace := {})
+    exec(bench.code(), namespace := {})
     assert namespace["model"].preprocessing.positive == ODD
     np.testing.assert_equal(namespace["model"].get_weights(), bench.model.get_weights())
-
-
-def script(bench):
-    from netkiln_widgets.storage.scripting import script_of
-
-    return script_of(bench._experiment).text
 
 
 def test_a_set_up_keeps_it_and_another_target_drops_it(plain):

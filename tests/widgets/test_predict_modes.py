@@ -16,7 +16,7 @@ from every_kind import KINDS
 from generative import Contest, gan, vae
 from widgets.data_driver import columns, predict, upload, upload_files, view, way
 from widgets.pen import DIGITS
-from widgets.screen_driver import text, train, visible, wait_until
+from widgets.screen_driver import has_class, text, train, visible, wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore::netkiln.NetkilnWarning")
 
@@ -44,7 +44,7 @@ def titles(pane):
 
 def page(sheet):
     """Its markup, once the work is done."""
-    wait_until(lambda: "nk-working-on" not in sheet._dom_classes)
+    wait_until(lambda: not has_class(sheet, "working-on"))
     return sheet.value.partition("</style>")[2]
 
 

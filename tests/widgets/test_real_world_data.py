@@ -8,7 +8,7 @@ import pytest
 
 import netkiln as nk
 from widgets.data_driver import columns, open_path, open_text, predict, view
-from widgets.screen_driver import text, train, visible
+from widgets.screen_driver import send, text, train, type_into, visible
 
 Image = pytest.importorskip("PIL.Image")
 pd = pytest.importorskip("pandas")
@@ -19,7 +19,7 @@ LOG = "site,north,7\nnote,dry,8\nwhen,level,flow\n0,0,0\n" + "".join(
 
 
 def click(details, kind, number):
-    details.first_lines.lines._handle_custom_msg({"kind": kind, "number": number}, [])
+    send(details.first_lines.lines, {"kind": kind, "number": number})
 
 
 def marks(details):
@@ -38,7 +38,7 @@ def test_clicks_mark_the_header_and_the_first_row(plain, clicks):
     bench, screen = plain()
     open_text(screen, LOG)
     details = view(screen)
-    if not details.first_lines._is_open:
+    if details.first_lines.toggle.description.startswith("Show"):
         details.first_lines.toggle.click()
     guessed = marks(details)
     assert details.first_lines.lines.lines[0]["text"] == "site,north,7"
@@ -78,7 +78,8 @@ def test_images_with_masks_get_a_u_net_whose_masks_are_written(plain):
     assert view(screen).thumbnails.value.count(">mask<") == len(bench.data.train)
     model = trained(bench, screen)
     pane = predict(screen, "cells/images")
-    pane._write(Path("found.csv"))
+    pane.writer.path.value = "found.csv"
+    pane.writer.save.click()
     written = pd.read_csv("found.csv")
     np.testing.assert_array_equal(Image.open(written["mask"][3]), model.predict("cells/images")["mask"].iloc[3])
 
@@ -107,7 +108,7 @@ def test_a_folder_of_sounds_trains_and_comes_back_from_a_set_up(plain):
         soundfile.write(f"tones/{name}/{i}.wav", np.sin(np.arange(1600) * (0.1 + i % 2)) / 2, 8000)
     open_path(screen, "tones")
     details = view(screen)
-    details._edit_option("sound", "bands", 12)
+    type_into(details.forms["sound"], "bands", "12")
     assert details.thumbnails.value.count("<img") == len(bench.data.train)
     assert trained(bench, screen).preprocessing.classes == ["high", "low"]
     bench.save_setup("tones.nk.json")

@@ -8,7 +8,19 @@ import pytest
 import netkiln as nk
 from sweep_cases import curve, network, until
 from widgets.data_driver import open_path
-from widgets.screen_driver import start, text, train, type_into, visible, wait_for_status
+from widgets.screen_driver import (
+    at_stake,
+    field,
+    is_running,
+    start,
+    text,
+    train,
+    type_into,
+    visible,
+    wait_for_end,
+    wait_for_redraw,
+    wait_for_status,
+)
 
 
 def tab(screen, name):
@@ -19,12 +31,6 @@ def tab(screen, name):
 def cells(table):
     contents = table.contents
     return [dict(zip(contents["headings"], (cell[0] for cell in row), strict=True)) for row in contents["rows"]]
-
-
-def on_numpy(show, **options):
-    bench, screen = show(**options)
-    screen._experiment.attempt(screen._experiment.set_device, "numpy")
-    return bench, screen
 
 
 @pytest.fixture
@@ -68,10 +74,10 @@ def test_each_press_of_train_is_kept_compared_renamed_and_deleted(show):
     assert [row["Name"] for row in cells(pane.table)] == list(bench.runs.index) == [second]
 
 
-def test_another_workbench_sees_a_run_and_trains_on_it_with_its_data_and_settings(show, table_file):
-    other, far = on_numpy(show)
+def test_another_workbench_sees_a_run_and_trains_on_it_with_its_data_and_settings(plain, table_file):
+    other, far = plain()
     pane = tab(far, "Runs")
-    bench, screen = on_numpy(show, data=table_file)
+    bench, screen = plain(data=table_file)
     type_into(screen.settings.run_form, "batch_size", "16")
     train(screen, 2)
     until(lambda: pane.table.chosen == ["my-table-1"])
@@ -86,14 +92,14 @@ def test_another_workbench_sees_a_run_and_trains_on_it_with_its_data_and_setting
     assert other.runs["epochs"].to_dict() == {"my-table-1": 2, "my-table-2": 4}
 
 
-def test_a_run_whose_data_has_changed_is_not_trained_on_unasked(show, table_file):
-    _, screen = on_numpy(show, data=table_file)
+def test_a_run_whose_data_has_changed_is_not_trained_on_unasked(plain, table_file):
+    _, screen = plain(data=table_file)
     train(screen, 1)
     Path(table_file).write_text(Path(table_file).read_text() + "1,2,-1\n")
-    other, far = on_numpy(show)
+    other, far = plain()
     tab(far, "Runs").train.click()
     assert "may have seen the test rows" in text(far.notices.error)
-    assert (far._experiment.busy, len(other.model.history["loss"])) == (False, 1)
+    assert (is_running(far), len(other.model.history["loss"])) == (False, 1)
 
 
 def test_a_run_that_diverges_is_kept_and_a_folder_that_cannot_be_written_costs_no_model(show):
@@ -101,7 +107,7 @@ def test_a_run_that_diverges_is_kept_and_a_folder_that_cannot_be_written_costs_n
     model.fit(curve(), epochs=0, optimizer=nk.SGD(1e30), progress=False)
     bench, screen = show(data=curve(), model=model)
     start(screen, 3)
-    until(lambda: not screen._experiment.busy)
+    wait_for_end(screen)
     assert bench.runs["status"].tolist() == ["diverged"]
 
     Path("taken").touch()
@@ -125,21 +131,22 @@ def test_a_sweep_shows_its_trials_and_gives_its_best_to_the_builder(show):
     assert text(pane.plan) == "4 settings × 1 seed: 4 trials of 2 epochs."
     pane.start.click()
     until(lambda: "finished: 4 of 4" in text(pane.status) or text(screen.notices.error))
-    with screen._experiment._lock:
-        best = cells(pane.summary)[0]
+    wait_for_redraw(screen)
+    best = cells(pane.summary)[0]
     assert (best["Learning rate"], best["dense_1: kernel regularizer"], len(cells(pane.trials))) == ("0.05", "none", 4)
     pane.best.click()
     rmse = bench.model.evaluate(bench.data, part="validation")["rmse"]
     assert (f"{rmse:.4g}", rmse) == (best["Mean"], bench.runs["val_rmse"].min())
-    assert screen._experiment.optimizer.learning_rate == 0.05
+    assert field(screen.settings.optimizer_form, "learning_rate").value == "0.05"
 
     type_into(screen.settings.run_form, "epochs", "1000000")
     tab(screen, "Sweep").start.click()
-    assert bench._at_stake() == "Training is still running."
+    assert at_stake(bench) == "Training is still running."
     pane.stop.click()
     until(lambda: "stopped: 0 of 4" in text(pane.status))
 
 
+@pytest.mark.slow
 def test_every_option_on_offer_is_a_path_of_a_sweep_with_values_that_it_takes(show):
     from netkiln.experiments.trial_config import TrialConfig
     from netkiln_widgets.state.sweep_values import parsed
@@ -147,10 +154,12 @@ def test_every_option_on_offer_is_a_path_of_a_sweep_with_values_that_it_takes(sh
     layers = [nk.Concat([[nk.Conv1D(2, 3, padding="same")], []]), nk.Bidirectional(nk.GRU(2)), nk.Dropout(0.6)]
     model = nk.Sequential([*layers, nk.BatchNorm(), nk.Dense(1)], device="numpy")
     _, screen = show(data=nk.data.sample("sunspots"), model=model)
-    offered, recipe = tab(screen, "Sweep")._offered(), TrialConfig.of(model, {})
+    (row,), recipe = tab(screen, "Sweep").rows, TrialConfig.of(model, {})
+    offered = [path for _, path in row.option.options]
     assert {"layers.0.branches.0.0.filters", "layers.1.layer.0.units", "beta_1", "truncate"} <= set(offered)
-    for path, (_, suggested) in offered.items():
-        for value in parsed(suggested):
+    for path in offered:
+        row.option.value = path
+        for value in parsed(row.values.value):
             recipe.varied({path: value})
 
 
@@ -164,8 +173,8 @@ def test_typed_values_are_read_but_never_run(show):
             parsed(typed)
 
 
-def test_runs_on_other_data_are_not_compared_unasked(show, table_file):
-    bench, screen = on_numpy(show)
+def test_runs_on_other_data_are_not_compared_unasked(plain, table_file):
+    bench, screen = plain()
     train(screen, 1)
     open_path(screen, table_file)
     train(screen, 1)

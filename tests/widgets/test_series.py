@@ -10,7 +10,7 @@ import pytest
 
 import netkiln as nk
 from widgets.data_driver import columns, open_path, predict, set_column, view
-from widgets.screen_driver import sent, text, train, type_into, visible, wait_for_status
+from widgets.screen_driver import at_stake, sent, text, train, type_into, visible, wait_for_status
 
 pytestmark = pytest.mark.slow
 
@@ -179,32 +179,33 @@ def test_the_screen_says_that_save_leaves_out_the_online_copy(forecasting):
     wait_for_status(screen, "Export saves the copy.")
     screen.save.save.click()
     assert "without what its copy has learned online" in text(screen.save.result)
-    assert bench._at_stake() == "The copy that has learned online has not been saved."
+    assert at_stake(bench) == "The copy that has learned online has not been saved."
     view(screen, "Export").writers["Online copy"].save.click()
-    assert bench._at_stake() == ""
+    assert at_stake(bench) == ""
 
 
 def test_the_online_copy_outlasts_a_press_of_train(forecasting):
     bench, screen = forecasting()
     screen.controls.online.click()
     wait_for_status(screen, "Export saves the copy.")
-    learned = screen._experiment.setup.online.stream.model.get_weights()
+    learned = nk.load_stream(bench.runs["file"].item()).model
     LEVELS.to_csv("levels.csv", index=False)
     predict(screen, "levels.csv").writer.save.click()
-    expected = screen._experiment.setup.online.stream.model.predict(LEVELS)["level"]
+    expected = learned.predict(LEVELS)["level"]
     np.testing.assert_allclose(pd.read_csv("levels-predictions.csv")["level"], expected, rtol=1e-5)
     train(screen, 1)
-    assert bench._at_stake() == "The copy that has learned online has not been saved."
+    assert at_stake(bench) == "The copy that has learned online has not been saved."
     view(screen, "Export").writers["Online copy"].save.click()
     (path,) = Path().glob("*-online.nk.h5")
-    np.testing.assert_array_equal(nk.load_stream(path).model.get_weights()[0], learned[0])
+    np.testing.assert_array_equal(nk.load_stream(path).model.get_weights()[0], learned.get_weights()[0])
 
 
-def test_online_can_be_paused_and_stopped(forecasting):
+def test_online_can_be_paused_and_stopped(forecasting, monkeypatch):
+    monkeypatch.setattr("netkiln_widgets.state.online.FEWEST_PIECES", len(LEVELS))  # or it might end between two clicks
+    monkeypatch.setattr("netkiln_widgets.state.online.UPDATE_SECONDS", 0.5)
     _, screen = forecasting()
-    with screen._experiment._lock:  # or it might end between the two clicks
-        screen.controls.online.click()
-        screen.controls.pause.click()
+    screen.controls.online.click()
+    screen.controls.pause.click()
     wait_for_status(screen, "Paused online")
     assert (screen.controls.train.disabled, screen.controls.pause.description) == (True, "Resume")
     screen.controls.stop.click()

@@ -178,8 +178,7 @@ def test_the_screen_trains_on_opencl_as_numpy_does(show):
     bench, screen = show(data=nk.data.sample("two-spirals"), model=model)
     screen.settings.device.value = "opencl"
     start(screen, 2)
-    screen._experiment.run.run.wait()  # compiling may take longer than the status is waited for
-    wait_for_status(screen, "Finished")
+    wait_for_status(screen, "Finished", seconds=600)  # compiling may take long
     assert model.device == "opencl"
     twin.fit(bench.data, epochs=2, progress=False)
     np.testing.assert_allclose(model.get_weights()[0], twin.get_weights()[0], atol=1e-4)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import netkiln as nk
-from widgets.screen_driver import add_layer, field, sent, start, text, train, type_into, visible, wait_for_status
+from widgets.screen_driver import add_layer, field, send, sent, start, text, train, type_into, visible, wait_for_status
 
 
 def assert_same_weights(model, other):
@@ -149,5 +149,5 @@ def test_saving_under_the_name_of_another_format_is_refused(plain):
     assert "model.onnx is a name for ONNX" in text(screen.notices.error)
     assert not Path("model.onnx").exists()
     screen.save.path.value = "model.h5"
-    screen.save.path._handle_custom_msg({"event": "submit"}, [])  # Enter
+    send(screen.save.path, {"event": "submit"})  # Enter
     assert nk.load("model.h5").history["loss"]

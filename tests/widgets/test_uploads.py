@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from widgets.data_driver import upload, upload_files
-from widgets.screen_driver import text
+from widgets.screen_driver import send, text
 
 TABLE = ("a,b\n" + "".join(f"{i % 7},{i % 2}\n" for i in range(60))).encode()
 
@@ -22,11 +22,14 @@ def pictures():
     return files
 
 
-def stored(control):
-    return [each for each in Path(control._folder.name).rglob("*") if each.is_file()]
+@pytest.fixture
+def stored(tmp_path_factory, monkeypatch):
+    """Lists the computer's temporary files."""
+    monkeypatch.setattr("tempfile.tempdir", str(folder := tmp_path_factory.mktemp("temporary")))
+    return lambda: [each for each in folder.rglob("*") if each.is_file()]
 
 
-def test_a_folder_and_its_zip_give_the_same_classes_and_a_second_upload_leaves_the_first(plain):
+def test_a_folder_and_its_zip_give_the_same_classes_and_a_second_upload_leaves_the_first(plain, stored):
     bench, screen = plain()
     upload_files(screen.data.upload, pictures())
     assert (bench.data.name, bench.data.preprocessing.classes) == ("pets", ["cat", "dog"])
@@ -36,10 +39,10 @@ def test_a_folder_and_its_zip_give_the_same_classes_and_a_second_upload_leaves_t
     upload(screen.data.upload, "pets.zip", packed.getvalue())
     assert (bench.data.name, bench.data.preprocessing.classes) == ("pets.zip", ["cat", "dog"])
     upload(screen.data.upload, "pets.zip", b"other")
-    assert {x.read_bytes() for x in stored(screen.data.upload) if x.suffix == ".zip"} == {packed.getvalue(), b"other"}
+    assert {x.read_bytes() for x in stored() if x.suffix == ".zip"} == {packed.getvalue(), b"other"}
 
 
-def test_an_upload_that_cannot_be_taken_leaves_nothing_and_the_next_one_arrives(plain):
+def test_an_upload_that_cannot_be_taken_leaves_nothing_and_the_next_one_arrives(plain, stored):
     bench, screen = plain()
     control, before = screen.data.upload, bench.data
     for name in ("../a.csv", "a/../../b.csv", f"{Path.cwd()}/a.csv", "..\\a.csv", "C:a.csv", ""):
@@ -54,13 +57,13 @@ def test_an_upload_that_cannot_be_taken_leaves_nothing_and_the_next_one_arrives(
         "one file or one folder": ({"paths": ["a.csv", "b.csv"]}, []),
     }
     for words, message in refused.items():
-        control._handle_custom_msg(*message)
+        send(control, *message)
         assert words in text(screen.notices.error)
-    assert (stored(control), [*Path.cwd().iterdir()], bench.data) == ([], [], before)
+    assert (stored(), [*Path.cwd().iterdir()], bench.data) == ([], [], before)
 
     for start in range(0, len(TABLE), 100):
         piece = {"upload": "x", "size": len(TABLE), "parts": [("t.csv", start)], "last": start + 100 >= len(TABLE)}
-        control._handle_custom_msg(piece, [TABLE[start : start + 100]])
+        send(control, piece, [TABLE[start : start + 100]])
     assert bench.data.frame["a"].tolist() == [i % 7 for i in range(60)]
 
 

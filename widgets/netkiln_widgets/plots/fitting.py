@@ -26,6 +26,7 @@ from netkiln_widgets.state.subject import Subject, is_early, recorder
 
 MOST_PANELS = 4  # each holds BokehJS and a model, so older ones give way to their stills
 MOST_PICTURES = 8  # for one cell, however many models it fits
+STATUS_SECONDS = 0.25
 _ENDING_SHARE = 0.02  # of a loop of short fits
 
 _outputs: list["_Output"] = []
@@ -67,7 +68,7 @@ class _Output(Callback):
 
     def on_progress(self, progress: Progress) -> None:
         self.progress = progress
-        if (now := time.monotonic()) - self._told_at > 0.25:
+        if (now := time.monotonic()) - self._told_at > STATUS_SECONDS:
             self._told_at, subject = now, self.subject
             subject.status = f"Training: {progress_words(progress, subject.model.history, self.baseline)}"
             subject.share_done, subject.early = progress.epoch / progress.epochs, is_early(progress)
