@@ -87,6 +87,15 @@ def test_the_plots_keep_their_room_and_can_be_resized_enlarged_and_saved(lab):
     wait_until(lambda: figure.bounding_box()["height"] == before["height"], "the figure to shrink")
 
 
+def test_a_narrow_picture_of_the_data_keeps_the_numbers_at_the_ends_of_its_axes(lab):
+    lab.choose("Data", "penguins (sample)")
+    expect(lab.screen.locator(".nk-glance")).to_contain_text("flipper_length_mm")
+    for _ in range(12):
+        lab.screen.locator("[data-name=glance]").press("ArrowLeft")
+    cut = "(spans) => spans.map((each) => each.scrollWidth > each.clientWidth)"
+    assert lab.screen.locator(".nk-glance .nk-axis").last.locator("span").evaluate_all(cut) == [False, True, False]
+
+
 def test_beside_docked_plots_the_screen_is_stacked_with_nothing_cut_off_and_a_stream_shows(lab):
     lab.command("netkiln:dock-plots")
     try:
