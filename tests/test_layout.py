@@ -1,8 +1,9 @@
-"""Imports point one way."""
+"""Imports point one way, and the screen's tests keep to its surface."""
 
 import ast
 import functools
 import graphlib
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -105,3 +106,20 @@ def test_the_engine_reaches_the_widgets_in_one_place():
     assert [path.name for path in ENGINE.rglob("*.py") if "netkiln_widgets" in path.read_text("utf-8")] == [
         "notebook.py"
     ]
+
+
+def test_the_screens_tests_reach_for_nothing_private():
+    """A pane's `experiment` is the state behind the screen. Only the drivers stand in for a page and a kernel."""
+    allowed = {
+        "screen_driver.py": {"_screen", "_dom_classes", "_handle_custom_msg"},
+        "conftest.py": {"_outputs"},
+        "test_graph_models.py": {"_built"},  # this and the next are the engine's
+        "test_auto_on_text.py": {"_encoder_for", "_network"},
+    }
+    slow = [path for path in ROOT.glob("tests/slow/*.py") if "widgets.screen_driver" in path.read_text("utf-8")]
+    found = {
+        (path.name, name)
+        for path in (*ROOT.glob("tests/widgets/*.py"), *ROOT.glob("tests/browser/*.py"), *slow)
+        for name in re.findall(r"[\w)\]](?<!self)\.(_[a-z]\w*[a-z]|experiment(?! import))\b", path.read_text("utf-8"))
+    }
+    assert found == {(file, name) for file, names in allowed.items() for name in names}

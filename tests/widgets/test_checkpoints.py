@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 
 import netkiln as nk
+from netkiln.formats.model_file import describe
 from widgets.data_driver import view
 from widgets.screen_driver import (
     Notebook,
@@ -64,7 +65,11 @@ def lose_kernel(monkeypatch, tmp_path_factory):
     def lose_kernel(*, ends):
         for each in [*last_words] * ends:
             each()
-        left = shutil.copytree(os.environ["JUPYTER_DATA_DIR"], tmp_path_factory.mktemp("later") / "jupyter")
+        left = tmp_path_factory.mktemp("later")
+        for each in checkpoints():
+            folder = left / each.parent.relative_to(os.environ["JUPYTER_DATA_DIR"])
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(each, folder / each.name)
         monkeypatch.setenv("JUPYTER_DATA_DIR", str(left))
 
     return lose_kernel
@@ -213,6 +218,8 @@ def test_an_online_run_that_is_cut_off_goes_on_as_if_it_had_not_been(
     if crashes:
         checkpoint_all_the_time(monkeypatch)
     pause_online_after_7_rows(screen)
+    if crashes:  # the page may hear of the pause before the checkpoint is written
+        wait_until(lambda: [describe(each).notes["netkiln_workbench"]["rows"] for each in checkpoints()] == [7])
     lose_kernel(ends=not crashes)
     checkpoint_seldom(monkeypatch)
 
