@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from browser.lab_driver import NOTEBOOK, Page, expect, wait_until
+from widgets.plot_driver import listed
 
 MANUAL = re.findall(
     r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/guide/graphs.md").read_text("utf-8"), re.S
@@ -41,16 +42,19 @@ class Notebook(Page):
         self.command("notebook:run-cell")
 
     def each_plot(self):
-        """Opens them in turn, and gives each title once its figures are drawn."""
+        """Opens them in turn, and gives each listed title once its figures are drawn. A lone plot has its tab's."""
         panel = self.page.locator(".nk-fitting").last
         expect(panel.locator(".nk-run-status")).to_contain_text("Finished")
         for tab in panel.locator(".nk-tabs button").all():
             tab.click()
             self.expect_drawn(panel, tab)
-            for view in panel.locator(".nk-plot-views button").all() or [tab]:
+            views = panel.locator(".nk-plot-views button")
+            titles = listed(views.all_text_contents())
+            for view in views.all() or [tab]:
                 view.click()
                 self.expect_drawn(panel, view)
-                yield view.text_content()
+                if view is tab or view.text_content() in titles:
+                    yield (view if len(titles) > 1 else tab).text_content()
 
     def expect_drawn(self, panel, button):
         expect(button).to_have_attribute("aria-selected", "true")

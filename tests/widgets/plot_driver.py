@@ -2,6 +2,17 @@
 
 import numpy as np
 
+# The tests say which of these each model is offered. Any other plot only has to draw, so a new one changes no test.
+LISTED = {
+    *("Loss", "Heat maps", "Histograms", "Gradients", "Gradient by lag", "Online", "Stream"),
+    *("Decision boundary", "Boundary in a slice", "Confusion matrix", "Test part", "Against actual", "Forecast"),
+    *("Images", "Points", "Activations", "States", "Attention"),
+}
+
+
+def listed(titles):
+    return [each for each in titles if each in LISTED]
+
 
 def sent(panel, source, column, variant=None):
     data = panel.frame[source]["data"]

@@ -11,6 +11,7 @@ import netkiln as nk
 pytest.importorskip("anywidget")
 
 from netkiln_widgets.plots import docked, fitting, live
+from widgets.plot_driver import listed
 from widgets.screen_driver import start, train
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -30,7 +31,7 @@ class Holding(nk.Callback):
     def on_epoch_end(self, epoch, logs):
         if epoch == 2:
             panel, deadline = self.cell.panels[-1], time.monotonic() + 120
-            while len(panel.spares) < 6 or "of 6" not in panel.status:
+            while len(listed(panel.spares)) < 6 or "of 6" not in panel.status:
                 assert time.monotonic() < deadline, panel.spares.keys()
                 time.sleep(0.01)
             self.pushed = {title: each["placeholder"] for title, each in panel.spares.items()}, panel.blocked
@@ -48,7 +49,7 @@ def test_the_weights_are_the_same_bits_with_every_plot_drawn_as_with_none(cell, 
     unwatched.fit(data, epochs=6, progress=False)
     titles = ["Heat maps", "Histograms", "Gradients", "Confusion matrix", "Boundary in a slice", "Activations"]
     assert holding.pushed[1]
-    assert sorted(holding.pushed[0]) == sorted(titles)
+    assert sorted(listed(holding.pushed[0])) == sorted(titles)
     assert not any("could not" in each for each in holding.pushed[0].values())
     assert [x.tobytes() for x in watched.get_weights()] == [x.tobytes() for x in unwatched.get_weights()]
     assert watched.history == unwatched.history

@@ -15,7 +15,7 @@ from training.test_own_steps import Adversarial, Squares, gan, optimizers
 pytest.importorskip("anywidget")
 from netkiln.training.watching import trail
 from netkiln_widgets.plots import page
-from widgets.plot_driver import choose, sent
+from widgets.plot_driver import LISTED, choose, listed, sent
 
 RANDOM = np.random.default_rng(0)
 IMAGES, REAL = RANDOM.random((10, 4, 6, 1)).astype("float32"), RANDOM.normal(size=(12, 4))
@@ -34,8 +34,9 @@ def fitted(cell, monkeypatch):
         with cell() as outputs:
             model.fit(*data, **options)
         panel = cell.panels[-1]
-        assert [each for views in panel.views.values() for each in views] == [*ALWAYS, *titles]
-        for title in [*titles, *ALWAYS[::-1]]:
+        offered = [each for views in panel.views.values() for each in views]
+        assert listed(offered) == [*ALWAYS, *titles]
+        for title in [*sorted({*offered} - LISTED), *titles, *ALWAYS[::-1]]:
             panel.go_to(title)
             assert (panel.page, panel.placeholder) == (title, "")
         assert not any("could not" in each for each in panel.hints)
