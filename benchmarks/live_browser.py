@@ -57,7 +57,7 @@ def choose(lab, sample):
     lab.choose("Data", f"{sample} (sample)")
     while lab.evaluate("bench.data.name") != sample:
         time.sleep(0.1)
-    lab.execute("bench._experiment.run_options = bench._experiment.run_options.replace(patience=None)")
+    lab.type("Patience", "")
     lab.type("Epochs", FOREVER)
     lab.page.wait_for_timeout(2000)  # as a person reads the screen
 
@@ -146,7 +146,7 @@ def memory(options):
         while mark <= options.steps:
             for _ in each_plot(lab):
                 lab.page.wait_for_timeout(1000)
-            steps = lab.evaluate("bench._experiment.setup.training.run.progress.steps")
+            steps = lab.evaluate("bench._experiment.training.run.progress.steps")
             if steps < mark:
                 continue
             tools.send("HeapProfiler.collectGarbage")
