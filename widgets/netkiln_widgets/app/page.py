@@ -13,20 +13,16 @@ from netkiln.model.definitions import run_definitions
 from netkiln_widgets.app.visitor_files import VisitorFiles
 from netkiln_widgets.controls.elements import Words, column, row
 from netkiln_widgets.controls.files import without_upload_folders
-from netkiln_widgets.controls.front_end import THEME, view_of
+from netkiln_widgets.controls.front_end import view_of
+from netkiln_widgets.panes.pane import STYLES
 from netkiln_widgets.panes.predict.predict_pane import PredictPane
 from netkiln_widgets.state.experiment import Experiment, explain
 from netkiln_widgets.storage import model_files
 
-_STYLES = Path(__file__).parents[1] / "panes" / "styles"
-
 
 class _PageStyle(anywidget.AnyWidget):
     _esm = "export default {};"
-    _css = THEME + "".join(
-        each.read_text(encoding="utf-8")
-        for each in (*sorted(_STYLES.glob("*.css")), Path(__file__).with_suffix(".css"))
-    )
+    _css = STYLES + Path(__file__).with_suffix(".css").read_text(encoding="utf-8")
 
 
 class AppPage:

@@ -8,11 +8,6 @@ function sizeWords(bytes) {
 }
 
 function render({ model, el }) {
-  const make = (tag, properties, ...parts) => {
-    const made = Object.assign(document.createElement(tag), properties);
-    made.append(...parts);
-    return made;
-  };
   const button = (label, title, onclick) =>
     make("button", { className: "jupyter-widgets jupyter-button widget-button", title, onclick }, label);
   const [place, list, note] = ["place", "list", "note"].map((name) => make("div", { className: `nk-browse-${name}` }));

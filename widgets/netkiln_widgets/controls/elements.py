@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 
 import ipywidgets as ipw
 
+from netkiln.data.report import count
 from netkiln_widgets.controls import lazy_widgets
 
 W = TypeVar("W", bound=ipw.DOMWidget)
 _NONE = object()  # stands for None among a dropdown's choices, where None itself means that nothing is selected
+counted = count  # under a name that no variable of the panes has
 
 
 def styled(widget: W, *classes: str) -> W:
@@ -79,10 +81,6 @@ class Words(lazy_widgets.HTML):
     def show(self, text: str) -> None:
         self.value = html.escape(text)
         set_visible(self, text)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def after_epochs(whole: int) -> str:

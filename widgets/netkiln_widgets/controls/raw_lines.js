@@ -6,17 +6,17 @@ const MARKS = [
 ];
 
 function line(model, { number, text, mark }) {
-  const row = Object.assign(document.createElement("div"), { className: "nk-raw-line" });
+  const row = make("div", { className: "nk-raw-line" });
   row.dataset.mark = mark;
   for (const [kind, label, meaning] of model.get("markable") ? MARKS : []) {
     const title = `Line ${number} ${meaning}`;
-    const button = Object.assign(document.createElement("button"), { textContent: label, title, ariaLabel: title });
+    const button = make("button", { textContent: label, title, ariaLabel: title });
     button.ariaPressed = String(mark === kind);
     button.onclick = () => model.send({ kind, number });
     row.append(button);
   }
-  row.append(Object.assign(document.createElement("i"), { textContent: number }));
-  row.append(Object.assign(document.createElement("span"), { textContent: text }));
+  row.append(make("i", { textContent: number }));
+  row.append(make("span", { textContent: text }));
   return row;
 }
 

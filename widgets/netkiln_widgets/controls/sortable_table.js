@@ -1,13 +1,7 @@
-// The browser's half of table.py. A cell is [text, what it sorts by, tooltip], and is only ever set as text.
+// The browser's half of sortable_table.py. A cell is [text, what it sorts by, tooltip], and is only ever set as text.
 
 const MOST_ROWS = 500;
 const collator = new Intl.Collator(undefined, { numeric: true });
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
 
 /** Empty cells come last in both directions. */
 function sorted(rows, column, direction) {
@@ -42,18 +36,18 @@ function render({ model, el }) {
 
   function heading(text, numeric) {
     const own = sorting.heading === text;
-    const button = element("button", { title: `Sort by ${text}`, name: `sort ${text}` }, text);
+    const button = make("button", { title: `Sort by ${text}`, name: `sort ${text}` }, text);
     button.onclick = () => {
       sorting = { heading: text, direction: own ? -sorting.direction : 1 };
       draw();
     };
     const ariaSort = own ? (sorting.direction > 0 ? "ascending" : "descending") : "none";
-    return element("th", { ariaSort, className: numeric ? "nk-figures-column" : "" }, button);
+    return make("th", { ariaSort, className: numeric ? "nk-figures-column" : "" }, button);
   }
 
   function tick(tag, label, checked) {
-    const box = element("input", { type: "checkbox", ariaLabel: label, title: label, name: label, checked });
-    return element(tag, { className: "nk-tick" }, box);
+    const box = make("input", { type: "checkbox", ariaLabel: label, title: label, name: label, checked });
+    return make(tag, { className: "nk-tick" }, box);
   }
 
   function draw() {
@@ -63,12 +57,12 @@ function render({ model, el }) {
     const [keys, chosen] = [rows.map((row) => row[0][0]), new Set(model.get("chosen"))];
     const colours = new Map(Object.entries(model.get("colours")));
     const numeric = headings.map((_, i) => rows.every((row) => typeof row[i][1] !== "string"));
-    const head = element("tr", {}, ...headings.map((text, i) => heading(text, numeric[i])));
+    const head = make("tr", {}, ...headings.map((text, i) => heading(text, numeric[i])));
     const body = rows.slice(0, MOST_ROWS).map((cells, index) => {
       const key = keys[index];
       const cell = ([text, , tooltip], i) =>
-        element("td", { title: tooltip || text, className: numeric[i] ? "nk-figures-column" : "" }, text);
-      const row = element("tr", {}, ...cells.map(cell));
+        make("td", { title: tooltip || text, className: numeric[i] ? "nk-figures-column" : "" }, text);
+      const row = make("tr", {}, ...cells.map(cell));
       if (model.get("choosable")) {
         row.prepend(tick("td", `Choose ${key}`, chosen.has(key)));
         row.firstChild.style.setProperty("--nk-swatch", colours.get(key) ?? "transparent");
@@ -82,8 +76,8 @@ function render({ model, el }) {
       head.prepend(tick("th", "Choose all", all));
       head.firstChild.onclick = () => choose(all ? [] : keys);
     }
-    const parts = [element("thead", {}, head), element("tbody", {}, ...body)];
-    const table = element("table", { ariaLabel: model.get("label") }, ...parts);
+    const parts = [make("thead", {}, head), make("tbody", {}, ...body)];
+    const table = make("table", { ariaLabel: model.get("label") }, ...parts);
     const more = rows.length - MOST_ROWS;
     if (more > 0) table.createCaption().append(`${more.toLocaleString()} more rows. Sort to bring others to the top.`);
     el.replaceChildren(table);

@@ -1,14 +1,8 @@
-// The browser's half of grid.py. Everything from a file is set as text.
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
+// The browser's half of table_preview.py. Everything from a file is set as text.
 
 function menu(model, column, property, label) {
   const choices = new Set([...model.get("choices")[property], column[property]]);
-  const select = element("select", { ariaLabel: `${label} of ${column.name}`, title: `${label} of this column` });
+  const select = make("select", { ariaLabel: `${label} of ${column.name}`, title: `${label} of this column` });
   select.append(...[...choices].map((choice) => new Option(choice, choice, false, choice === column[property])));
   select.disabled = !model.get("editable");
   select.onchange = () => {
@@ -19,11 +13,11 @@ function menu(model, column, property, label) {
 }
 
 function heading(model, column) {
-  const cell = element("th", {}, element("div", { className: "nk-column-name", title: column.name }, column.name));
+  const cell = make("th", {}, make("div", { className: "nk-column-name", title: column.name }, column.name));
   if (column.role) {
     cell.dataset.role = column.role;
-    cell.append(element("div", {}, menu(model, column, "role", "Role"), menu(model, column, "kind", "Kind")));
-    cell.append(element("div", { className: "nk-column-note", title: column.note }, column.note));
+    cell.append(make("div", {}, menu(model, column, "role", "Role"), menu(model, column, "kind", "Kind")));
+    cell.append(make("div", { className: "nk-column-note", title: column.note }, column.note));
   }
   return cell;
 }
@@ -31,12 +25,12 @@ function heading(model, column) {
 function body(columns) {
   const cell = (column, row) => {
     const text = column.cells[row];
-    const made = element("td", { className: text === null ? "nk-gap" : "", title: text ?? "" }, text ?? "gap");
+    const made = make("td", { className: text === null ? "nk-gap" : "", title: text ?? "" }, text ?? "gap");
     made.dataset.role = column.role ?? "";
     return made;
   };
-  const rows = columns[0]?.cells.map((_, row) => element("tr", {}, ...columns.map((column) => cell(column, row))));
-  return element("tbody", {}, ...(rows ?? []));
+  const rows = columns[0]?.cells.map((_, row) => make("tr", {}, ...columns.map((column) => cell(column, row))));
+  return make("tbody", {}, ...(rows ?? []));
 }
 
 function render({ model, el }) {
@@ -44,8 +38,8 @@ function render({ model, el }) {
   const draw = () => {
     const focused = el.contains(document.activeElement) && document.activeElement.ariaLabel;
     const columns = model.get("columns");
-    const head = element("thead", {}, element("tr", {}, ...columns.map((column) => heading(model, column))));
-    el.replaceChildren(element("table", {}, head, body(columns)));
+    const head = make("thead", {}, make("tr", {}, ...columns.map((column) => heading(model, column))));
+    el.replaceChildren(make("table", {}, head, body(columns)));
     [...el.querySelectorAll("select")].find((each) => each.ariaLabel === focused)?.focus();
   };
   model.on("change:columns", draw);

@@ -37,7 +37,6 @@ function* messagesOf(files) {
 }
 
 function render({ model, el }) {
-  const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
   const className = "jupyter-widgets jupyter-button widget-button";
   const chooser = (properties) => {
     const input = make("input", { type: "file", hidden: true, multiple: true, ...properties });

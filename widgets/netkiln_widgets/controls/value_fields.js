@@ -1,34 +1,28 @@
 // The browser's half of value_fields.py. Everything from a model is set as text.
 
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
 function controlsOf({ label, kind, span, choices, hint, most }) {
   const named = { ariaLabel: label, title: hint };
   const options = choices.map((each) => new Option(each, each));
-  if (kind === "choice") return [element("select", named, ...options)];
-  if (kind === "text") return [element("textarea", { ariaLabel: label, placeholder: hint, rows: 4, maxLength: most })];
-  const box = element("input", { ...named, type: "text", maxLength: most });
+  if (kind === "choice") return [make("select", named, ...options)];
+  if (kind === "text") return [make("textarea", { ariaLabel: label, placeholder: hint, rows: 4, maxLength: most })];
+  const box = make("input", { ...named, type: "text", maxLength: most });
   if (kind === "line") {
-    const list = element("datalist", { id: `nk-${Math.random().toString(36).slice(2)}` }, ...options);
+    const list = make("datalist", { id: `nk-${Math.random().toString(36).slice(2)}` }, ...options);
     box.setAttribute("list", list.id);
     return [box, list];
   }
   box.className = "nk-amount";
   if (!span) return [box];
   const [min, max, step] = span;
-  return [element("input", { ...named, ariaLabel: `${label} slider`, type: "range", min, max, step }), box];
+  return [make("input", { ...named, ariaLabel: `${label} slider`, type: "range", min, max, step }), box];
 }
 
 function render({ model, el }) {
   el.classList.add("nk-value-fields");
   const inputs = model.get("described").map((field, place) => {
     const controls = controlsOf(field);
-    const name = element("span", { title: field.label }, field.label);
-    el.append(element("div", { className: `nk-is-${field.kind}` }, name, element("div", {}, ...controls)));
+    const name = make("span", { title: field.label }, field.label);
+    el.append(make("div", { className: `nk-is-${field.kind}` }, name, make("div", {}, ...controls)));
     for (const each of controls) {
       each.oninput = () => {
         model.set("value", model.get("value").with(place, each.value));

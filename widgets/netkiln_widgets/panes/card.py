@@ -136,7 +136,7 @@ class Card:
             description="Name", tooltip="The layer's name. Type to change it", continuous_update=False
         )
         on_change(self.name, lambda name: edits.experiment.attempt(self._edit, "name", name.strip() or None))
-        self.output, self.facts, self.kept = Words("", "shape"), Words("", "quiet"), Words("", "kept")
+        self.output, self.facts, self.kept = Words(), Words("", "quiet"), Words("", "kept")
         self.facts.tooltip = "Multiply-adds are those of the matrix products and convolutions that predict one row"
         self.kept.tooltip = "This layer has the weights that it was trained to before the change"
         self.error = Words("", "error")

@@ -33,7 +33,7 @@ class DevicePane(Pane):
         self.more = button("", "About the devices", self.handler(self._fold), "icon", icon="info-circle")
         self.speeds = SpeedsPane(experiment, self._choose)
         self.note = Words("", "quiet", "device-note")
-        self.report = column([], "folded", "devices")
+        self.report = column([], "folded")
         self.widget = row([self.note, self.picker, self.speeds.start, self.more], "form", "device")
         on_change(self.picker, self.handler(self._choose))
         self._auto = choose("auto").name

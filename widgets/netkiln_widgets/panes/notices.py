@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from netkiln.data.report import listed
 from netkiln.evaluation.held_out import LEARNED
 from netkiln_widgets.controls.elements import Words, after_epochs, button, column, counted, row, set_visible
 from netkiln_widgets.panes.data import DataPane
@@ -93,8 +94,5 @@ def _weights(setup: Setup) -> str:
     named = [layer._built.name for _, layer in every_layer(setup.stack) if has_own_weights(layer)]
     if not (new := [name for name in named if name not in kept]):
         return "Every layer keeps its trained weights."
-    return f"Trained weights are kept in {_listed([*kept])}. New weights in {_listed(new)}."
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:MOST_NAMES]) + f" and {len(names) - MOST_NAMES} more" * (len(names) > MOST_NAMES)
+    old_names, new_names = (listed(each, len(each), MOST_NAMES) for each in (kept, new))
+    return f"Trained weights are kept in {old_names}. New weights in {new_names}."

@@ -3,11 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import ipywidgets as ipw
 
+from netkiln_widgets.controls.front_end import THEME
 from netkiln_widgets.state.experiment import Experiment
+
+STYLES = THEME + "".join(
+    sheet.read_text(encoding="utf-8") for sheet in sorted(Path(__file__).with_name("styles").glob("*.css"))
+)
 
 
 class Pane(ABC):

@@ -7,14 +7,13 @@ import anywidget
 
 from netkiln_widgets.controls import lazy_widgets
 from netkiln_widgets.controls.elements import close_tree, column, row, styled
-from netkiln_widgets.controls.front_end import THEME
 from netkiln_widgets.panes.controls import ControlsPane
 from netkiln_widgets.panes.data import DataPane
 from netkiln_widgets.panes.diagram import DiagramPane
 from netkiln_widgets.panes.gallery import GuidePane
 from netkiln_widgets.panes.glance import GlancePane
 from netkiln_widgets.panes.notices import NoticesPane
-from netkiln_widgets.panes.pane import Pane
+from netkiln_widgets.panes.pane import STYLES, Pane
 from netkiln_widgets.panes.plots import PlotsPane
 from netkiln_widgets.panes.pretrained import DownloadPane
 from netkiln_widgets.panes.reasons import ReasonsPane
@@ -33,9 +32,7 @@ class _Assets(anywidget.AnyWidget):
     """An unseen widget that brings the screen's style sheet, key handling and dragging to the page."""
 
     _esm = "".join(Path(__file__).with_name(f"{x}.js").read_text(encoding="utf-8") for x in ("splitters", "screen"))
-    _css = THEME + "".join(
-        sheet.read_text(encoding="utf-8") for sheet in sorted(Path(__file__).with_name("styles").glob("*.css"))
-    )
+    _css = STYLES
 
 
 def _splitter(name: str, pane: str, *, upright: bool = True) -> lazy_widgets.HTML:

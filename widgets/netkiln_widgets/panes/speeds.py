@@ -17,7 +17,7 @@ class SpeedsPane(Pane):
         super().__init__(experiment)
         self._choose = choose
         self.start = button("", "Time this network on each device", self.handler(self._toggle), "icon", icon="clock-o")
-        self.widget = column([], "folded", "devices", "speeds")
+        self.widget = column([], "folded", "speeds")
         self.timing: Timing | None = None
         self._timed: object = None
         self._drawn: tuple[object, ...] = ()

@@ -43,27 +43,27 @@ function render({ model, el }) {
   const id = String(Math.random());
   const ended = new AbortController();
   const send = (what, more = {}) => model.send({ do: what, ...more });
-  const button = (label, title, onclick) => made("button", { title, onclick }, label);
+  const button = (label, title, onclick) => make("button", { title, onclick }, label);
   const views = Object.entries(VIEWS).map(([name, [label, title]]) => [name, button(label, title, () => send("view", { name }))]);
   const actions = Object.entries(ACTIONS).map(([name, [label, key, title]]) => [
     name,
     button(label, `${title} (${KEY_NAMES[key] ?? key.toUpperCase()})`, () => act(name)),
   ]);
-  const hint = made("span", { className: "nk-diagram-hint" });
-  const switcher = made("div", { className: "nk-diagram-views" }, ...views.map(([, each]) => each));
-  const tools = made("div", { className: "nk-diagram-tools" }, ...actions.map(([, each]) => each), hint);
+  const hint = make("span", { className: "nk-diagram-hint" });
+  const switcher = make("div", { className: "nk-diagram-views" }, ...views.map(([, each]) => each));
+  const tools = make("div", { className: "nk-diagram-tools" }, ...actions.map(([, each]) => each), hint);
   const save = button("SVG", "Save the diagram as SVG", () => send("save", { view: id }));
   const enlarge = button("⤢", "Give the diagram the room of the plots, or give it back", () => {
     enlarge.ariaPressed = el.classList.toggle("nk-diagram-large");
   });
-  const stage = made("div", { className: "nk-diagram-stage", tabIndex: 0, role: "application" });
+  const stage = make("div", { className: "nk-diagram-stage", tabIndex: 0, role: "application" });
   stage.ariaLabel = "The network's diagram. The arrow keys select a layer or an arrow.";
-  const words = made("span");
+  const words = make("span");
   const fix = button("", "Make this change (F)", () => (send("fix"), stage.focus()));
-  const problem = made("div", { className: "nk-diagram-problem", role: "status" }, words, fix);
-  const spoken = made("div", { className: "nk-diagram-spoken", ariaLive: "polite" });
+  const problem = make("div", { className: "nk-diagram-problem", role: "status" }, words, fix);
+  const spoken = make("div", { className: "nk-diagram-spoken", ariaLive: "polite" });
   el.classList.add("nk-diagram");
-  el.append(made("div", { className: "nk-diagram-bar" }, switcher, tools, save, enlarge), stage, problem, spoken);
+  el.append(make("div", { className: "nk-diagram-bar" }, switcher, tools, save, enlarge), stage, problem, spoken);
 
   let selected = model.get("state").selected ?? "";
   let joining = ""; // the key of the first of two
@@ -146,7 +146,7 @@ function render({ model, el }) {
     if (message.view !== id) return;
     if (message.do === "save") {
       const href = URL.createObjectURL(new Blob([message.svg], { type: "image/svg+xml" }));
-      made("a", { href, download: "network.svg" }).click();
+      make("a", { href, download: "network.svg" }).click();
       return void setTimeout(() => URL.revokeObjectURL(href), 10_000);
     }
     close();

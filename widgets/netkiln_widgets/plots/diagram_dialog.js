@@ -1,9 +1,3 @@
-function made(tag, properties = {}, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
-  return element;
-}
-
 const TITLES = {
   insert: "Insert a layer",
   join: "Join the two with",
@@ -14,12 +8,12 @@ const TITLES = {
 
 // Buttons for the layers on offer, and a field that narrows them. Enter there takes the best match.
 function layerChooser({ families }, finish) {
-  const search = made("input", { type: "text", placeholder: "Type to search", ariaLabel: "Layer" });
+  const search = make("input", { type: "text", placeholder: "Type to search", ariaLabel: "Layer" });
   const rows = families.map(([family, layers]) => {
-    const choose = ([layer, title]) => made("button", { title, onclick: () => finish({ layer }) }, layer);
-    return made("div", { className: "nk-diagram-family" }, made("span", {}, family), ...layers.map(choose));
+    const choose = ([layer, title]) => make("button", { title, onclick: () => finish({ layer }) }, layer);
+    return make("div", { className: "nk-diagram-family" }, make("span", {}, family), ...layers.map(choose));
   });
-  const list = made("div", { className: "nk-diagram-layers" }, ...rows);
+  const list = make("div", { className: "nk-diagram-layers" }, ...rows);
   const buttons = [...list.querySelectorAll("button")];
   let best;
   search.oninput = () => {
@@ -40,27 +34,27 @@ function layerChooser({ families }, finish) {
 }
 
 function portForm({ name, arrays, has_shape, edit }, finish) {
-  const field = (label, input) => made("label", {}, made("span", {}, label), input);
-  const named = made("input", { type: "text", value: name });
+  const field = (label, input) => make("label", {}, make("span", {}, label), input);
+  const named = make("input", { type: "text", value: name });
   const unsaid = edit === "rename" ? "as it is" : arrays.length ? "that of the array" : "such as 4, or 28, 28, 1";
-  const shape = made("input", { type: "text", placeholder: unsaid });
+  const shape = make("input", { type: "text", placeholder: unsaid });
   const done = () => finish({ name: named.value, shape: shape.value });
   for (const each of [named, shape]) each.onkeydown = (event) => event.key === "Enter" && done();
-  const take = (array) => made("button", { onclick: () => ((named.value = array), named.focus()) }, array);
+  const take = (array) => make("button", { onclick: () => ((named.value = array), named.focus()) }, array);
   const offer = arrays.length
-    ? made("div", { className: "nk-diagram-family" }, made("span", {}, "Arrays"), ...arrays.slice(0, 30).map(take))
-    : made("p", {}, "Several inputs or outputs train on arrays of their names, from an .npz or HDF5 file or a dict.");
-  const ok = made("button", { className: "nk-diagram-best", onclick: done }, edit === "rename" ? "Rename" : "Add");
+    ? make("div", { className: "nk-diagram-family" }, make("span", {}, "Arrays"), ...arrays.slice(0, 30).map(take))
+    : make("p", {}, "Several inputs or outputs train on arrays of their names, from an .npz or HDF5 file or a dict.");
+  const ok = make("button", { className: "nk-diagram-best", onclick: done }, edit === "rename" ? "Rename" : "Add");
   return [field("Name", named), ...(has_shape ? [field("Shape", shape)] : []), offer, ok];
 }
 
 /** Asks what an edit still needs. `finish` gets that, or nothing if the user backs out. */
 function dialogFor(asked, finish) {
-  const close = made("button", { title: "Close (Escape)", onclick: () => finish() }, "×");
-  const title = made("div", { className: "nk-diagram-title" }, TITLES[asked.edit], close);
+  const close = make("button", { title: "Close (Escape)", onclick: () => finish() }, "×");
+  const title = make("div", { className: "nk-diagram-title" }, TITLES[asked.edit], close);
   const parts = (asked.families ? layerChooser : portForm)(asked, finish);
-  const dialog = made("dialog", { className: "nk-diagram-dialog", ariaLabel: TITLES[asked.edit] });
-  dialog.append(made("div", {}, title, ...parts));
+  const dialog = make("dialog", { className: "nk-diagram-dialog", ariaLabel: TITLES[asked.edit] });
+  dialog.append(make("div", {}, title, ...parts));
   dialog.onclick = (event) => event.target === dialog && finish(); // beside it
   dialog.onkeydown = (event) => {
     if (event.key === "Escape" || (event.key === "Enter" && event.target.matches("input"))) event.preventDefault();

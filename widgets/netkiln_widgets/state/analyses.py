@@ -75,10 +75,6 @@ class Analyses:
             known.future = self._workers.submit(self._do, known, work, model, setup.data, numbers)
         return known.found
 
-    @property
-    def is_busy(self) -> bool:
-        return any(each.future and not each.future.done() for each in [*self._kept.values()])
-
     def _do(
         self, analysis: _Analysis, work: Work, model: nk.Model, data: Dataset | None, numbers: Numbers | None
     ) -> None:

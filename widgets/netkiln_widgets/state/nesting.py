@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from netkiln.diagram.scene import is_frozen as is_frozen
 from netkiln.layers import Layer
 from netkiln.layers.paths import Address as Address
 from netkiln.layers.paths import PathKey as PathKey
@@ -50,11 +51,6 @@ def freeze_as(layers: Sequence[Layer], frozen: Sequence[bool]) -> None:
     for (_, layer), wanted in zip(every_layer(layers, in_models=True), frozen, strict=True):
         if layer.trainable == wanted:
             layer.trainable = not wanted
-
-
-def is_frozen(layer: Layer) -> bool:
-    """An inner model is also if all its layers are, as after `base.trainable = False`."""
-    return not layer.trainable or (isinstance(layer, Submodel) and all(map(is_frozen, layer.layers)))
 
 
 def set_frozen(layer: Layer, frozen: bool) -> None:

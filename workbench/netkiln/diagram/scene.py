@@ -183,7 +183,7 @@ class Scene:
         box = Tile(
             key, "layer", outline.name, layer, outline, place, level.card is None, None if level.prefix else number
         )
-        box.frozen, box.off, box.error = level.frozen or _is_frozen(layer), level.off, outline.error or ""
+        box.frozen, box.off, box.error = level.frozen or is_frozen(layer), level.off, outline.error or ""
         box.fold = key * (bool(paths) and (isinstance(layer, Submodel) or level.card is None or any(paths.values())))
         if not (box.fold and self._is_open(key, [outline], self._is_roomy and _unfolded_count(layer) > 1)):
             box.inside = [*_family(outline.inner)]
@@ -222,8 +222,9 @@ def _unfolded_count(layer: Layer) -> int:
     return max(count, 2 * bool(paths))
 
 
-def _is_frozen(layer: Layer) -> bool:
-    return not layer.trainable or (isinstance(layer, Submodel) and all(map(_is_frozen, layer.layers)))
+def is_frozen(layer: Layer) -> bool:
+    """An inner model is also if all its layers are, as after `base.trainable = False`."""
+    return not layer.trainable or (isinstance(layer, Submodel) and all(map(is_frozen, layer.layers)))
 
 
 def _family(outlines: Sequence[Outline]) -> Iterator[Outline]:

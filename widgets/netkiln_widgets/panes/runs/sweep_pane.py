@@ -80,7 +80,7 @@ class SweepPane(Pane):
             self.mistake,
         ]
 
-        self.status, self.error = Words("", "sweep-status"), Words("", "error")
+        self.status, self.error = Words(), Words("", "error")
         self.best = button("Put best in builder", "The best seed of the best setting", self.handler(self._take_best))
         self.go_on = button("Go on", "Run the rest of this sweep's trials", self.handler(sweeps.go_on), icon="play")
         self.bar = styled(lazy_widgets.FloatProgress(max=1), "progress")
