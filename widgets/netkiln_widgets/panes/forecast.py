@@ -52,7 +52,7 @@ class ForecastPane(Pane):
         self.plans = files.opener("Plans", functools.partial(self._open, "plans"), "a file of the inputs to come")
         self.back = button("Close files", "Forecast from the data on the screen again", self.handler(self._close_files))
         self.writer = files.csv_writer("Write the forecast of every series to this file", self._write)
-        self.chart, self.table = Sheet(), styled(Sheet(), "values")
+        self.chart, self.table = styled(Sheet(), "chart"), styled(Sheet(), "values")
         for each in (self.series, self.target, self.interval):
             on_change(each, self.handler(lambda _: None))
         on_change(self.steps, self.handler(self._type_steps))
