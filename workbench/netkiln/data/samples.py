@@ -1,4 +1,4 @@
-"""Small data sets that come with netkiln. docs/guide/data.md gives their sources."""
+"""Small datasets that come with netkiln. docs/guide/data.md gives their sources."""
 
 import dataclasses
 import warnings

@@ -168,7 +168,7 @@ class Document:
 
     @advising
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the result, with its charts, as one web page that needs no network and no other file.
+        """Writes the result, with its charts, as one web page that works offline and needs no other file.
 
         The page can show rows of your data, so share it only as you would share the data.
 

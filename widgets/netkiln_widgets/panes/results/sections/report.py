@@ -32,7 +32,7 @@ class ReportSection(ResultsSection):
 
     def __init__(self, experiment: Experiment, analyses: Analyses) -> None:
         super().__init__(experiment, analyses)
-        tooltip = "Write this report as one web page, which needs no network"
+        tooltip = "Write this report as one web page, which works offline"
         self.writer, self.sheet = FileWriter("Web page", "Write", tooltip, self._write, experiment, ".html"), Sheet()
         self.widget = column([self.writer.widget, self.writer.question, self.sheet])
         self._shown: ModelReport | None = None
