@@ -7,6 +7,7 @@ import numpy as np
 from bokeh.models import ColumnDataSource, HoverTool, LinearColorMapper, PlainText
 from numpy.typing import NDArray
 
+from netkiln.drawing.svg import shortened
 from netkiln.training.watching.probe import Probe
 from netkiln_widgets.plots.page import Page
 from netkiln_widgets.plots.plot import BLUE, Plot, blank_figure
@@ -95,7 +96,7 @@ def _figure(names: tuple[str, ...]) -> Any:
     if size <= MOST_NUMBERED:
         figure.text("x", "y", "text", source=source, text_font_size="12px", anchor="center")
     ticks = list(range(0, size, -(-size // MOST_NUMBERED)))
-    labels = {i: PlainText(text=_shortened(names[i])) for i in ticks}
+    labels = {i: PlainText(text=shortened(names[i], LONGEST_NAME)) for i in ticks}
     for axis in figure.axis:
         axis.update(ticker=ticks, major_label_overrides=labels, major_tick_line_alpha=0)
     longest_pair = max((len(names[i] + names[j]) for i, j in pairwise(ticks)), default=0)
@@ -103,7 +104,3 @@ def _figure(names: tuple[str, ...]) -> Any:
         figure.xaxis.major_label_orientation = 0.6
     figure.grid.visible = False
     return figure
-
-
-def _shortened(name: str) -> str:
-    return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…"
