@@ -8,7 +8,7 @@ import sys
 
 from camera import PATIENCE_MS, SOURCES, blocks, expect, photograph, save, scene, wait_until
 
-REVIEW = "It looks nice, but the battery died after a week and the charger is useless."
+REVIEW = "It looked nice, but it broke after two days. A complete waste of money."
 
 
 @scene("job-forecast")
@@ -22,7 +22,7 @@ def forecast(lab):
     lab.train()
     lab.open_tab("Forecast")
     expect(lab.part(".nk-chart")).to_contain_text("52 steps")
-    lab.keep("job-forecast", lab.field("Steps").locator(".."), lab.part(".nk-chart p").last)
+    lab.keep("job-forecast", lab.field("Steps").locator(".."), lab.part(".nk-chart figure"))
 
 
 @scene("job-photos")
@@ -48,7 +48,7 @@ def text(lab):
     lab.train("Auto")
     lab.open_tab("Predict")
     lab.field("review", lab.part(".nk-predict")).fill(REVIEW)
-    expect(lab.part(".nk-answering")).to_contain_text("useless", timeout=PATIENCE_MS)
+    expect(lab.part(".nk-answering")).to_contain_text("waste", timeout=PATIENCE_MS)
     expect(lab.part(".nk-verdict b")).to_have_text("no")
     lab.keep(
         "job-text", lab.part(".nk-modes"), lab.part(".nk-asking .nk-form"), lab.part(".nk-answering .nk-blocks").last
