@@ -6,13 +6,15 @@ import json
 import struct
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
+import netkiln as nk
 from netkiln.data import images, preprocessing_from_config, sample, write_csv
 from netkiln.data.pictures import frames
 from netkiln.data.pictures.augmentation import Augmentation
-from netkiln.errors import DataError, FileError, NetkilnWarning, OptionError, TooLargeError
+from netkiln.errors import DataError, FileError, NetkilnWarning, OptionError, ShapeError, TooLargeError
 
 ALL = (1, 0, 0)
 
@@ -180,3 +182,22 @@ def test_rotate_turns_about_the_centre_by_up_to_its_angle():
     np.testing.assert_allclose(np.abs(centres), 8, atol=0.1)
     angles = np.angle(centres, deg=True)
     np.testing.assert_allclose([angles.min(), angles.max()], [-30, 30], atol=1.5)
+
+
+def test_one_picture_of_another_size_is_not_taken_for_many_thin_ones(folder):
+    known = images(folder, split=ALL).preprocessing
+    for channels in (1, 3, 4):
+        with pytest.raises(ShapeError, match=r"one image .* image\[None\]"):
+            known.encode_inputs(np.zeros((20, 30, channels), np.uint8))
+    assert len(known.encode_inputs(np.zeros((20, 30, 30), np.uint8))) == 20
+
+
+def test_files_may_come_as_a_column_and_other_ways_get_advice(folder):
+    data, files = images(folder, split=ALL), sorted(folder.glob("*/0.png"))
+    np.testing.assert_array_equal(data.preprocessing.encode_inputs(pd.Series(files))[:], data.train.x[[0, 3]])
+    with pytest.raises(ShapeError, match=r"generator\. Put several files in a list"):
+        data.preprocessing.encode_inputs(each for each in files)
+    model = nk.Sequential([nk.Flatten(), nk.Dense(2, activation="softmax")], device="numpy")
+    model.fit(data, progress=False)
+    with pytest.raises(DataError, match=r"targets are missing.*test="):
+        model.evaluate(folder)

@@ -218,3 +218,29 @@ def test_marks_for_missing_leave_kept_columns_alone(trained, write):
 def test_a_value_that_equals_a_column_name_does_not_make_a_header(trained, write):
     preprocessing = trained("1,b,no\n3,c,yes\n1,c,no\n3,b,yes\n", names=["a", "b", "y"])
     assert preprocessing.encode_inputs(write("3,b\n1,c\n")).tolist() == [[1, 1, 0], [-1, 0, 1]]
+
+
+def test_a_row_of_a_dataframe_is_one_row(trained):
+    rows = pd.read_csv(io.StringIO(TRAINING))
+    for known in (trained(), trained(inputs=["a"]), trained(inputs=["a", "b"], kinds={"b": "category"})):
+        for frame in (rows, rows[known.columns]):
+            np.testing.assert_array_equal(
+                known.encode_inputs(known.read(frame.iloc[1])), known.encode_inputs(rows)[1:2]
+            )
+
+
+def test_predictions_for_a_column_line_up_with_its_table(trained):
+    known, column = trained(inputs=["a"]), pd.Series([3.0, 1.0], index=[7, 0])
+    raw = known.read(column)
+    assert known.encode_inputs(raw).tolist() == [[1], [-1]]
+    assert known.predictions(raw, np.eye(2), probabilities=False, keep=[])["y"].to_dict() == {7: "no", 0: "yes"}
+
+
+@pytest.mark.filterwarnings("error")
+def test_times_of_day_are_not_missed_where_their_dates_are_not_read():
+    days = pd.date_range("2024-01-01", periods=4)
+    rows = pd.DataFrame({"day": days, "at": ["08:15", "09:30", "17:45", "23:05"], "y": [1.5, 3.5, 1.5, 3.5]})
+    known = reloaded(table(rows, target="y", split=ALL))
+    assert known.encode_targets(rows).ravel().tolist() == [-1, 1, -1, 1]
+    with pytest.warns(NetkilnWarning, match="taken at midnight"):
+        known.encode_inputs(rows[["day"]])

@@ -72,3 +72,10 @@ def test_faults_are_named(folder):
     for load in (lambda: read_table(long), lambda: nk.data.arrays(folder)):
         with pytest.raises(DataError, match=r"data\.sounds"):
             load()
+
+
+def test_one_stereo_sound_is_not_taken_for_many_short_ones(folder):
+    known, stereo = sounds(folder, split=ALL).preprocessing, np.column_stack([tone(300), tone(300)])
+    with pytest.raises(nk.NetkilnError, match=r"\[sound\.mean\(axis=1\)\]"):
+        known.encode_inputs(stereo)
+    assert len(known.encode_inputs([stereo.mean(axis=1)])) == 1

@@ -100,6 +100,8 @@ def files_in(source: Any, kind: FileKind, report: Report) -> tuple[list[Entry], 
         if (folder := unpacked(source) if is_archive(source) else Path(source).expanduser()).is_dir():
             return of_kind(all_files(folder), kind, report), False
         source = [source]
+    if hasattr(source, "iloc") and source.ndim == 1:  # a table's column of files
+        source = list(source)
     if isinstance(source, list | tuple) and source and all(isinstance(each, str | os.PathLike) for each in source):
         return [Entry(Path(each).expanduser(), (os.fspath(each),)) for each in source], True
     return None

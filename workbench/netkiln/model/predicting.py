@@ -33,8 +33,8 @@ def predict(
     was fitted on plain arrays takes columns by position.
 
     Args:
-        x: An array, a DataFrame, the path of a file, or a part of a dataset such as `data.test`. Several inputs are
-            given as a dict by name, or as a list.
+        x: An array, a DataFrame, the path of a file, or a part of a dataset such as `data.test`. One row of a table
+            may be a dict, or `frame.iloc[0]`. Several inputs are given as a dict by name, or as a list.
         probabilities: Whether to add a column `probability_LABEL` for each class. It is for a model that was fitted on
             a dataset.
         keep: The names of columns of `x` to copy into the result, such as an id.

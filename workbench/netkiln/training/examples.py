@@ -76,6 +76,11 @@ def examples_from(x: Any, y: Any, weights: Any, recipient: Recipient) -> Example
         raw = preprocessing.read(x)
         if y is None and is_bare(raw):
             raise DataError("The targets are missing: pass y, or a table that has the target's column.")
+        if y is None and raw is not x and not hasattr(raw, "columns"):  # files of images or sounds
+            raise DataError(
+                "The targets are missing: pass y, with one for each file. To use a folder for each class, load it "
+                "with nk.data first, or give it to the loader as test=."
+            )
         x, y = preprocessing.encode_inputs(raw), preprocessing.encode_targets(x if y is None else y)
     if step and weights is not None:
         raise OptionError(f"The step {type(step).__name__} computes the losses. Give it the weights as a part of y.")

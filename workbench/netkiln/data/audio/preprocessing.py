@@ -145,6 +145,11 @@ class SoundPreprocessing(WithTargets):
             features = self.clip.of_files(raw.sounds, report := Report())
             report.warn(advice=False)
             return self.scaling.apply(features)
+        if isinstance(raw, np.ndarray) and raw.ndim == 2 and raw.shape[1] <= 2 < self.clip.samples:
+            raise ShapeError(
+                f"The model takes a row of samples for each sound, but the shape {raw.shape} is that of one sound "
+                "with its channels. Pass [sound.mean(axis=1)]."
+            )
         waves = [np.asarray(each) for each in raw] if np.iterable(raw) else [np.asarray(raw)]
         if any(each.dtype.kind != "f" or each.shape[1:] not in ((), (1,)) or not each.ndim for each in waves):
             raise ShapeError(

@@ -86,7 +86,8 @@ class ImagePreprocessing(WithTargets):
             array = np.asarray(raw)
         except ValueError:
             raise ShapeError(f"{wanted}, but the images differ in size.") from None
-        if array.shape == self.input_shape:
+        # One picture of another size would pass for grey ones that are as wide as it has colours.
+        if array.shape == self.input_shape or (array.ndim == 3 and 0 < array.shape[2] <= 4 < self.input_shape[1]):
             raise ShapeError(f"{wanted}, but got one image of shape {array.shape}. Pass image[None].")
         images = array[..., None] if array.ndim == 3 else array
         channels = self.input_shape[2:] if self.decoder.stacks else (1, 3)
@@ -96,6 +97,8 @@ class ImagePreprocessing(WithTargets):
             or 0 in images.shape[1:]
             or array.dtype.kind not in "biuf"
         ):
+            if not array.ndim:
+                raise ShapeError(f"{wanted}, but got a {type(raw).__name__}. Put several files in a list.")
             raise ShapeError(f"{wanted}, but got {array.dtype} of shape {array.shape}.")
         if images.dtype == np.uint8 and images.shape[1:] == self.input_shape:
             return as_float_rows(images, len(images))

@@ -58,7 +58,7 @@ def with_types(
         )
         marks = [] if name in idle else reading.marks(name)
         columns[name] = without_marks(column, marks) if marks else column
-    times = _join_times(columns, earlier, report) if reading.join_times else {}
+    times = _join_times(columns, earlier, idle, report) if reading.join_times else {}
     frame = pd.DataFrame(columns, copy=False).set_axis(table.index)
     return frame, Precedent(
         columns=list(columns),
@@ -105,7 +105,9 @@ def _tidy(name: str, column: pd.Series, place: Callable[[int], str], dates: Date
     return column
 
 
-def _join_times(columns: dict[str, pd.Series], earlier: Precedent | None, report: Report) -> dict[str, str]:
+def _join_times(
+    columns: dict[str, pd.Series], earlier: Precedent | None, idle: set[str], report: Report
+) -> dict[str, str]:
     """Adds each column of times of day to the dates beside it, and returns those pairs."""
     pairs = (earlier.times or {}) if earlier else dict(pairwise(columns))
     joined = {}
@@ -115,7 +117,7 @@ def _join_times(columns: dict[str, pd.Series], earlier: Precedent | None, report
             continue
         midnight = (days.dropna() == days.dropna().dt.normalize()).all()
         if clock is None or clock.dtype.kind != "m" or (clock > pd.Timedelta(days=1)).any():
-            if earlier and midnight:
+            if earlier and midnight and date not in idle:
                 report.doubt(f"There are no times of day in a column {time!r}, so {date!r} is taken at midnight.")
         elif midnight:
             columns[date] = days + clock

@@ -65,6 +65,8 @@ class TablePreprocessing(WithTargets):
         self.precedent = self.precedent.replace(kinds={**(self.precedent.kinds or {}), name: kind})
 
     def read(self, source: Any, needed: list[str] | None = None) -> Any:
+        if needed is None and hasattr(source, "iloc") and source.ndim == 1:
+            return self._of_series(source)
         if not isinstance(source, str | os.PathLike):
             return source
         if (
@@ -77,6 +79,15 @@ class TablePreprocessing(WithTargets):
         frame = self.columns_of(source, needed or self.columns, report)
         report.warn(advice=False)
         return frame
+
+    def _of_series(self, series: Any) -> Any:
+        """A pandas Series is one row if its index has the columns' names, and otherwise the model's only column."""
+        if series.name not in self.columns and not set(self.columns).isdisjoint(series.index):
+            return series.to_frame().T.infer_objects()
+        if len(self.columns) > 1:
+            return series
+        # It keeps its index, so that the predictions line up with the table that it came from.
+        return series.to_frame(self.columns[0])
 
     def columns_of(self, source: Any, needed: list[str], report: Report) -> "DataFrame":
         """The table in `source`, with the `needed` columns under their names and of their kinds in training."""
