@@ -144,3 +144,9 @@ def test_taking_in_the_text_does_not_warn_again_of_what_the_loader_has_said():
     without_price = nk.data.table(frame.assign(shop="north"), target="liked", inputs=["shop"])
     with pytest.warns(nk.NetkilnWarning, match="Gaps are filled .* 'price'"):  # which its loader had no cause to say
         without_price.encoded_with(known)
+
+
+def test_texts_of_which_a_few_repeat_often_are_not_quietly_taken_as_categories():
+    texts = ["nothing more to add here"] * 70 + [f"the item number {i} was fine" for i in range(30)]
+    with pytest.warns(nk.NetkilnWarning, match="looks like free text.*kinds="):
+        nk.data.table(pd.DataFrame({"remark": texts, "liked": ["yes", "no"] * 50}), target="liked", split=(1, 0, 0))

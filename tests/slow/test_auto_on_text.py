@@ -111,3 +111,14 @@ def test_a_text_base_gets_a_card_trains_and_predicts_a_file_of_lines(plain, tmp_
     assert "2 predictions" in text(predict(screen, tmp_path / "new.txt").status)
     exec(bench.code(), made := {})
     assert made["model"].preprocessing.to_config() == bench.model.preprocessing.to_config()
+
+
+@pytest.mark.usefixtures("hub")
+@pytest.mark.parametrize(
+    ("spelled", "kinds", "is_fetched"),
+    [(str.title, None, False), (str.title, {"review": "text"}, True), (str.upper, None, True)],
+)
+def test_no_encoder_is_fetched_for_names_unless_they_are_asked_for(spelled, kinds, is_fetched):
+    frame = reviews(60).assign(review=lambda rows: rows["review"].map(spelled))
+    _, said = quick(nk.data.table(frame, target="liked", kinds=kinds, split=(0.85, 0, 0.15)), effort=0.01)
+    assert ("by MiniLM" in said, "looks like names" in said) == (is_fetched, not is_fetched)

@@ -27,6 +27,7 @@ from netkiln.training.schedules import CosineDecay
 _SURVEYED_ROWS, _CHARACTERS_A_TOKEN, _USUAL_CUT = 500, 4, 256
 _MOST_TOKENS = 1_500_000  # that an encoder reads, at an effort of 1
 _CLEAR_GAIN = 0.95  # of the validation loss. A small validation part favours either by chance.
+_NAMES_SHARE = 0.9  # titles have fewer capitals, for their small words
 _TUNING_EFFORT, _TUNED_BLOCKS, _TUNING_RATE = 2, 4, 0.003
 _ENGLISH = "the and is of to it for with this was not that you my have are"
 # The commonest words of other languages in Latin letters, less those that are English too.
@@ -56,7 +57,7 @@ def procedure(data: Dataset, trainer: Trainer) -> Model:
             f"The text in {quoted(names)} is left out, as it would not fit in memory. Load it with on_disk=True."
         )
         return tables.procedure(data, trainer)
-    if found := _encoder(data, names, trainer):
+    if found := _encoder(data, names, trainer, is_asked_for):
         listed, base = found
         trainer.say(
             f"The text in {quoted(names)} is turned into features by {listed.title} ({listed.name}, {listed.licence}), "
@@ -85,7 +86,7 @@ def procedure(data: Dataset, trainer: Trainer) -> Model:
     return trainer.finish(recipe.replace(epochs=trainer.best_epoch(model)), model)
 
 
-def _encoder(data: Dataset, names: list[str], trainer: Trainer) -> tuple[Listed, Base] | None:
+def _encoder(data: Dataset, names: list[str], trainer: Trainer, is_asked_for: bool) -> tuple[Listed, Base] | None:
     """None if it is not to be used, after saying why."""
     surveyed = data.train.raw[:: len(data.train) // _SURVEYED_ROWS + 1]
     texts = [text for name in names for text in texts_in(surveyed[name])]
@@ -93,11 +94,22 @@ def _encoder(data: Dataset, names: list[str], trainer: Trainer) -> tuple[Listed,
     needed = tokens * (len(data.train) + len(data.validation)) / _MOST_TOKENS
     if not trainer.pretrained:
         trainer.say("It may not use a pretrained network, so it trains from scratch.")
+    elif not is_asked_for and _are_names(texts):
+        trainer.say(
+            f"The text in {quoted(names)} looks like names, so no pretrained network is fetched for it. To try one, "
+            f"load the table with kinds={{{names[0]!r}: 'text'}}."
+        )
     elif needed > max(trainer.effort, 0.1):
         trainer.say(f"A pretrained network is slow on so much text. With an effort of {math.ceil(needed)} it uses one.")
     elif base := trainer.base((listed := _encoder_for(texts)).name):
         return listed, base
     return None
+
+
+def _are_names(texts: list[str]) -> bool:
+    """Whether nearly every word has a capital, as in people's names and addresses. Shouting does not count."""
+    words = [word for text in texts for word in text[:1000].split() if word[0].isalpha()]
+    return sum(word[0].isupper() and not word[1:].isupper() for word in words) > _NAMES_SHARE * len(words)
 
 
 def _encoder_for(texts: list[str]) -> Listed:

@@ -168,10 +168,14 @@ def _hardly_repeats(distinct: int, rows: int) -> bool:
 
 def is_free_text(column: pd.Series) -> bool:
     """Whether its values have more than three words, and are too many to be categories."""
-    head = column.dropna().head(200).astype(str)
-    if head.empty or head.str.count(rf"\s+|{_UNSPACED}").mean() + 1 <= 3:
+    if not _is_wordy(column):
         return False
     return (distinct := column.nunique()) > MAX_CATEGORIES or _hardly_repeats(distinct, column.count())
+
+
+def _is_wordy(column: pd.Series) -> bool:
+    head = column.dropna().head(200).astype(str)
+    return not head.empty and head.str.count(rf"\s+|{_UNSPACED}").mean() + 1 > 3
 
 
 def counts_rows(column: pd.Series) -> bool:
@@ -206,7 +210,9 @@ def _fit(name: str, kind: str, column: pd.Series, report: Report, may_index: boo
             f"Column {name!r} has {distinct:,} categories, but the limit is {most:,}. "
             "Leave it out of inputs, or merge its rare categories."
         )
-    if is_free_text(column):
+    # The share of values that occur once is about the share of new rows whose category will be unknown.
+    once = np.count_nonzero(np.bincount(labels.codes[labels.codes >= 0]) == 1)
+    if is_free_text(column) or (once > max(20, len(column) / 5) and _is_wordy(column)):
         report.doubt(
             f"Column {name!r} looks like free text, but each of its values is taken as a category of its own. "
             f"Pass kinds={{{name!r}: 'text'}} to learn from its words."
