@@ -125,3 +125,15 @@ def test_other_data_is_scored_with_the_model_s_own_scaling():
         assert model.evaluate(nk.data.series(other, target="level", window=9)) == model.evaluate(data)
     with pytest.raises(DataError, match="other data"):
         model.evaluate(nk.data.table(other, target="level"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_forecast_from_only_the_newest_rows_or_from_none_says_so():
+    data = nk.data.series(FRAME, target="level", window=20)
+    model = nk.Sequential([nk.WindowScaling(), nk.Flatten(), nk.Dense(1)], device="numpy", seed=0)
+    model.fit(data, progress=False)
+    model.forecast(FRAME[-13:])
+    with pytest.warns(NetkilnWarning, match="only 3 steps.*pass the earlier rows"):
+        model.forecast(FRAME[-3:])
+    with pytest.raises(OptionError, match="Pass the values so far"):
+        model.forecast(6)

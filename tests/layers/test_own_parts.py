@@ -98,3 +98,17 @@ def test_a_layer_may_take_and_give_several_values_and_differentiate_one_by_anoth
     kernel, found = model.get_weights()[0], model.predict(X)
     assert_close(found["slope"], (1 - np.tanh(X @ kernel) ** 2) * kernel.T)
     assert_close(found["double"], 2 * np.tanh(X @ kernel))
+
+
+def test_the_usual_slips_in_forward_get_advice():
+    class WithNumpy(nk.Layer):
+        def forward(self, x, context):
+            return np.tanh(x)
+
+    class AsInPytorch(nk.Layer):
+        def forward(self, x):
+            return x
+
+    for layer, advice in ((WithNumpy(), r"nk\.ops\.tanh"), (AsInPytorch(), r"forward\(self, x, context\)")):
+        with pytest.raises(nk.NetkilnError, match=f"Layer 1 .*{advice}"):
+            nk.Sequential([layer], input_shape=(3,), device="numpy")

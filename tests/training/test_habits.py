@@ -23,6 +23,20 @@ from training.small_problems import NUMBERS, X, regressor
         (lambda model: nk.Sequential(), r"do not fit Sequential\(layers, \*"),
         (lambda model: nk.EarlyStopping(mode="min"), "EarlyStopping has no option 'mode'"),
         (lambda model: nk.ModelCheckpoint("m.h5", save_weights_only=True), "include_optimizer=False"),
+        (lambda model: model.fit("homes.csv", target="price"), r"Load the table first, as in data = nk\.data\.table"),
+        (lambda model: model.forecast("sales.csv", periods=3), "with steps="),
+        (lambda model: nk.auto("homes.csv", target="price"), "auto takes data from nk.data, but got str. Load it"),
+        (lambda model: nk.auto(X, NUMBERS), r"got ndarray.*nk\.data\.arrays"),
+        (lambda model: nk.auto(nk.data.arrays(X, NUMBERS), epochs=3), "effort="),
+        (lambda model: nk.data.table("homes.csv", taget="price"), "Did you mean 'target'"),
+        (lambda model: nk.data.table("homes.csv", label="price"), "with target="),
+        (lambda model: nk.data.table("homes.csv", sheet="a"), "missing 1 required keyword-only argument: 'target'"),
+        (lambda model: nk.data.table("homes.csv", target="price", test_size=0.2), "split="),
+        (lambda model: nk.data.series("sales.csv", target="sales", group="shop"), "use id="),
+        (lambda model: model.forecast(steps=3), "Pass the values so far"),
+        (lambda model: nk.auto(nk.data.arrays(X, NUMBERS), pretrained="resnet"), r"nk\.pretrained\(name\)"),
+        (lambda model: nk.data.text("reviews.csv", target="liked"), r"use nk\.data\.table"),
+        (lambda model: nk.data.images("pets", random_state=1), "seed="),
     ],
 )
 def test_an_option_that_is_not_here_gets_advice(call, advice):
@@ -137,3 +151,11 @@ def test_a_name_that_promises_another_format_warns_and_still_loads(tmp_path, nam
     with pytest.warns(nk.NetkilnWarning, match="netkiln's own HDF5"):
         model.save(tmp_path / name)
     np.testing.assert_array_equal(nk.load(tmp_path / name, device=model.device).predict(X), model.predict(X))
+
+
+def test_a_field_without_a_type_gets_advice():
+    class Scaled(nk.Layer):
+        factor = 2
+
+    with pytest.raises(nk.NetkilnError, match="`factor: int = 2`"):
+        Scaled(factor=3)

@@ -1,4 +1,14 @@
-"""netkiln: build a neural network, train it on the device that you pick, and keep it as one HDF5 file."""
+"""netkiln: build a neural network, train it on the device that you pick, and keep it as one HDF5 file.
+
+A script has four steps:
+
+    data = nk.data.table("homes.csv", target="price")  # or nk.data.series, nk.data.images, nk.data.sample
+    model = nk.auto(data)  # or your own: nk.Sequential([...]), and then model.fit(data)
+    print(model.report(data))
+    model.save("homes.nk.h5")  # later: nk.load("homes.nk.h5").predict("new.csv")
+
+In a notebook, `nk.Workbench()` does the same with the mouse. Each name has its own help, as in `help(nk.auto)`.
+"""
 
 import sys as _sys
 from typing import Any

@@ -13,8 +13,8 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from netkiln.errors import CallError, NetkilnError
-from netkiln.keras_hints import no_option
+from netkiln.errors import CallError, NetkilnError, nearest
+from netkiln.keras_hints import NO_PAST, counterpart, no_option, not_a_dataset
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -67,9 +67,10 @@ def advising(thing: F, *, options_of: Callable[..., Any] | None = None) -> F:
             if isinstance(error, NetkilnError) or _is_the_users(error):
                 raise
             owner = type(args[0]).__name__ if thing.__name__ == "__init__" else thing.__name__
+            given = dict(zip(order, args, strict=False)) | kwargs
             if not (error.__traceback__ and error.__traceback__.tb_next):  # it never got inside
-                raise _misfit(owner, inspect.signature(thing), kwargs, error) from None
-            for name, value in (dict(zip(order, args, strict=False)) | kwargs).items():
+                raise _misfit(owner, inspect.signature(thing), given, error) from None
+            for name, value in given.items():
                 if not _fits(value, hint := hints.get(name, Any)):
                     raise CallError(f"{owner}: {name} must be {_in_words(hint)}, but is {_shown(value)}.") from error
             raise
@@ -85,10 +86,18 @@ def _is_the_users(error: Exception) -> bool:
 
 def _misfit(owner: str, signature: inspect.Signature, given: Mapping[str, Any], error: Exception) -> Exception:
     parameters = [each.replace(annotation=each.empty) for name, each in signature.parameters.items() if name != "self"]
-    if all(each.kind != each.VAR_KEYWORD for each in parameters):
-        for name in given:
-            if name not in signature.parameters:
-                return no_option(owner, name, [each.name for each in parameters])
+    for name, each in signature.parameters.items():
+        wants_dataset = getattr(each.annotation, "__name__", "") == "Dataset"
+        if wants_dataset and name in given and not isinstance(given[name], each.annotation):
+            return not_a_dataset(owner, given[name])  # as in auto(rows, target="price")
+    named = [each for each in parameters if each.kind != each.VAR_KEYWORD]
+    missing = [each.name for each in named if each.default is each.empty and each.name not in given]
+    for name in (name for name in given if name not in signature.parameters):
+        # Where any keyword is taken, a strange one is at fault only if it was meant for one that is missing.
+        if len(named) == len(parameters) or nearest(name, missing, cutoff=0.8) or counterpart(name, missing):
+            return no_option(owner, name, [each.name for each in named])
+    if (owner, missing) == ("forecast", ["x"]):  # as one calls it in statsmodels
+        return CallError(NO_PAST)
     return CallError(f"These arguments do not fit {owner}{inspect.Signature(parameters)}: {error}.")
 
 

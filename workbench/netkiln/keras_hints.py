@@ -24,6 +24,29 @@ _OPTIONS = {
     **dict.fromkeys(("validation_steps", "validation_freq"), "All the validation rows are scored after each epoch."),
     **dict.fromkeys(("workers", "use_multiprocessing"), "nk.set_threads sets how many threads do the work."),
 }
+# Others' names, the option that does their job here, and how. A line counts only for a call that has that option.
+_COUNTERPARTS = [
+    ("random_state random_seed", "seed", "Use seed=."),
+    ("test_size train_size val_size validation_split", "split", "Give all three shares, as in split=(0.7, 0.1, 0.2)."),
+    ("y label label_column target_column", "target", "Name the column to predict with target=."),
+    (
+        "drop exclude ignore usecols columns features",
+        "inputs",
+        "List the columns to use with inputs=, or pass a DataFrame without the others.",
+    ),
+    ("date date_column time_column timestamp index_col", "time", "Name the column of times with time=."),
+    ("freq frequency", "horizon", "The step is found from the times. For a longer one, resample the table first."),
+    ("groupby group_by by unique_id", "id", "Name the column that tells the series apart with id=."),
+    ("lookback look_back lags seq_len sequence_length timesteps", "window", "Use window=."),
+    ("steps periods h", "horizon", "Say how many steps to look ahead with horizon=."),
+    ("horizon periods h", "steps", "Say how many steps to forecast with steps=."),
+    ("image_size img_size target_size resize", "size", "Use size=."),
+    ("augment augmentation horizontal_flip", "flip", "Choose from flip=, shift= and rotate=."),
+    ("epochs max_iter time_limit", "effort", "It decides how long to train, and effort= scales that."),
+    ("target labels", "every_step", "It loads a text to continue. For texts with labels, use nk.data.table."),
+    ("target", "validation_split", 'Load the table first, as in data = nk.data.table(rows, target="price").'),
+]
+NO_PAST = "A model does not keep its series. Pass the values so far, as in model.forecast(data, steps=6)."
 _ATTRIBUTES = {
     "compile": "Give the loss, the optimizer and the metrics to fit.",
     "add": "Give Sequential all its layers as a list.",
@@ -38,7 +61,8 @@ _ATTRIBUTES = {
     ),
     "count_params": "model.summary() prints the number of weights.",
     "history": 'fit returns the scores themselves, as in history["loss"].',
-    **dict.fromkeys(("predict_proba", "predict_classes", "predict_on_batch"), "Use predict."),
+    **dict.fromkeys(("predict_classes", "predict_on_batch"), "Use predict."),
+    "predict_proba": "Use predict. For a table or files, add probabilities=True.",
     **dict.fromkeys(("weights", "trainable_weights", "state_dict"), "Use get_weights() or named_weights()."),
     **dict.fromkeys(("parameters", "named_parameters", "trainable_variables"), "Use get_weights() or named_weights()."),
     "load_state_dict": "Use set_weights(arrays) or inherit(source).",
@@ -87,9 +111,21 @@ _FORMATS = {
 
 
 def no_option(owner: str, name: str, known: list[str]) -> CallError:
-    if name in _OPTIONS:
-        return CallError(f"{owner} has no option {name!r}. {_OPTIONS[name]}")
+    if advice := _OPTIONS.get(name) or counterpart(name, known):
+        return CallError(f"{owner} has no option {name!r}. {advice}")
     return CallError(unknown(f"option of {owner}", name, known))
+
+
+def counterpart(name: str, known: list[str]) -> str:
+    """How one of the `known` options does what `name` does elsewhere, if any does."""
+    return next((advice for names, own, advice in _COUNTERPARTS if name in names.split() and own in known), "")
+
+
+def not_a_dataset(owner: str, given: object) -> CallError:
+    return CallError(
+        f"{owner} takes data from nk.data, but got {type(given).__name__}. Load it first, as in "
+        'nk.data.table(rows, target="price"), or with nk.data.series, nk.data.images or nk.data.arrays(x, y).'
+    )
 
 
 def no_attribute(owner: str, name: str, known: Iterable[str] = ()) -> AttributeError:

@@ -255,7 +255,10 @@ def _with_clear_errors(init: Callable[..., None]) -> Callable[..., None]:
         names = [each.name for each in options_of(type(self))]
         for name in kwargs:
             if name not in names:
-                raise OptionError(unknown(f"option of {type(self).__name__}", name, names) + _INSTEAD.get(name, ""))
+                advice, value = _INSTEAD.get(name, ""), vars(type(self)).get(name)
+                if isinstance(value, bool | int | float | str):
+                    advice = f" To make it one, give it a type, as in `{name}: {type(value).__name__} = {value!r}`."
+                raise OptionError(unknown(f"option of {type(self).__name__}", name, names) + advice)
         try:
             _signature_of(init).bind(self, *args, **kwargs)
         except TypeError as error:

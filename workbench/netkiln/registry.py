@@ -29,7 +29,7 @@ def exact(saved: Any) -> Any:
 
 
 def is_built_in(thing: Any) -> bool:
-    return bool(thing.__module__.startswith("netkiln."))
+    return str(thing.__module__).startswith("netkiln.")  # a function that exec made may have no module
 
 
 def saved_name(thing: str | type) -> Exact:

@@ -1,4 +1,8 @@
-"""Data that is ready to train on: raw values go in, and predictions come out in the original units."""
+"""Data that is ready to train on: raw values go in, and predictions come out in the original units.
+
+Each loader gives a `Dataset`. Use `table` to predict a column, `series` to forecast, `sequences` for recordings,
+`text` for a text to continue, and `images`, `sounds` or `arrays` for those. `sample` has data to try things on.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -205,7 +205,8 @@ def findings_of(model: "Model", data: Any, part: str = "test", metrics: Sequence
     if not isinstance(data, Dataset):
         raise DataError(
             f"report needs data from nk.data, to fit its baselines on, but got {type(data).__name__}. "
-            "For arrays, use nk.data.arrays(x, y) both to fit and to report."
+            "For a report on new rows, load the training data again with them as test=. For arrays, use "
+            "nk.data.arrays(x, y) both to fit and to report."
         )
     if model._settings.step:
         raise OptionError("A report is not for a model that is trained by a step of your own. Use evaluate.")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from netkiln.errors import OptionError, ShapeError, TooLargeError
+from netkiln.errors import CallError, OptionError, ShapeError, TooLargeError
 from netkiln.graph import Tensor
 from netkiln.graph.primitives import stored
 from netkiln.graph.sizes import ROWS, Size, has_rows
@@ -23,6 +23,12 @@ if TYPE_CHECKING:
     from netkiln.network.network import Network
 
 MOST_NESTING = 16
+
+# What Python and NumPy say of the usual slips in a first layer of one's own, and the way out.
+_SLIPS = {
+    "'Tensor' does not support ufuncs": "gives a tensor to NumPy. Use nk.ops, as in nk.ops.tanh(x) for np.tanh(x).",
+    ".forward() takes 2 positional arguments but 3": "needs forward(self, x, context), even if it uses no context.",
+}
 
 
 class LengthsDiffer(Exception):
@@ -208,6 +214,10 @@ class Builder:
             if any(each.outputs is None for each in site.children):
                 raise  # a layer inside this one has named itself
             raise ShapeError(f"{title}, given {gets} by {source}: {error}") from None
+        except TypeError as error:
+            if advice := next((each for words, each in _SLIPS.items() if words in str(error)), None):
+                raise CallError(f"{title} {advice}") from error
+            raise
         outputs = entries(output)
         if any(isinstance(dim, int) and dim < 1 for each in outputs for dim in each.shape):
             raise ShapeError(f"{title} leaves nothing of {gets} from {source}. Make it take less away.")

@@ -7,6 +7,7 @@ from netkiln.arguments import advising
 from netkiln.data import Dataset
 from netkiln.devices import choose
 from netkiln.errors import OptionError, unknown, warn
+from netkiln.keras_hints import not_a_dataset
 from netkiln.model.model import Model
 from netkiln.network.first_values import SEED
 from netkiln.options import Option
@@ -72,6 +73,11 @@ def new_trainer(*, seed: Any, effort: Any, pretrained: Any, device: str, progres
     from netkiln.recipes.trainer import Trainer
 
     choose(device)
+    if isinstance(pretrained, str):
+        raise OptionError(
+            f"auto, option pretrained: it must be True or False, but is {pretrained!r}. To choose the network, start "
+            "your own nk.Sequential with nk.pretrained(name)."
+        )
     return Trainer(
         seed=secrets.randbits(32) if seed is None else SEED.check(seed, "auto"),
         effort=EFFORT.check(effort, "auto"),
@@ -141,8 +147,5 @@ def template(data: Dataset, name: str | None = None) -> Recipe:
 
 def checked_data(data: Any, owner: str) -> Dataset:
     if not isinstance(data, Dataset):
-        raise OptionError(
-            f"{owner} takes data from nk.data, but got {type(data).__name__}. Load it first, as in "
-            'nk.data.table(rows, target="price") or nk.data.arrays(x, y).'
-        )
+        raise not_a_dataset(owner, data)
     return data

@@ -9,10 +9,10 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from netkiln.errors import OptionError, unknown
+from netkiln.keras_hints import no_option
 from netkiln.options import Declared, option, options_of
 
 KINDS = ("number", "category", "date", "text")
-_LEAVING_OUT = {"drop", "exclude", "ignore", "usecols", "columns", "features"}  # as other libraries call it
 
 
 def _separator(value: Any) -> str:
@@ -171,8 +171,7 @@ class Reading(Declared):
         names += [each.name for each in options_of(cls)]
         for name in options:
             if name not in names:
-                advice = " List the columns to use with inputs=." * (name in _LEAVING_OUT and "inputs" in names)
-                raise OptionError(unknown(f"option of {loader.__name__}", name, names) + advice)
+                raise no_option(loader.__name__, name, names)
         return cls(**options)
 
     def check_lines(self) -> None:

@@ -228,7 +228,8 @@ def series(
         ((194, 20, 1), (194, 3), (11,))
     """
     for name in reading.keys() & {"seed", "test", "group"}:
-        raise OptionError(f"A series is split by time, so it takes no {name}. Leave it out, and choose with split=.")
+        way = "For a table of several series, use id=" if name == "group" else "Leave it out, and choose with split="
+        raise OptionError(f"A series is split by time, so it takes no {name}. {way}.")
     options = Reading.given_to(series, reading)
     _checked(window, horizon, split, regular)  # a slip should not wait for a large file to be read
     source = with_time_column(source, time if isinstance(time, str) else None, id)
