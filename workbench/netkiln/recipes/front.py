@@ -112,7 +112,7 @@ def template(data: Dataset, name: str | None = None) -> Recipe:
     - "GAN", for pictures of up to 3,072 numbers: a generator and a critic, each with two dense layers of 128, trained
       by `nk.GANStep` for 20,000 updates at a rate of 0.0005.
 
-    The others of these have a rate of 0.003. All but Online, GAN and smoothing alone stop early, after about 500
+    Where no rate is given above, it is 0.003. All but Online, GAN and smoothing alone stop early, after about 500
     updates with no gain, which is from 3 to 50 epochs; U-Net waits for 15 epochs. "Spirals", "Unitary RNN", "Neural
     Turing Machine" and "Adaptive computation" each suit only a sample of their own.
 
