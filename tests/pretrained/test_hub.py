@@ -1,9 +1,7 @@
 """Downloads, through the hub's own client; and what nk.auto does with pictures."""
 
-import socket
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -56,18 +54,6 @@ def test_a_wrong_name_and_no_connection_are_told_apart(hub):
     hub.go_offline()
     with pytest.raises(OSError, match=r"could not be downloaded .* Check the connection"):
         nk.pretrained(NAME)
-
-
-def test_a_hub_that_cannot_be_reached_is_said_without_waiting(hub, monkeypatch):
-    waits = []
-    monkeypatch.setattr(time, "sleep", waits.append)
-    with socket.socket() as deaf:  # it has the port, and does not listen
-        deaf.bind(("127.0.0.1", 0))
-        template = f"http://127.0.0.1:{deaf.getsockname()[1]}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
-        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
-        with pytest.raises(OSError, match=r"could not be downloaded \(.*refused.*\)\. Check the connection"):
-            nk.pretrained(NAME)
-    assert [each for each in waits if each >= 1] == []
 
 
 def test_importing_netkiln_imports_no_hub_client():

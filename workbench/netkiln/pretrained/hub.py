@@ -30,7 +30,6 @@ def download(repository: str, name: str, on_progress: OnProgress | None) -> Path
     was_off = constants.HF_HUB_DISABLE_XET
     constants.HF_HUB_DISABLE_XET = was_off or on_progress is not None
     try:
-        _check_connection(repository, name)
         return Path(hf_hub_download(repository, name, tqdm_class=on_progress and _bar(on_progress)))
     except errors.RemoteEntryNotFoundError:
         return None
@@ -51,18 +50,6 @@ def download(repository: str, name: str, on_progress: OnProgress | None) -> Path
         ) from None
     finally:
         constants.HF_HUB_DISABLE_XET = was_off
-
-
-def _check_connection(repository: str, name: str) -> None:
-    """Asks once. With no connection at all, the client's download would try again for 23 s before it said so."""
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
-
-    try:
-        get_hf_file_metadata(hf_hub_url(repository, name))
-    except Exception as error:  # any other fault is left to the download, which may get over it
-        # By name, since the client's versions take these from different packages.
-        if type(error).__name__ in ("ConnectError", "ConnectTimeout", "ProxyError"):
-            raise
 
 
 def _bar(on_progress: OnProgress) -> Any:
