@@ -21,8 +21,8 @@ def forecast(lab):
     lab.open_tab("Network")
     lab.train()
     lab.open_tab("Forecast")
-    expect(lab.part(".nk-chart")).to_contain_text("52 steps")
-    lab.keep("job-forecast", lab.field("Steps").locator(".."), lab.part(".nk-chart figure"))
+    expect(lab.part(".nk-outlook")).to_contain_text("52 steps")
+    lab.keep("job-forecast", lab.field("Steps").locator(".."), lab.part(".nk-outlook figure"))
 
 
 @scene("job-photos")
