@@ -91,9 +91,9 @@ def test_columns_over_time_are_lines_and_other_tables_are_maps(monkeypatch, caps
     outputs, shell = [], SimpleNamespace(kernel=None, parent_header={"content": {"allow_stdin": False}})
     monkeypatch.setattr(array, "get_ipython", lambda: shell)
     monkeypatch.setattr(array, "display", lambda bundle, raw: outputs.append(bundle))
-    nk.plot(table)
+    nk.plot({"Bounds": table})
     (chart,) = ElementTree.fromstring(base64.b64decode(outputs[0]["text/html"].split("base64,")[1].split('"')[0]))
-    assert {"1990", "year 1994", "low", "high"} <= {each.text for each in chart}
+    assert {"Bounds", "1990", "year 1994", "low", "high"} <= {each.text for each in chart}
     paths = [each.get("d") for each in chart.findall("{*}path")[1:]]
     assert paths == ["M56.0,240.0h0L179.5,185.5L550.0,131.0", "M56.0,131.0h0L179.5,76.5L550.0,22.0"]
 

@@ -33,8 +33,8 @@ def plotted(monkeypatch):
     monkeypatch.setattr(trail, "_ALLOWANCE", 1e9)
     panel = PlotPanel()
 
-    def plotted(title, layers, *data, epochs=2):
-        model = nk.Sequential(layers, device="numpy", seed=0)
+    def plotted(title, layers, *data, epochs=2, input_shape=None):
+        model = nk.Sequential(layers, input_shape=input_shape, device="numpy", seed=0)
         model.fit(
             *data, epochs=epochs, batch_size=2000, optimizer=nk.Adam(0.05), callbacks=[recorder()], progress=False
         )
@@ -211,6 +211,18 @@ def test_no_plot_and_no_hint_touches_the_test_part(plotted, name):
         panel.go_to(title)
         assert (title, panel.placeholder) == (panel.page, "")
     assert not any("could not" in each for each in panel.hints)
+
+
+@pytest.mark.parametrize("every_step", [True, False])
+@pytest.mark.parametrize(("units", "activation"), [(3, "softmax"), (1, "sigmoid"), (1, "linear")])
+def test_every_plot_takes_sequences_of_any_length(plotted, units, activation, every_step):
+    x = np.random.default_rng(0).normal(size=(8, 5, 2))
+    y = (x if every_step else x[:, -1])[..., 0] > 0
+    layers = [nk.SimpleRNN(3, return_sequences=every_step), nk.Dense(units, activation=activation)]
+    _, panel = plotted("Loss", layers, x, y.astype(int), epochs=1, input_shape=(None, 2))
+    for title in [each for titles in panel.views.values() for each in titles]:
+        panel.go_to(title)
+        assert (title, panel.placeholder) == (panel.page, "")
 
 
 def test_a_costly_job_waits_until_its_cost_is_its_share_of_the_time(monkeypatch):

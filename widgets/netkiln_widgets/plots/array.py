@@ -91,6 +91,9 @@ def _captioned(a: Any) -> dict[str, Drawn]:
         except (DataError, ShapeError) as error:
             raise type(error)(f"For {name}{error}" if name else str(error)) from None
         lines = lines_of(each, values)
+        if lines and values.ndim == 2:  # its legend and its axis say the rest
+            found[name.removesuffix(": ") or counted(len(values), "row")] = lines
+            continue
         caption = counted(len(values), "value") if lines else f"{shape_words(values.shape)} values"
         blank = np.count_nonzero(~np.isfinite(values))
         found[name + caption + f", {blank:,} not finite" * bool(blank)] = lines or values

@@ -14,6 +14,7 @@ from netkiln.data.encoding.ranked import Ranked
 from netkiln.data.numeric.dataset import ArrayPreprocessing
 from netkiln.data.report import Report
 from netkiln.data.tables.preprocessing import TablePreprocessing
+from netkiln.network.ports import open_shape
 from netkiln.training.watching.outcomes import decided, targets
 from netkiln.training.watching.probe import Probe
 from netkiln.training.watching.twin import row_work
@@ -81,7 +82,7 @@ def _outputs(probe: Probe) -> list[int]:
         each.output
         for each in probe.objectives
         if 2 <= each.classes <= len(COLOURS)
-        and probe.network.outputs[each.output].shape == ((each.classes,) if each.exclusive else (1,))
+        and open_shape(probe.network.outputs[each.output].shape) == ((each.classes,) if each.exclusive else (1,))
     ]
 
 
