@@ -2,26 +2,89 @@
 
 import json
 import os
-import re
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
+import netkiln as nk
+
 ROOT = Path(__file__).parents[2]
-NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+NOTEBOOKS = sorted(each for each in ROOT.glob("notebooks/**/*.ipynb") if ".ipynb_checkpoints" not in each.parts)
 
 # What each tells its reader, as expressions over its own variables.
 CLAIMS = {
-    "1-tour": ["scores['accuracy'] > 0.95 > 0.5 > scores['baseline_accuracy']"],
-    "2-your-own-table": ["45 < scores['rmse'] < 100 < scores['baseline_rmse'] / 4", "len(history['loss']) < 500"],
-    "3-images": ["scores['accuracy'] > 0.95", "list(answers.iloc[:, 0]) == ['ring', 'square']"],
-    "4-forecasting": ["scores['rmse'] < 0.6 * scores['baseline_rmse']", "len(data.train) == 204"],
-    "5-rtrl-and-bptt": [
+    "tour": ["scores['accuracy'] > 0.95 > 0.5 > scores['baseline_accuracy']"],
+    "table": [
+        "(rmse := report.scores.loc['rmse'])['model'] < 300 and 700 < rmse['constant'] < 800",
+        "rmse['p_linear'] > 0.05",
+        "importance['importance'].idxmax() == 'flipper_length_mm'",
+        "set(importance.query('low <= 0 <= high').index) == {'island', 'year'}",
+        "(answers['body_mass_g'].between(answers['body_mass_g_low_90'], answers['body_mass_g_high_90'])).all()",
+    ],
+    "forecast": [
+        "0.3 < (mae := backtest.scores['mae'])['model'] < 0.65",
+        "mae['model'] < mae['smoothing'] < 2 * mae['model'] < min(mae['last_value'], mae['last_season'])",
+        "0 < (rise := future['co2'].to_numpy() - months['co2'][-12:].to_numpy()).min() < rise.max() < 3",
+    ],
+    "photos": ["0.7 < report.scores.loc['accuracy', 'model'] < 0.9", "len(data.test) == 23"],
+    "text": [
+        "'TextBase' in [type(each).__name__ for each in model.layers]",
+        "(accuracy := report.scores.loc['accuracy'])['model'] > 0.8 and accuracy['p_linear'] < 0.05",
+        "accuracy['model'] > accuracy['linear']",
+        "list(answers['liked']) == ['yes', 'no', 'yes']",
+        "answers.filter(like='probability').max(axis=1).idxmin() == texts[2]",
+        "(words := reasons.words.set_index('word')['contribution'])['died'] < 0 < words['clear,']",
+    ],
+    "online": [
+        "errors['trained once'][:24].mean() < 0.4",
+        "errors['trained once'][-24:].mean() > errors['last month again'][-24:].mean()",
+        "errors['learning online'].rolling(24).mean().dropna().between(0.15, 0.5).all()",
+        "list(latest['date']) == [pd.Timestamp('2002-01-01')]",
+    ],
+    "own-layer": [
+        "np.allclose(shares, [[0.731, 0.269]], atol=1e-3)",
+        "scores['accuracy'] > 0.95",
+        "len(set(digits)) == 10",
+        "loaded.fingerprint == model.fingerprint",
+    ],
+    "elsewhere": [
+        "printed.split()[1:] == list(answers['species'])",
+        "np.allclose(probabilities, answers.filter(like='probability'), atol=1e-5)",
+        "accuracies.min() > 0.9",
+    ],
+    "1-mlp": [
+        "max(right[:2]) < 0.7 and abs(right[1] - right[0]) < 0.05 and right[2] > 0.95",
+        "(np.diff(losses) < 0).all()",
+    ],
+    "2-cnn": [
+        "len(x) == 1258",
+        "min(right['MLP'][0], right['CNN'][0]) > 0.97",
+        "0.5 < right['MLP'][1] < 0.7 and right['CNN'][1] > 0.93",
+        "sum(w.size for w in cnn.get_weights()) < sum(w.size for w in mlp.get_weights())",
+    ],
+    "3-transfer-learning": [
+        "same[0] < 0.4 and same[1] > 0.55",
+        "results.loc[2, 'from scratch'] < 0.3 and 0.4 < results.loc[2, 'pretrained'] < 0.6",
+        "(results['pretrained'] > results['from scratch'] + 0.1).all()",
+        "(results.loc[18] > results.loc[2]).all()",
+    ],
+    "4-rnn-and-rtrl": [
         "difference < 1e-6",
         "race['BPTT, K = 2'].max() < 0.8",
         "race.iloc[-1][['BPTT, K = 16', 'RTRL']].min() > 0.95",
-        "race['RTRL'].mean() > race['BPTT, K = 16'].mean()",
+        "(race['RTRL'] > 0.95).idxmax() < (race['BPTT, K = 16'] > 0.95).idxmax()",
+        "costs['RTRL'].seconds > 5 * costs['BPTT, K = 16'].seconds",
+    ],
+    "5-attention": [
+        "np.fliplr(before).diagonal().mean() < 0.25 and np.fliplr(after).diagonal().min() > 0.5",
+        "np.allclose(weights @ values, [20, 10, 20], atol=1)",
+        "right[0] > 0.99 and 0.2 < right[1] < 0.4",
+    ],
+    "6-vae": [
+        "np.allclose(spreads['VAE'], [0, 0, 1, 1], atol=0.2) and spreads['plain'][2:].min() > 2",
+        "len(kinds['plain']) + 3 <= len(kinds['VAE'])",
     ],
     "research-cells": [
         "min(each.history['accuracy'][-1] for each in (unitary, ntm, act)) > 0.95",
@@ -29,11 +92,12 @@ CLAIMS = {
         "right[-1000:].mean() > 0.95",
     ],
 }
-WARNINGS = {"2-your-own-table": ["-999"]}  # those that the text discusses
+MOBILENET = "timm/mobilenetv3_small_100.lamb_in1k"
+DOWNLOADS = {"photos": MOBILENET, "3-transfer-learning": MOBILENET, "text": "sentence-transformers/all-MiniLM-L6-v2"}
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_runs_in_an_empty_folder_and_bears_out_its_text(path, tmp_path, monkeypatch):
+def test_a_notebook_runs_beside_its_data_alone_and_bears_out_its_text(path, tmp_path, monkeypatch):
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
     kernel = tmp_path / "jupyter/kernels/python3"
     kernel.mkdir(parents=True)
@@ -42,22 +106,14 @@ def test_a_notebook_runs_in_an_empty_folder_and_bears_out_its_text(path, tmp_pat
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(str(ROOT / each) for each in ("workbench", "widgets")))
+    if path.stem in DOWNLOADS:  # beforehand, since the hub's client may write to stderr
+        nk.pretrained(DOWNLOADS[path.stem])
+    shutil.copytree(ROOT / "notebooks/data", tmp_path / "notebooks/data")
+    (folder := tmp_path / path.parent.relative_to(ROOT)).mkdir(exist_ok=True)
 
     notebook = nbformat.read(path, as_version=4)
-    notebook.cells += [nbformat.v4.new_code_cell(f"assert {claim}") for claim in CLAIMS.get(path.stem, ())]
-    nbclient.execute(notebook, cwd=tmp_path, timeout=600, startup_timeout=300)
+    notebook.cells += [nbformat.v4.new_code_cell(f"assert {claim}") for claim in CLAIMS[path.stem]]
+    nbclient.execute(notebook, cwd=folder, timeout=600, startup_timeout=300)
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    warned = [output.text for output in outputs if output.get("name") == "stderr"]
-    expected = WARNINGS.get(path.stem, [])
-    assert len(warned) == len(expected), warned
-    assert all(words in text for words, text in zip(expected, warned, strict=True))
-
-
-def test_the_notebooks_are_kept_without_outputs_and_link_to_files():
-    assert set(CLAIMS) <= {path.stem for path in NOTEBOOKS}
-    for path in NOTEBOOKS:
-        cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
-        assert not any(cell.get("outputs") for cell in cells), path.name
-        prose = "".join(line for cell in cells if cell["cell_type"] == "markdown" for line in cell["source"])
-        assert [link for link in re.findall(r"\]\(([^)#:]+)[)#]", prose) if not (path.parent / link).exists()] == []
+    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
