@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-import netkiln as nk
-
 ROOT = Path(__file__).parents[2]
 NOTEBOOKS = sorted(each for each in ROOT.glob("notebooks/**/*.ipynb") if ".ipynb_checkpoints" not in each.parts)
 
@@ -34,7 +32,7 @@ CLAIMS = {
         "(accuracy := report.scores.loc['accuracy'])['model'] > 0.8 and accuracy['p_linear'] < 0.05",
         "accuracy['model'] > accuracy['linear']",
         "list(answers['liked']) == ['yes', 'no', 'yes']",
-        "answers.filter(like='probability').max(axis=1).idxmin() == texts[2]",
+        "answers.filter(like='probability').max(axis=1).argmin() == 2",
         "(words := reasons.words.set_index('word')['contribution'])['died'] < 0 < words['clear,']",
     ],
     "online": [
@@ -96,24 +94,41 @@ MOBILENET = "timm/mobilenetv3_small_100.lamb_in1k"
 DOWNLOADS = {"photos": MOBILENET, "3-transfer-learning": MOBILENET, "text": "sentence-transformers/all-MiniLM-L6-v2"}
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_runs_beside_its_data_alone_and_bears_out_its_text(path, tmp_path, monkeypatch):
-    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
-    kernel = tmp_path / "jupyter/kernels/python3"
-    kernel.mkdir(parents=True)
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Runs code as a cell, and gives what it wrote to stderr. One kernel serves all, since starting one is slow."""
+    from jupyter_client.manager import run_kernel
+
+    home = tmp_path_factory.mktemp("jupyter")
+    (spec := home / "kernels/python3").mkdir(parents=True)
     argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    (kernel / "kernel.json").write_text(json.dumps({"argv": argv, "display_name": "Python", "language": "python"}))
-    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(str(ROOT / each) for each in ("workbench", "widgets")))
-    if path.stem in DOWNLOADS:  # beforehand, since the hub's client may write to stderr
-        nk.pretrained(DOWNLOADS[path.stem])
+    (spec / "kernel.json").write_text(json.dumps({"argv": argv, "display_name": "Python", "language": "python"}))
+
+    def run(code):
+        messages = []
+        reply = client.execute_interactive(code, allow_stdin=False, timeout=600, output_hook=messages.append)
+        assert reply["content"]["status"] == "ok", "\n".join([code, *reply["content"].get("traceback", ())])
+        return "".join(each["content"]["text"] for each in messages if each["content"].get("name") == "stderr")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JUPYTER_PATH", str(home))
+        patch.setenv("IPYTHONDIR", str(home / "ipython"))
+        patch.setenv("PYTHONPATH", os.pathsep.join(str(ROOT / each) for each in ("workbench", "widgets")))
+        with run_kernel(kernel_name="python3", startup_timeout=300) as client:
+            patch.undo()
+            yield run
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_runs_beside_its_data_alone_and_bears_out_its_text(path, tmp_path, run):
     shutil.copytree(ROOT / "notebooks/data", tmp_path / "notebooks/data")
     (folder := tmp_path / path.parent.relative_to(ROOT)).mkdir(exist_ok=True)
+    if path.stem in DOWNLOADS:  # beforehand, since the hub's client may write to stderr
+        run(f"import netkiln; netkiln.pretrained({DOWNLOADS[path.stem]!r});")
+    run(f"import os; os.chdir({str(folder)!r})\n%reset -f")
 
-    notebook = nbformat.read(path, as_version=4)
-    notebook.cells += [nbformat.v4.new_code_cell(f"assert {claim}") for claim in CLAIMS[path.stem]]
-    nbclient.execute(notebook, cwd=folder, timeout=600, startup_timeout=300)
-
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
+    for cell in json.loads(path.read_text("utf-8"))["cells"]:
+        if cell["cell_type"] == "code":
+            assert run("".join(cell["source"])) == ""
+    for claim in CLAIMS[path.stem]:
+        run(f"assert {claim}")
