@@ -48,7 +48,7 @@ def diagram(
 
     Args:
         x: A dataset, or rows. With them it also shows what each layer gives, dead units and vanishing gradients.
-        y: The targets of those rows.
+        y: The targets of those rows, which the gradients need. A dataset brings its own.
         view: `"units"` draws each unit and weight of a small chain of `Dense` layers. `"blocks"` draws each layer of
             any network. `"unrolled"` draws the first recurrent layer step by step in time. By default it is the first
             of those that suits.
