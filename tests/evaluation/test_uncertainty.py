@@ -5,7 +5,7 @@ import pytest
 
 stats = pytest.importorskip("scipy.stats")
 
-from netkiln.evaluation.uncertainty import Units, of_mean, of_share, p_value  # noqa: E402
+from netkiln.evaluation.uncertainty import Units, of_mean, of_ratio, of_share, p_value  # noqa: E402
 
 
 @pytest.mark.parametrize(("hits", "rows"), [(0, 5), (5, 5), (3, 7), (2, 900), (45, 50)])
@@ -30,3 +30,10 @@ def test_the_difference_of_two_accuracies_has_mcnemars_exact_test(wins, losses):
     differences = np.repeat([1.0, -1, 0], [wins, losses, 200])
     expected = stats.binomtest(wins, wins + losses).pvalue
     assert p_value(differences, Units.of_rows(len(differences))) == pytest.approx(expected, abs=0.012 * (wins > 12))
+
+
+@pytest.mark.parametrize("errors", [[60, 100, 180, 180.1], [90, 90.1, 140, 200]])
+def test_two_stretches_with_nearly_the_same_error_do_not_blow_the_interval_up(errors):
+    found = of_ratio(np.mean(errors), np.array(errors), np.ones(4), Units.in_time(4))
+    assert 10 < found.low < min(errors)
+    assert max(errors) < found.high < 3000

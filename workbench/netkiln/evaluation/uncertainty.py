@@ -123,7 +123,9 @@ def of_ratio(value: float, above: Numbers, below: Numbers, units: Units) -> Esti
         pivots = (middles - middle) / spreads
         least = -special.stdtrit(len(a) - 1, CHANCE / 2) * np.sqrt(len(a) / (len(a) - 1))
         up, down = np.quantile(np.append(pivots[np.isfinite(pivots)], 0), [CHANCE / 2, 1 - CHANCE / 2])
-        return Estimate(value, *(value * np.exp(spread * np.array([-max(down, least), max(-up, least)]))).tolist())
+        # A draw of a few units that happen to be alike has hardly any spread, and so a pivot without bound.
+        reach = np.array([-np.clip(down, least, 2 * least), np.clip(-up, least, 4 * least)])
+        return Estimate(value, *(value * np.exp(spread * reach)).tolist())
 
 
 def of_mean(values: Numbers, units: Units) -> Estimate:
