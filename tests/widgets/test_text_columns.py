@@ -17,3 +17,11 @@ def test_a_text_column_is_shown_as_one_and_its_role_makes_it_an_input(show):
     assert bench.data.preprocessing.to_config() == twin.preprocessing.to_config()
     set_column(details, "shop", kind="text")
     assert "shop: north" in bench.data.preprocessing.input_names
+
+
+def test_the_first_target_is_no_text_date_or_empty_column_at_the_end_of_the_table(show):
+    bench, screen = show()
+    rows = reviews()[["liked", "review"]].drop_duplicates("review")
+    open_text(screen, rows.assign(written="2024-05-17", remark="").to_csv(index=False))
+    assert not text(screen.data.problem)
+    assert bench.data.preprocessing.target_names == ["liked"]

@@ -12,7 +12,7 @@ import netkiln as nk
 from netkiln.data import Dataset
 from netkiln.data.pictures.survey import IMAGE_FILES
 from netkiln.data.reading.options import Reading
-from netkiln.data.tables.dataset import OpenTable, TableDataset
+from netkiln.data.tables.dataset import OpenTable, TableDataset, could_be_target
 from netkiln.data.tables.large import first_piece
 from netkiln.data.tables.pieces import is_too_large
 from netkiln.data.tables.roles import Column, kind_of
@@ -48,7 +48,7 @@ class TableSource(Source):
     failure: str = ""  # why it is not open
 
     def read(self) -> Self:
-        """This table, read. The roles stay where their columns do, and the target is otherwise the last column."""
+        """This table, read. The roles stay with their columns. A new target is the last column that can be one."""
         try:
             origin = self._with_times() if self.forecasting else self.origin
             opened = (first_piece if is_too_large(origin) else OpenTable.of)(origin, self.reading)
@@ -60,7 +60,8 @@ class TableSource(Source):
         table = self.replace(opened=opened, failure="")
         if self.targets and {*self.targets, *(self.inputs or ()), *filter(None, [self.group])} <= set(names):
             return table
-        last = names[-1] if isinstance(self.origin, Path) else names[: len(self.origin.columns)][-1]
+        own = names if isinstance(self.origin, Path) else names[: len(self.origin.columns)]
+        last = next((name for name in reversed(own) if could_be_target(opened.frame[name])), own[-1])
         return table.replace(targets=(last,), inputs=None, group=None, task=None)
 
     def replace(self, **changes: Any) -> Self:

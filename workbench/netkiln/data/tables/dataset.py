@@ -167,6 +167,19 @@ def with_target(frame: pd.DataFrame, names: list[str], report: Report) -> pd.Dat
     return frame[~gaps]
 
 
+def _hardly_repeats(column: "pd.Series[Any]") -> bool:
+    head = column.head(100_000)
+    return len(head) > 20 and head.nunique() > 0.9 * len(head)
+
+
+def could_be_target(column: "pd.Series[Any]") -> bool:
+    """Whether it holds numbers or classes, as against dates, free text, names or nothing."""
+    values = column.dropna()
+    return len(values) > 0 and (
+        values.dtype.kind in "biuf" or not (values.dtype.kind in "mM" or _hardly_repeats(values))
+    )
+
+
 def choose_task(frame: pd.DataFrame, names: list[str], task: Task | None, reading: Reading, report: Report) -> Task:
     if len(names) > 1 and task == "classes":
         raise OptionError(f"A model predicts one column of classes, but target names {len(names)}. Choose one.")
@@ -181,8 +194,7 @@ def choose_task(frame: pd.DataFrame, names: list[str], task: Task | None, readin
                 f"The target {name!r} must be numbers, but holds text such as {column.iloc[0]!r:.60}. Predict it alone "
                 f"as classes, or pass kinds={{{name!r}: 'number'}} to take what is not a number as missing."
             )
-        head = column.head(100_000)
-        if task is None and len(head) > 20 and head.nunique() > 0.9 * len(head):
+        if task is None and _hardly_repeats(column):
             raise DataError(
                 f"The target {name!r} holds text that hardly repeats, such as {column.iloc[0]!r:.60}, so there are no "
                 "classes to learn. Choose another target."
