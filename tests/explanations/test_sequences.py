@@ -114,3 +114,5 @@ def test_a_column_of_text_is_one_column_and_its_words_have_shares():
     reasons, empty = model.explain(["the superb film"]), model.predict([""])["stars"].item()
     assert "which is for an empty text." in " ".join(reasons.notes)
     assert reasons.predictions["average"].item() == pytest.approx(empty)
+    assert f", against {empty:.4g} for an empty text." in " ".join(str(reasons).split())
+    assert ", against an average of" in " ".join(str(model.explain(["the superb film"], background=alone)).split())

@@ -22,11 +22,13 @@ from netkiln.running.inputs import Inputs
 from netkiln.running.padding import Padded
 
 _CANDIDATES, _CANDIDATE_NUMBERS, _WORK = 4096, 2**24, 2**35
+AVERAGE = "an average of {}"
 
 
 class Background(NamedTuple):
     draw: Callable[[int, int], Inputs]  # at most so many rows, for explaining the answer in this place
     about: str
+    against: str = AVERAGE  # what a sentence calls the prediction for these rows
 
 
 def real_rows(answers: Answers, rows: Inputs, about: str) -> Background:
@@ -55,8 +57,9 @@ def stand_ins(preprocessing: Preprocessing | None, like: Inputs) -> Background:
         about = "rows that are made up from each column's mean, spread and categories in training"
         are_texts = [each.kind == "text" for each in preprocessing.inputs]
         about = "an empty text" if all(are_texts) else about + ", with no text" * any(are_texts)
+        against = "{} for an empty text" if all(are_texts) else AVERAGE + " for rows with no text" * any(are_texts)
         made = functools.cache(functools.partial(_table_rows, preprocessing))
-        return Background(lambda count, _: Inputs((Padded(made(count)),)), about)
+        return Background(lambda count, _: Inputs((Padded(made(count)),)), about, against)
     if isinstance(preprocessing, TextPreprocessing):
         ids = preprocessing.ids(preprocessing.lead)
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from netkiln.drawing.blocks import Document, Section
 from netkiln.explanations import sections
+from netkiln.explanations.background import AVERAGE
 
 
 @dataclass(repr=False, eq=False)
@@ -60,6 +61,7 @@ class Reasons(Document):
     grad_cam: NDArray[Any] | None = None
     notes: list[str] = field(default_factory=list)
     title: str = "Reasons for single predictions"
+    _against: str = AVERAGE
 
     def __len__(self) -> int:
         return len(self.predictions)

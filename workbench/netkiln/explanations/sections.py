@@ -156,7 +156,7 @@ def of_row(found: "Reasons", row: int) -> list[Block]:
     own = found.predictions.iloc[row]
     name = str(own["explained"])
     subject = f"The predicted {name}" if name.startswith((_CHANCE, "share of ")) else f"The prediction of {name}"
-    average = f", against an average of {figures(own['average'])}" if "average" in own else ""
+    average = f", against {found._against.format(figures(own['average']))}" if "average" in own else ""
     blocks: list[Block] = [Prose(f"{subject} is {figures(own['prediction'])}{average}.")]
     texts = [] if found.words is None else [*found.words[found.words["row"] == row].groupby("column", sort=False)]
     if found.contributions is not None and (found.contributions.shape[1] > 1 or found.steps is None):

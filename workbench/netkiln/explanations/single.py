@@ -64,6 +64,7 @@ def reasons_for(answers: Answers, given: Cases, background: Background | None, l
             + advice
         )
         background = background or stand_ins(preprocessing, rows)
+        found["_against"] = background.against
         notes += [
             f"The contributions add up to the difference from the average, which is for {background.about}.{advice}"
         ]
