@@ -26,6 +26,16 @@ TRY_CODE = """(code) => new Promise((done) => {
     socket.onmessage = ({ data }) => JSON.parse(data).channel === "shell" && done(JSON.parse(data).msg_type);
 })"""
 
+# The command, while another program takes its port just after it has found it free.
+OVERTAKEN = """import socket, sys
+from netkiln.cli import main
+from voila.app import Voila
+def listen(app, listen=Voila.listen):
+    with socket.create_server((app.ip, app.port)):
+        listen(app)
+Voila.listen = listen
+sys.exit(main(sys.argv[1:]))"""
+
 OWN = "import netkiln as nk\n@nk.register\ndef unchanged(x):\n    return 1 * x\n"
 
 
@@ -39,7 +49,7 @@ def app(tmp_path, forget):
     model.save(path := tmp_path / "Łódź's penguins.h5")
     (tmp_path / "voila.json").write_text('{"Voila": {"token": ""}}')
     (tmp_path / "private.png").write_text("private")
-    command = [sys.executable, "-m", "netkiln", "app", path.name, "--no-browser", "--device", "numpy"]
+    command = [sys.executable, "-c", OVERTAKEN, "app", path.name, "--no-browser", "--device", "numpy"]
     command += ["--definitions", "own.py"]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, SOURCES)), "IPYTHONDIR": str(tmp_path / "ip")}
     with (log := tmp_path / "app.log").open("w") as output:

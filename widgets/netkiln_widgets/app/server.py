@@ -39,6 +39,7 @@ def serve(model: str, definitions: list[str], port: int | None, device: str, *, 
     """Until it is interrupted. Without a `port`, it takes the first that is free."""
     definitions = run_definitions(definitions)
     nk.load(model, device=device).close()  # so that a fault of the file is told here, and not on the page
+    retries = 0 if port else _PORTS_TO_TRY  # another app that is starting may take the port before this one listens
     port, token = _free_port(port), secrets.token_hex(16)
     with tempfile.TemporaryDirectory(prefix="netkiln-app-", ignore_cleanup_errors=True) as name:
         folder, title = Path(name), Path(model).name
@@ -64,7 +65,7 @@ def serve(model: str, definitions: list[str], port: int | None, device: str, *, 
             notebook_path=os.fspath(path),
             ip=LOOPBACK,
             port=port,
-            port_retries=0,
+            port_retries=retries,
             token=token,
             open_browser=False,
             log_level=logging.ERROR,
@@ -73,8 +74,7 @@ def serve(model: str, definitions: list[str], port: int | None, device: str, *, 
             tornado_settings={"allow_remote_access": False, "ws_ping_timeout": 30_000},
         )
         app.initialize([])
-        url = f"http://{LOOPBACK}:{port}/?token={token}"
-        tornado.ioloop.IOLoop.current().add_callback(_announce, title, url, browser)
+        tornado.ioloop.IOLoop.current().add_callback(_announce, title, app, browser)
         tornado.ioloop.PeriodicCallback(lambda: None, 500).start()  # Windows hears Ctrl-C only when the loop wakes
         app.start()
 
@@ -100,7 +100,8 @@ def _config(dark: bool) -> Config:
     return config
 
 
-def _announce(title: str, url: str, browser: bool) -> None:
+def _announce(title: str, app: Voila, browser: bool) -> None:
+    url = f"http://{LOOPBACK}:{app.port}/?token={app.token}"
     print(f"{title} is served to this computer alone, at\n\n    {url}\n\nPress Ctrl-C to stop.", flush=True)
     if browser:
         threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
