@@ -95,6 +95,10 @@ def test_a_narrow_picture_of_the_data_keeps_the_numbers_at_the_ends_of_its_axes(
     cut = "(spans) => spans.map((each) => each.scrollWidth > each.clientWidth)"
     assert lab.screen.locator(".nk-glance .nk-axis").last.locator("span").evaluate_all(cut) == [False, True, False]
 
+    lab.choose("Data", "co2 (sample)")
+    expect(lab.screen.locator(".nk-glance")).to_contain_text("in time")
+    assert lab.screen.locator(".nk-glance .nk-axis").last.evaluate("(axis) => axis.scrollWidth <= axis.clientWidth")
+
 
 def test_beside_docked_plots_the_screen_is_stacked_with_nothing_cut_off_and_a_stream_shows(lab):
     lab.command("netkiln:dock-plots")

@@ -177,6 +177,9 @@ def test_other_data_starts_afresh_unless_the_model_was_handed_in(plain):
     trained = bench.model.get_weights()
     type_into(view(screen).forms["splitting"], "split_seed", "1")  # whose test rows it has been trained on
     assert not bench.model.get_weights()[1].any()
+    assert text(screen.notices.weights) == "This network starts from new weights."
+    screen.data.source.value = "penguins"
+    assert text(screen.notices.weights) == "The network that was trained on two-spirals has been set aside."
 
     bench, screen = plain(data="m.nk.h5")
     screen.data.source.value = "penguins"

@@ -55,6 +55,13 @@ def test_the_empty_plot_asks_for_a_fix_while_train_cannot_be_pressed(plain):
     assert screen.plots.panel.placeholder == "Fix the network before training."
 
 
+def test_the_online_template_points_to_its_own_button_on_any_series(plain):
+    _, screen = plain()
+    screen.data.source.value = "sunspots"
+    screen.stack.template.picker.value = "Online"
+    assert screen.plots.panel.placeholder.startswith("Press Online")
+
+
 def test_every_example_opens_ready_with_its_data_in_view_and_undo_leads_back(plain):
     bench, screen = plain()
     seen, guides, first = set(), set(), bench.model.fingerprint

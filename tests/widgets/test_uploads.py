@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from widgets.data_driver import upload, upload_files
+from widgets.data_driver import open_text, upload, upload_files
 from widgets.screen_driver import send, text
 
 TABLE = ("a,b\n" + "".join(f"{i % 7},{i % 2}\n" for i in range(60))).encode()
@@ -40,6 +40,19 @@ def test_a_folder_and_its_zip_give_the_same_classes_and_a_second_upload_leaves_t
     assert (bench.data.name, bench.data.preprocessing.classes) == ("pets.zip", ["cat", "dog"])
     upload(screen.data.upload, "pets.zip", b"other")
     assert {x.read_bytes() for x in stored() if x.suffix == ".zip"} == {packed.getvalue(), b"other"}
+
+
+def test_the_file_box_does_not_go_on_naming_a_file_that_other_data_has_replaced(plain):
+    _, screen = plain()
+    for replace in (
+        lambda: upload(screen.data.upload, "rows.csv", TABLE),
+        lambda: setattr(screen.data.source, "value", "penguins"),
+        screen.stack.template.undo.click,
+    ):
+        open_text(screen, TABLE.decode(), "rows.csv")
+        assert screen.data.path.value == "rows.csv"
+        replace()
+        assert screen.data.path.value == ""
 
 
 def test_an_upload_that_cannot_be_taken_leaves_nothing_and_the_next_one_arrives(plain, stored):

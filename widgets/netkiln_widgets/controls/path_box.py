@@ -31,7 +31,7 @@ class PathBox:
         )
         self.open = button("Open", "Read what is at this path", lambda: attempt(self._open), "open")
         self.browse = Browse(self._use_picked, attempt)
-        self.upload = Upload(on_path, attempt)
+        self.upload = Upload(self._use_uploaded, attempt)
         on_change(self.path, self._suggest)
         # A text box tells of Enter in a message of its own; `on_submit`, which reads that, is deprecated.
         self.path.on_msg(lambda *_: attempt(self._open))
@@ -45,6 +45,10 @@ class PathBox:
 
     def _use_picked(self, path: Path) -> None:
         self.path.value = str(path)
+        self._on_path(path)
+
+    def _use_uploaded(self, path: Path) -> None:
+        self.clear()
         self._on_path(path)
 
     def _open(self) -> None:

@@ -12,7 +12,7 @@ from netkiln.data.time_series.series_dataset import SeriesDataset
 from netkiln.errors import NetkilnError, StateError
 from netkiln_widgets.controls import lazy_widgets
 from netkiln_widgets.controls.elements import Words, counted, on_change, row, set_choices, set_visible, styled
-from netkiln_widgets.controls.path_box import PathBox
+from netkiln_widgets.controls.path_box import PathBox, typed_path
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.sources.advice import on_screen
 from netkiln_widgets.sources.kinds import (
@@ -45,6 +45,7 @@ class DataPane(Pane):
         super().__init__(experiment)
         self._namespace = namespace
         self._summed_up: tuple[tuple[object, ...], str] = (), ""
+        self._data_name = ""
         samples = "\n".join(f"{name}: {SAMPLES[name].description}" for name in SAMPLES)
         tooltip = f"The data in use, the samples, and the notebook's DataFrames, arrays and datasets.\n{samples}"
         self.source = lazy_widgets.Dropdown(description="Data", tooltip=tooltip)
@@ -67,6 +68,10 @@ class DataPane(Pane):
     def refresh(self) -> None:
         setup = self.experiment.setup
         data, source = setup.loaded.plain, setup.source
+        if self._data_name != (name := source.name if source else ""):
+            self._data_name = name
+            if typed_path(self.path.value).name != name:  # the box would go on naming the earlier file
+                self.path.value = ""
         own = [] if setup.loaded.sample else [(source.name if source else "none yet", None)]
         variables = [(f"{name} (notebook)", ("variable", name)) for name in usable_variables(self._namespace)]
         set_choices(

@@ -58,8 +58,8 @@ SECTIONS = {
 }
 MADE_IN_CODE = "This dataset was made in code, so its roles and options are set there."
 _ABOUT_ROLES = (
-    "Give a column the role known if its future is known in advance, as holidays are, or static if each series has one "
-    "value of it."
+    "Set a column's role to 'known' if its future is known in advance, as holidays are. Set it to 'static' if it never "
+    "changes within a series."
 )
 _UNSEEN_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "blank": " ", "blanks": " "}
 _MOST_VALUES = 1000  # of an array's row, in the preview

@@ -52,7 +52,7 @@ class ExportPane(Pane):
         self.writers["Small model"].show(f"{stem}-small.nk.h5", setup.trained)
         self.writers["Online copy"].show(f"{stem}-online.nk.h5", streamed)
         set_visible(self._parts["Online copy"], setup.online)
-        self.untrained.show("" if setup.trained else "Train the network to export it.")
+        self.untrained.show("" if setup.trained else "Train the network to write it as ONNX or as a small model.")
 
     @property
     def _model(self) -> Model:

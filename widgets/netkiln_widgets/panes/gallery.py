@@ -133,7 +133,8 @@ class GuidePane(Pane):
 
 def guide_of(setup: Setup) -> str:
     shown = setup.loaded.sample, setup.design.template and not setup.design.edited and setup.design.template.name
-    return next((job.guide for job in JOBS if (job.sample, job.template) == shown), "")
+    otherwise = "Press Online to see the network learn as the rows pass." * (shown[1] == "Online")
+    return next((job.guide for job in JOBS if (job.sample, job.template) == shown), otherwise)
 
 
 def _picture(job: ExampleJob) -> lazy_widgets.HTML:

@@ -50,8 +50,8 @@ class NoticesPane(Pane):
         if experiment.training and setup.knows_validation:  # at its end, the run says so itself
             warnings = [LEARNED]
         self.warnings.show("\n".join(filter(None, [*warnings, self._recovery.problem, self._run_store.problem])))
-        set_visible(self.offer, (aside := experiment.set_aside) and not online)
-        self.weights.show((outcome.setback if outcome else _weights(setup)) if aside else "")
+        set_visible(self.offer, (aside := experiment.set_aside) and not online and not experiment.busy)
+        self.weights.show((outcome.setback if outcome else _weights(setup, aside)) if aside else "")
         self.undo.description, self.undo.tooltip = _UNDO_RUN if outcome else _UNDO_EDITS
         # Once this screen has a run of its own, the offer waits for the next one that opens.
         has_run = experiment.busy or online or outcome or aside
@@ -85,12 +85,13 @@ def _remarks(setup: Setup) -> list[str]:
     return [setup.loaded.remark, weights.origin.remark, NO_PREPROCESSING * bool(unscaled)]
 
 
-def _weights(setup: Setup) -> str:
-    if setup.weights is None:
-        waits = setup.heritage and setup.heritage.origins
-        return "The trained weights wait until the network can be built." if waits else _SET_ASIDE
-    if not (kept := setup.weights.origin.kept):
-        return "This network starts from new weights."
+def _weights(setup: Setup, aside: Setup) -> str:
+    if setup.weights is None and setup.heritage and setup.heritage.origins:
+        return "The trained weights wait until the network can be built."
+    if not (kept := setup.weights and setup.weights.origin.kept):
+        if aside.source and setup.source and aside.source.name != setup.source.name:
+            return f"The network that was trained on {aside.source.name} has been set aside."
+        return "This network starts from new weights." if setup.weights else _SET_ASIDE
     named = [layer._built.name for _, layer in every_layer(setup.stack) if has_own_weights(layer)]
     if not (new := [name for name in named if name not in kept]):
         return "Every layer keeps its trained weights."

@@ -4,7 +4,7 @@ import html
 
 from netkiln.recipes.trainer import NOTE
 from netkiln_widgets.controls import lazy_widgets
-from netkiln_widgets.controls.elements import set_visible, styled
+from netkiln_widgets.controls.elements import set_class, set_visible, styled
 from netkiln_widgets.panes.pane import Pane
 from netkiln_widgets.state.experiment import Experiment
 
@@ -24,6 +24,7 @@ class ReasonsPane(Pane):
             f"{opening}<summary>{title}</summary><div><ul>{items}</ul></div></details>" if reasons else ""
         )
         set_visible(self.widget, reasons)
+        set_class(self.widget, "growing", bool(self.experiment.auto))
 
     def _told(self) -> tuple[str, list[str]]:
         """A model from a file brings its reasons in its notes, which may hold anything."""

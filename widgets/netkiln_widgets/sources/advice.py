@@ -10,7 +10,7 @@ _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _PHRASES = {
     "Choose the columns with inputs=": "Change a column's role to use it",
     "Name the columns to use with inputs=": "Give a column the role of input",
-    "Choose such inputs with known=": "Give such columns the role known",
+    "Choose such inputs with known=": "Give such columns the role 'known'",
     "Take it out of static, or list it in known": "Give it the role input or known",
     "Name the column of their ids with id=": "Give the column of their names the role id",
     "Leave it out of inputs": "Leave it out",

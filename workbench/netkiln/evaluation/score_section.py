@@ -92,7 +92,7 @@ def _cautions(findings: Findings) -> list[str]:
     known, units, found = findings.known, findings.units, []
     if (units.kind != "stretch" and len(units) < _FEW_UNITS) or len(findings.rows) < _FEW_UNITS:
         few = count(len(units), "group") if units.kind == "group" else count(len(findings.rows), "row")
-        found.append(f"With only {few} to judge by, these scores are rough. nk.cross_validate uses many more.")
+        found.append(f"With only {few} to judge by, these scores are rough. Cross-validation uses many more.")
     if getattr(known, "id", "") and "last_value" in findings.rivals:
         found.append("The largest series weigh most in these scores. model.backtest scores every series alike.")
     if not known.classes and known.outputs > (getattr(known, "horizon", 0) or 1):

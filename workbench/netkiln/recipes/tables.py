@@ -54,7 +54,7 @@ def procedure(data: Dataset, trainer: Trainer) -> Model:
         trainer.say(
             "The target has a long tail, so an exponential output was tried too. Its validation RMSE and MAE are "
             f"{curved['rmse']:.3g} and {curved['mae']:.3g}, against {plain['rmse']:.3g} and {plain['mae']:.3g}, so it "
-            f"is {'taken, and never predicts below 0' if model is other else 'not taken'}."
+            f"is {'used, and never predicts below 0' if model is other else 'not used'}."
         )
     return finished(model, trainer)
 

@@ -150,9 +150,12 @@ def _better(
         return model
     other = trainer.fit(rival, start)
     before, after = _loss(model, trainer), _loss(other, trainer)
-    verdict = "taken" if after < gain * before else "not taken" if after >= before else "too close to be taken"
-    trainer.say(f"{what} was tried too. Its validation loss is {after:.3g} against {before:.3g}, so it is {verdict}.")
-    return other if verdict == "taken" else model
+    is_better = after < gain * before
+    verdict = "so it is used" if is_better else "so it is not used"
+    if after < before and not is_better:
+        verdict = f"which is less than {1 - gain:.0%} better, {verdict}"
+    trainer.say(f"{what} was tried too. Its validation loss is {after:.3g} against {before:.3g}, {verdict}.")
+    return other if is_better else model
 
 
 def _tuned(model: Model, trainer: Trainer) -> Model:

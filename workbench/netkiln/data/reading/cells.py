@@ -190,7 +190,9 @@ class CellReader:
         decimal = before or ("," if self.separator == ";" and "," in cell else ".")
         if "," in cell or decimal == "," or (self.separator == ";" and not before) or self.reading.decimal == ",":
             meaning = "a fraction" if decimal in cell else "thousands"
-            way_out = "Write it without doubt if that is wrong" if self.earlier else "Pass decimal='.' or decimal=','"
+            way_out = (
+                "If that is wrong, write it as 1234 or 1.234" if self.earlier else "Pass decimal='.' or decimal=','"
+            )
             self._reports[name].doubt(
                 f"In column {name!r}, {cell!r} may be a fraction or thousands, and is taken as {meaning}. {way_out}."
             )
