@@ -1,6 +1,7 @@
 """Precision, recall and F1 are of the class that the user chose, and say which that is."""
 
 import ast
+import contextlib
 import pickle
 import warnings
 
@@ -74,7 +75,9 @@ def test_the_choice_changes_neither_the_weights_nor_a_file_without_it():
 @pytest.mark.parametrize("seed", [0, 1])
 def test_the_datas_choice_comes_before_the_models(seed):
     model, other = fitted(scans(positive="normal")), scans(positive="cancer", seed=seed)
-    assert rates(scores := model.evaluate(other)) == counted(model, other.test.raw, "cancer")
+    with pytest.warns(nk.NetkilnWarning, match="same split and seed") if seed else contextlib.nullcontext():
+        scores = model.evaluate(other)
+    assert rates(scores) == counted(model, other.test.raw, "cancer")
     assert "of 'cancer'" in str(scores)
     assert model.preprocessing.positive == "normal"
     with pytest.warns(nk.NetkilnWarning, match="earlier values are now NaN"):
