@@ -50,7 +50,7 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     if page.name == "graphs.md":
         assert_each_graph_learned(SimpleNamespace(**names))
     for line in "".join(examples(page, "sh")).splitlines():
-        if line.startswith("netkiln ") and not line.startswith("netkiln lab"):  # which tests/browser runs
+        if re.match("netkiln (?!lab|app)", line):  # those two serve until they are stopped, and tests/browser runs them
             nk.data.sample("penguins").test.raw.to_csv("new.csv", index=False)
             assert cli.main(shlex.split(line, comments=True)[1:]) == 0
 
