@@ -158,6 +158,7 @@ def test_no_text_of_the_users_reaches_generated_source(cpu):
     assert "secret" not in str(load.call_args_list)
 
 
+@pytest.mark.slow
 def test_models_train_side_by_side_in_threads(device):
     found = []
     threads = [threading.Thread(target=lambda: found.append(trained(device, epochs=5))) for _ in range(3)]

@@ -100,6 +100,7 @@ def oclgrind(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_kernels_stay_in_bounds_and_never_race(oclgrind):
     done = oclgrind(UNDER_OCLGRIND)
     assert (done.stderr, done.stdout) == ("", "finished\n")

@@ -74,6 +74,7 @@ def all_three(**options):
     return random_model([nk.Concat(branches), nk.Dense(1)], (None, 2), **options)
 
 
+@pytest.mark.slow
 def test_all_three_train_alike_on_every_device(compiled):
     model, reference = all_three(device=compiled), all_three(dtype="float64")
     ours, theirs = (
@@ -84,6 +85,7 @@ def test_all_three_train_alike_on_every_device(compiled):
     assert_close(model.get_weights(), reference.get_weights(), 1e-4)
 
 
+@pytest.mark.slow
 def test_all_three_compile_for_cuda():
     nvrtc = pytest.importorskip("cupy_backends.cuda.libs.nvrtc")
     network = all_three()._state.network
