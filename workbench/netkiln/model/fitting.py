@@ -221,9 +221,9 @@ def _begin(model: "Model", x: Any, y: Any, options: FitOptions) -> Session:
         model.stop_training = False
         session = Session(model, prepared)
         if session.epochs:
-            model._note_seen(seen_steps.after_fit(model._kept.seen, prepared.preprocessing, prepared.data))
+            seen = seen_steps.after_fit(model._kept.seen, prepared.preprocessing, prepared.data)
             sampled = seen_rows.after_fit(model._kept.sampled, prepared.data)
-            model._kept = dataclasses.replace(model._kept, sampled=sampled)
+            model._kept = dataclasses.replace(model._kept, seen=seen, sampled=sampled)
         session.warnings += forgotten + model._calibration.warnings_of_fit(session.validation_feed, session.epochs)
         return session
     except BaseException:

@@ -1,7 +1,7 @@
 """The methods of `Model` that say how good it is."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from netkiln.data import Dataset, Preprocessing
@@ -74,8 +74,8 @@ def _evaluate(
     sample_weight: Any = None,
     batch_size: Any = None,
     loss_weights: Any = None,
-) -> tuple[dict[str, Any], list[str]]:
-    """The scores, and the doubts about them."""
+) -> tuple[dict[str, Any], Iterator[str]]:
+    """The scores, and the doubts about them. Those may take a pass over the data, so they wait until they are read."""
     if PART.check(part, "evaluate") and not isinstance(x, Dataset):
         raise OptionError("Only data from nk.data has parts. Leave the option part out.")
     asked = self._settings.asking(loss=loss, metrics=metrics, loss_weights=loss_weights)
@@ -85,9 +85,15 @@ def _evaluate(
     scores |= thresholds.scores_at_threshold(self._state, feed, deciding) if deciding and objectives else {}
     scores |= baseline_scores(data, part or "test") if data and objectives else {}
     scope = goals.scope_of_all(feed.network, objectives)
-    learned = [held_out.LEARNED] * self._kept.has_learned(feed.examples)
-    learned += [seen_rows.SPLIT_ANEW] * (part in (None, "test") and seen_rows.is_split_anew(self._kept.sampled, data))
-    return with_scope(scores, scope), class_doubts(feed.examples, objectives, preprocessing) + learned
+
+    def doubts() -> Iterator[str]:
+        yield from class_doubts(feed.examples, objectives, preprocessing)
+        if self._kept.has_learned(feed.examples):
+            yield held_out.LEARNED
+        if part in (None, "test") and seen_rows.is_split_anew(self._kept.sampled, data):
+            yield seen_rows.SPLIT_ANEW
+
+    return with_scope(scores, scope), doubts()
 
 
 def report(self: "Model", data: Dataset, *, part: str = "test") -> "ModelReport":
