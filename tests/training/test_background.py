@@ -105,7 +105,7 @@ def test_bad_input_is_raised_by_start_itself():
 
 
 INTERRUPTED = """
-import signal, sys
+import gc, signal, sys
 import numpy as np
 import netkiln as nk
 
@@ -118,6 +118,7 @@ x = np.random.default_rng(0).normal(size=(rows, 4))
 class Announce(nk.Callback):
     def on_epoch_begin(self, epoch, logs):
         if epoch == 1:
+            gc.collect()  # Python drops a Ctrl-C that lands in the finalizer of an earlier round's garbage
             print("training", flush=True)
 
 for _ in range(rounds):
