@@ -9,15 +9,12 @@ import numpy as np
 import pytest
 
 import netkiln as nk
+from manual import blocks
 from netkiln import cli
 from public_names import MODULES, docstring, known_names, things
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-
-
-def examples(page, language="python"):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
 def assert_each_graph_learned(page):
@@ -37,19 +34,19 @@ def assert_each_graph_learned(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [each for each in PAGES if examples(each)], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [each for each in PAGES if blocks(each)], ids=lambda page: page.stem)
 @pytest.mark.filterwarnings("ignore::netkiln.NetkilnWarning")
 def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     pytest.importorskip("pandas")
     pytest.importorskip("anywidget")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
-    for example in examples(page):
+    for example in blocks(page):
         exec(compile(example, str(page), "exec"), names)
     assert names["nk"] is nk
     if page.name == "graphs.md":
         assert_each_graph_learned(SimpleNamespace(**names))
-    for line in "".join(examples(page, "sh")).splitlines():
+    for line in "".join(blocks(page, "sh")).splitlines():
         if re.match("netkiln (?!lab|app)", line):  # those two serve until they are stopped, and tests/browser runs them
             nk.data.sample("penguins").test.raw.to_csv("new.csv", index=False)
             assert cli.main(shlex.split(line, comments=True)[1:]) == 0
@@ -58,7 +55,7 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
 def test_the_set_up_that_the_manual_shows_opens_with_its_data(tmp_path, monkeypatch):
     pytest.importorskip("anywidget")
     monkeypatch.chdir(tmp_path)
-    (example,) = [each for page in PAGES for each in examples(page, "json")]
+    (example,) = [each for page in PAGES for each in blocks(page, "json")]
     Path("wine.nk.json").write_text(example, "utf-8")
     Path("data").mkdir()
     Path("data/wine.csv").write_text("acid,quality\n" + "".join(f"{i % 7},{i / 9}\n" for i in range(60)))

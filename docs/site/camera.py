@@ -1,7 +1,6 @@
 """A page on `netkiln lab` that opens fresh workbenches, works them, and takes their pictures."""
 
 import io
-import re
 import shutil
 import sys
 import tempfile
@@ -14,8 +13,9 @@ PICTURES = ROOT / "docs/pictures"
 sys.path.insert(0, str(ROOT / "tests"))
 
 from browser.lab_driver import SOURCES, Page, expect, launch, serve, wait_until  # noqa: E402
+from manual import blocks  # noqa: E402
 
-__all__ = ["SOURCES", "expect", "launch", "serve", "wait_until"]  # for the scenes, which need not find tests/
+__all__ = ["SOURCES", "Page", "blocks", "expect", "launch", "serve", "wait_until"]  # so no other script finds tests/
 
 SETTLING_MS, PATIENCE_MS = 1500, 300_000
 MARGIN = 6
@@ -93,28 +93,34 @@ class Camera(Page):
         save(picture, name)
 
 
+def at_rest(page, shot):
+    """What `shot` gives once two of its screenshots in a row are the same."""
+    shots = [shot()]
+
+    def is_still():
+        page.wait_for_timeout(SETTLING_MS)
+        shots.append(shot())
+        return shots[-1] == shots[-2]
+
+    wait_until(is_still, "the page to come to rest")
+    return Image.open(io.BytesIO(shots[-1])).convert("RGB")
+
+
 def photograph(page, parts, margin=MARGIN):
-    """Once the page has stopped changing."""
+    """Of the box around these parts of the page."""
 
     def shot():
-        page.wait_for_timeout(SETTLING_MS)
         boxes = [each.bounding_box() for each in parts]
         left, top = (min(box[side] for box in boxes) - margin for side in "xy")
         right = max(box["x"] + box["width"] for box in boxes) + margin
         bottom = max(box["y"] + box["height"] for box in boxes) + margin
         return page.screenshot(clip={"x": left, "y": top, "width": right - left, "height": bottom - top})
 
-    shots = [shot()]
-    wait_until(lambda: shots.append(shot()) or shots[-1] == shots[-2], "the page to come to rest")
-    return Image.open(io.BytesIO(shots[-1])).convert("RGB")
+    page.wait_for_timeout(SETTLING_MS)
+    return at_rest(page, shot)
 
 
 def save(picture, name):
     """With a palette, a PNG file is a third of the size."""
     few = picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2, dither=Image.Dither.NONE)
     few.save(PICTURES / f"{name}.png", optimize=True)
-
-
-def blocks(page, language):
-    """The code of a page of the manual, so that a picture shows what the reader gets from it."""
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"))

@@ -22,17 +22,14 @@ import nbformat
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-ROOT = Path(__file__).parents[2]
-sys.path.insert(0, str(ROOT / "tests"))
-
-from browser.lab_driver import Page, expect, launch, serve, wait_until  # noqa: E402
-from netkiln_widgets.controls.front_end import WIDGET_VIEW  # noqa: E402
+from camera import ROOT, Page, at_rest, expect, launch, serve, wait_until
+from netkiln_widgets.controls.front_end import WIDGET_VIEW
 
 NOTEBOOKS = ROOT / "notebooks"
 SCALE, COLOURS = 1.5, 256  # sharp on a dense screen, and still small
 WINDOW = {"width": 1060, "height": 1400}  # its outputs are about as wide as the site's pages
 WORKBENCH_WINDOW = {"width": 1366, "height": 860}
-SETTLING_MS, PATIENCE_MS = 1500, 600_000
+PATIENCE_MS = 600_000
 SETTINGS = {"windowingMode": "none", "autoScrollOutputs": False, "showOutputPlaceholder": False}
 INLINE_PHOTO = re.compile(r"data:image/png;base64,([\w+/=]{20000,})")  # as in a report, where no chart is that large
 CELL = "(number) => jupyterapp.shell.currentWidget.model.cells.get(number).toJSON()"
@@ -43,17 +40,8 @@ IS_DRAWN = """(output) => {
 
 
 def photograph(lab, place):
-    """Waits until two pictures in a row are the same."""
     lab.page.mouse.move(0, 0)
-    shots = [place.screenshot()]
-
-    def is_still():
-        lab.page.wait_for_timeout(SETTLING_MS)
-        shots.append(place.screenshot())
-        return shots[-1] == shots[-2]
-
-    wait_until(is_still, "the picture to stand still")
-    picture, file = Image.open(io.BytesIO(shots[-1])).convert("RGB"), io.BytesIO()
+    picture, file = at_rest(lab.page, place.screenshot), io.BytesIO()
     picture.quantize(COLOURS, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(file, "PNG", optimize=True)
     data = {"image/png": base64.b64encode(file.getvalue()).decode(), "text/plain": "<a picture of the live output>"}
     return nbformat.v4.new_output("display_data", data, metadata={"image/png": {"width": round(picture.width / SCALE)}})

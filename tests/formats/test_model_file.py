@@ -8,6 +8,7 @@ import pytest
 
 import netkiln as nk
 from layers.random_models import assert_close, assert_same_weights, normal, random_model
+from manual import blocks
 from processes import in_a_fresh_process
 from training.small_problems import LABELS, NUMBERS, X, classifier, regressor
 
@@ -53,8 +54,7 @@ def test_a_file_of_format_version_1_still_predicts_and_trains():
 
 def test_the_manuals_reader_predicts_without_netkiln(tmp_path, monkeypatch):
     pandas = pytest.importorskip("pandas")
-    manual = (HERE.parents[1] / "docs" / "model-file.md").read_text()
-    (code,) = (block.partition("```")[0] for block in manual.split("```python")[1:] if "def predict(" in block)
+    (code,) = (block for block in blocks("model-file.md") if "def predict(" in block)
     assert "netkiln" not in code
     frame = pandas.DataFrame({"size": 10 * X[:, 0] + 3, "tree": np.array(["ash", "elm", "oak"])[LABELS], "y": NUMBERS})
     model = random_model([nk.Dense(5, activation="relu", name="a/b.c"), nk.Dense(1)], (4,))

@@ -1,6 +1,5 @@
 """The manual's examples that need a pretrained network run, on the files that those pages hand to the reader."""
 
-import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -8,13 +7,15 @@ from types import SimpleNamespace
 
 import pytest
 
+from manual import blocks
+
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "notebooks/data"
 
 
 def run(page):
     names = {}
-    for example in re.findall(r"(?ms)^```py\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8")):
+    for example in blocks(page, "py"):
         exec(compile(example, page, "exec"), names)
     return SimpleNamespace(**names)
 

@@ -2,16 +2,14 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
 from browser.lab_driver import NOTEBOOK, Page, expect, wait_until
+from manual import blocks
 from widgets.plot_driver import listed
 
-MANUAL = re.findall(
-    r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/guide/graphs.md").read_text("utf-8"), re.S
-)
+MANUAL = blocks("guide/graphs.md")
 ODD = "<img src=x onerror=alert(1)>$$a^2$$"
 ODD_NAMES = f"""odd = {ODD!r}
 x = nk.Input((3,), name=odd + "in")
